@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FOLDERS := cli client features flows ingest models pipeline reports serving simulation store validation
+
+.PHONY: install demo test lint typing-tree
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@sh infra/prerequisites.sh $(PYTHON)
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,darshan]'
+	touch $@
+
+demo: install
+	JOBCAST_HOME=demo-home $(BIN)/jobcast demo
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# mypy and import-linter do not follow setuptools' package-dir, so they get the installed shape as links.
+typing-tree:
+	@mkdir -p build/typing/jobcast
+	@find build/typing/jobcast -xtype l -delete
+	@for path in jobcast/*.py jobcast/py.typed jobcast/settings $(FOLDERS); do \
+		ln -sfn ../../../$$path build/typing/jobcast/; done
+
+lint: install typing-tree
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p jobcast
+	cd build/typing && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache

@@ -1,0 +1,5 @@
+"""Commands: forecast."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,35 @@
+"""The `jobcast` command: its subcommands, and how it ends."""
+
+import signal
+import sys
+
+import typer
+
+from jobcast.cli import forecast, ingest
+from jobcast.cli.common import say
+from jobcast.errors import JobcastError
+
+app = typer.Typer(
+    help="Learns what HPC jobs will really use, and forecasts start times and IO bursts.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (ingest, forecast):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    # Being told to end unwinds like Ctrl-C, so that child processes are stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except JobcastError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(message: str) -> None:
+    say(f"jobcast: {message}", style="red", stderr=True)
+    sys.exit(1)

@@ -1,0 +1,1 @@
+"""Talking to the service with the standard library alone."""

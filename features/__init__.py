@@ -1,0 +1,1 @@
+"""What models read: submission fields, script images and job history."""

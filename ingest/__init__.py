@@ -1,0 +1,1 @@
+"""One reader per format: bytes in, job table out."""

@@ -1,0 +1,42 @@
+"""The folder that holds all of jobcast's state."""
+
+import os
+import re
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from jobcast.errors import JobcastError
+from jobcast.settings import Settings, load_settings
+
+_SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+
+
+class Home:
+    """`path`, or else `JOBCAST_HOME`, or else the user's data folder. Only its owner can read a new one."""
+
+    def __init__(self, path: str | Path | None = None) -> None:
+        self.path = Path(path or os.environ.get("JOBCAST_HOME") or user_data_path("jobcast")).absolute()
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise JobcastError(
+                f"Cannot use {self.path} ({error.strerror}). Set JOBCAST_HOME to a folder that you can write."
+            ) from None
+        self.settings: Settings = load_settings(self.path / "jobcast.toml")
+
+    @property
+    def database_url(self) -> str:
+        return self.settings.database_url or f"sqlite:///{self.path / 'jobcast.db'}"
+
+    def folder(self, *names: str) -> Path:
+        folder = self.path.joinpath(*names)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+
+def checked_site_name(name: str) -> str:
+    """A site's name goes into paths, addresses and model names, so it is kept plain."""
+    if not _SITE_NAME.fullmatch(name):
+        raise JobcastError(f"{name!r} cannot name a site. Use up to 64 letters, digits, '-' and '_'.")
+    return name

@@ -1,0 +1,136 @@
+"""The job table.
+
+In memory it is a DataFrame with every column of `COLUMNS`. Text columns have pandas' `str` dtype. All
+others are float64: times in seconds since the epoch, flags as 0 or 1. Unknown is NaN, never zero.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+Floats = npt.NDArray[np.float64]
+Rows = npt.NDArray[np.int64]
+Mask = npt.NDArray[np.bool_]
+Texts = npt.NDArray[np.object_]
+
+
+@dataclass(frozen=True)
+class Submissions:
+    """What is known of jobs when they are submitted, an array a column. Unknown text is empty."""
+
+    job_id: Texts
+    submit: Floats
+    user: Texts
+    account: Texts
+    queue: Texts
+    name: Texts
+    workdir: Texts
+    nodes: Floats
+    cpus: Floats
+    gpus: Floats
+    requested_seconds: Floats
+    requested_memory_bytes: Floats
+    qos: Texts
+    interactive: Floats
+    besteffort: Floats
+    reservation: Texts
+    dependency: Texts
+    raw_id: Texts
+    array_id: Texts
+    array_index: Floats
+    script: Texts
+
+    @classmethod
+    def of_table(cls, jobs: pd.DataFrame) -> Self:
+        return cls(**{name: column_array(jobs, name) for name in SUBMISSION_COLUMNS})
+
+    @classmethod
+    def of_records(cls, records: Sequence[Mapping[str, Any]]) -> Self:
+        """Skips pandas, which would cost a served request more than its prediction does."""
+        columns: dict[str, Any] = {}
+        for name in SUBMISSION_COLUMNS:
+            values = [record.get(name) for record in records]
+            if name in TEXT_COLUMNS:
+                columns[name] = np.array([value or "" for value in values], dtype=object)
+            else:
+                columns[name] = np.array([math.nan if v is None else v for v in values], dtype=np.float64)
+        return cls(**columns)
+
+    def __len__(self) -> int:
+        return len(self.submit)
+
+    def take(self, rows: Rows | Mask | slice) -> Self:
+        return type(self)(**{name: getattr(self, name)[rows] for name in SUBMISSION_COLUMNS})
+
+
+SUBMISSION_COLUMNS = tuple(field.name for field in fields(Submissions))
+USAGE_COLUMNS = ("cpu_seconds", "mem_avg_bytes", "mem_max_bytes", "read_bytes", "write_bytes")
+LATER_COLUMNS = (
+    *("eligible", "priority", "pending_reason", "start", "end", "state", "allocated_cpus"),
+    *USAGE_COLUMNS,
+)
+COLUMNS = SUBMISSION_COLUMNS + LATER_COLUMNS
+
+TEXT_COLUMNS = frozenset(
+    {field.name for field in fields(Submissions) if field.type is Texts} | {"pending_reason", "state"}
+)
+TIME_COLUMNS = ("submit", "eligible", "start", "end")
+FLAG_COLUMNS = ("interactive", "besteffort")
+
+FINAL_STATES = (
+    *("completed", "failed", "timeout", "out_of_memory"),
+    *("cancelled", "preempted", "node_fail", "requeued"),
+)
+STATES = ("pending", "running", *FINAL_STATES)
+
+
+def job_table(columns: pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """A table with every column in its type; those not given are unknown, and others are dropped."""
+    given = pd.DataFrame(columns).reindex(columns=list(COLUMNS)).reset_index(drop=True)
+    table = given.astype({name: "str" if name in TEXT_COLUMNS else "float64" for name in COLUMNS})
+    for name in TEXT_COLUMNS:
+        table[name] = table[name].mask(table[name] == "")
+    return table
+
+
+def column_array(jobs: pd.DataFrame, name: str) -> Any:
+    """A column as NumPy holds it best: floats, or text in which equal values are one object."""
+    if name not in TEXT_COLUMNS:
+        return jobs[name].to_numpy(dtype=np.float64)
+    codes, values = pd.factorize(jobs[name])
+    return np.append(np.asarray(values, dtype=object), "")[codes]
+
+
+def in_submission_order(jobs: pd.DataFrame) -> pd.DataFrame:
+    """Ties go by id, shorter first, so that 9 precedes 10 and the order of ingest does not matter."""
+    keys = pd.DataFrame({"submit": jobs["submit"], "length": jobs["job_id"].str.len(), "id": jobs["job_id"]})
+    order = keys.reset_index(drop=True).sort_values(["submit", "length", "id"], kind="stable").index
+    return jobs.take(order.to_numpy()).reset_index(drop=True)
+
+
+def cores(jobs: pd.DataFrame) -> Floats:
+    """The cores that each job held: its allocation, or else its request."""
+    return jobs["allocated_cpus"].fillna(jobs["cpus"]).to_numpy(dtype=np.float64)
+
+
+def as_it_stood(jobs: pd.DataFrame, moment: float) -> pd.DataFrame:
+    """The table as it would have been exported at `moment`: nothing later is left in it.
+
+    A job with neither a start nor an end counts as waiting only if its state says so: otherwise the log
+    does not tell when it left the queue.
+    """
+    past = jobs[jobs["submit"] <= moment].reset_index(drop=True)
+    unfinished = past["end"] >= moment
+    unstarted = past["start"] > moment
+    past.loc[unfinished, ["end", *USAGE_COLUMNS]] = np.nan
+    past.loc[unstarted, ["start", "allocated_cpus"]] = np.nan
+    past.loc[past["eligible"] > moment, "eligible"] = np.nan
+    rewound = unfinished | unstarted
+    past.loc[rewound, ["priority", "pending_reason"]] = np.nan
+    past.loc[rewound, "state"] = np.where(past.loc[rewound, "start"].notna(), "running", "pending")
+    return past

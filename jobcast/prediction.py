@@ -1,0 +1,73 @@
+"""A model's answer for a batch of jobs: a point and a distribution for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from jobcast.jobs import Floats, Mask, Rows
+from jobcast.targets import Target
+
+LEVELS: Floats = np.array([0.001, 0.01, 0.025, *np.round(np.arange(1, 20) * 0.05, 2), 0.975, 0.99, 0.999])
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Amounts have `quantiles`, a column for each of `LEVELS`. Classes have `probabilities`, four columns.
+
+    A model that rests on earlier jobs also gives `precedents` (rows of the history, weightiest first,
+    padded with -1) and their `weights` when asked to explain, and `little_evidence`.
+    """
+
+    estimate: Floats
+    quantiles: Floats | None = None
+    probabilities: Floats | None = None
+    precedents: Rows | None = None
+    weights: Floats | None = None
+    little_evidence: Mask | None = None
+
+    def __len__(self) -> int:
+        return len(self.estimate)
+
+    def quantile(self, level: float | Floats) -> Floats:
+        """One level for all jobs or one for each. Levels between those of `LEVELS` are interpolated."""
+        if self.quantiles is None:
+            raise ValueError("a prediction of classes has no quantiles")
+        position = np.interp(level, LEVELS, np.arange(len(LEVELS)))
+        below = np.minimum(np.asarray(position, dtype=np.int64), len(LEVELS) - 2)
+        jobs, share = np.arange(len(self)), position - below
+        between: Floats = self.quantiles[jobs, below] * (1 - share) + self.quantiles[jobs, below + 1] * share
+        return between
+
+    def share_below(self, amount: float | Floats) -> Floats:
+        """Each job's probability of an amount at or under `amount`."""
+        if self.quantiles is None:
+            raise ValueError("a prediction of classes has no quantiles")
+        amounts = np.broadcast_to(amount, len(self))
+        passed = (self.quantiles <= amounts[:, None]).sum(axis=1)
+        above, jobs = np.clip(passed, 1, len(LEVELS) - 1), np.arange(len(self))
+        low, high = self.quantiles[jobs, above - 1], self.quantiles[jobs, above]
+        share = (amounts - low) / np.where(high > low, high - low, 1.0)
+        level = LEVELS[above - 1] + share * (LEVELS[above] - LEVELS[above - 1])
+        return np.where(passed == 0, 0.0, np.where(passed == len(LEVELS), 1.0, level))
+
+    def as_classes(self, target: Target) -> Self:
+        """Turns a prediction of the amount behind a class target into one of its classes."""
+        below = np.column_stack([self.share_below(edge) for edge in target.edges])
+        probabilities = np.diff(below, axis=1, prepend=0.0, append=1.0)
+        estimate = target.classes(self.estimate).astype(np.float64)
+        return replace(self, estimate=estimate, quantiles=None, probabilities=probabilities)
+
+    def take(self, rows: Rows | Mask | slice) -> Self:
+        parts = {name: part[rows] for name, part in vars(self).items() if part is not None}
+        return type(self)(**parts)
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        """Keeps the parts that every batch has."""
+        joined: dict[str, Any] = {}
+        for field in fields(cls):
+            parts = [getattr(batch, field.name) for batch in batches]
+            joined[field.name] = None if any(part is None for part in parts) else np.concatenate(parts)
+        return cls(**joined)

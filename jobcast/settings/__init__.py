@@ -1,0 +1,74 @@
+"""`jobcast.toml`. Every setting is optional; `[defaults]` holds what `[sites.NAME]` does not say."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
+
+from jobcast.errors import InputError
+from jobcast.settings.base import Section
+from jobcast.settings.forecast import ForecastSettings
+from jobcast.settings.ingest import IngestSettings
+from jobcast.settings.training import TrainingSettings
+
+
+class SiteSettings(Section):
+    timezone: str | None = None
+    capacity_cpus: PositiveInt | None = None
+    advice_risk: float = Field(0.05, ge=0.001, le=0.5)
+    ingest: IngestSettings = IngestSettings()
+    training: TrainingSettings = TrainingSettings()
+    forecast: ForecastSettings = ForecastSettings()
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone; write it like Europe/Paris") from None
+        return name
+
+
+class ServiceSettings(Section):
+    port: int = Field(3000, ge=1, le=65535)
+    refresh_seconds: PositiveFloat = 10
+    max_body_bytes: PositiveInt = 32 * 2**20
+    max_jobs_per_request: PositiveInt = 10_000
+
+
+class Settings(Section):
+    database_url: str | None = None
+    service: ServiceSettings = ServiceSettings()
+    defaults: SiteSettings = SiteSettings()
+    sites: dict[str, SiteSettings] = Field(default_factory=dict)
+
+    def site(self, name: str) -> SiteSettings:
+        return self.sites.get(name, self.defaults)
+
+
+def load_settings(path: Path) -> Settings:
+    try:
+        raw = path.read_bytes()
+        tables = tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except FileNotFoundError:
+        return Settings()
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(str(path), f"not valid TOML: {error}") from None
+    if isinstance(tables.get("sites"), dict):
+        defaults = tables.get("defaults", {})
+        tables["sites"] = {name: _over(defaults, own) for name, own in tables["sites"].items()}
+    try:
+        return Settings.model_validate(tables)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = "there is no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
+        raise InputError(str(path), f"{'.'.join(map(str, fault['loc']))}: {cause}") from None
+
+
+def _over(defaults: Any, own: Any) -> Any:
+    if isinstance(defaults, dict) and isinstance(own, dict):
+        return defaults | {key: _over(defaults.get(key), value) for key, value in own.items()}
+    return own

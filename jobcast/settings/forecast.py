@@ -1,0 +1,7 @@
+"""How a site's queue is forecast."""
+
+from jobcast.settings.base import Section
+
+
+class ForecastSettings(Section):
+    pass

@@ -1,0 +1,122 @@
+"""What is predicted: amounts, and Evalix's classes of use per allocated core."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from jobcast.errors import JobcastError
+from jobcast.jobs import Floats, Rows, cores
+from jobcast.units import spell_bytes, spell_duration
+
+CLASSES = (1, 2, 3, 4)
+KIB, MIB, GIB = 2.0**10, 2.0**20, 2.0**30
+
+Unit = Literal["seconds", "bytes", "share", "bytes/s"]
+
+
+@dataclass(frozen=True)
+class Target:
+    """A class target has an amount too, the one that its `edges` cut, so a model of amounts can learn it."""
+
+    name: str
+    label: str
+    column: str
+    unit: Unit
+    per_core: bool = False
+    per_second: bool = False
+    edges: tuple[float, ...] = ()
+
+    @property
+    def is_class(self) -> bool:
+        return bool(self.edges)
+
+    @property
+    def resolution(self) -> float:
+        """Differences below this do not matter; it keeps logarithms finite at zero."""
+        return 1e-3 if self.unit == "share" else 1.0
+
+    def amounts(self, jobs: pd.DataFrame) -> Floats:
+        """NaN where unknown, and for every job that did not run for more than 0 s."""
+        runtime = (jobs["end"] - jobs["start"]).to_numpy(dtype=np.float64)
+        values = runtime if self.name == "runtime" else jobs[self.column].to_numpy(dtype=np.float64)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.per_core:
+                values = values / cores(jobs)
+            if self.per_second:
+                values = values / runtime
+        return np.where((runtime > 0) & np.isfinite(values), values, np.nan)
+
+    def classes(self, amounts: Floats) -> Rows:
+        """An amount on an edge belongs to the class below it."""
+        return np.searchsorted(self.edges, amounts, side="left") + 1
+
+    def truth(self, amounts: Floats) -> Floats:
+        """What a prediction is scored against: the amounts, or their classes."""
+        return self.classes(amounts).astype(np.float64) if self.is_class else amounts
+
+    def to_log(self, amounts: Floats) -> Floats:
+        return np.log1p(amounts / self.resolution)
+
+    def from_log(self, logs: Floats) -> Floats:
+        return np.expm1(np.maximum(logs, 0.0)) * self.resolution
+
+    def spell(self, amount: float) -> str:
+        return _SPELLINGS[self.unit](amount)
+
+    def spell_class(self, number: int) -> str:
+        edges = [self.spell(edge) for edge in self.edges]
+        if number == CLASSES[0]:
+            return f"up to {edges[0]}"
+        if number == CLASSES[-1]:
+            return f"over {edges[-1]}"
+        return f"{edges[number - 2]} to {edges[number - 1]}"
+
+
+_SPELLINGS: dict[Unit, Callable[[float], str]] = {
+    "seconds": spell_duration,
+    "bytes": spell_bytes,
+    "share": lambda share: f"{100 * share:.0f} %",
+    "bytes/s": lambda rate: f"{spell_bytes(rate)}/s",
+}
+_CPU_EDGES = (0.25, 0.5, 0.75)
+_MEMORY_EDGES = (10 * MIB, 100 * MIB, GIB)
+_IO_EDGES = (10 * KIB, 100 * KIB, MIB)
+
+RUNTIME = Target("runtime", "runtime", "end", "seconds")
+TARGETS = {
+    target.name: target
+    for target in (
+        RUNTIME,
+        Target("read_bytes", "bytes read", "read_bytes", "bytes"),
+        Target("write_bytes", "bytes written", "write_bytes", "bytes"),
+        Target("cpu", "CPU use", "cpu_seconds", "share", per_core=True, per_second=True),
+        Target("mem_avg", "mean memory", "mem_avg_bytes", "bytes"),
+        Target("mem_max", "peak memory", "mem_max_bytes", "bytes"),
+        Target("cpu_class", "CPU class", "cpu_seconds", "share", True, True, _CPU_EDGES),
+        Target("mem_avg_class", "mean memory class", "mem_avg_bytes", "bytes", True, False, _MEMORY_EDGES),
+        Target("mem_max_class", "peak memory class", "mem_max_bytes", "bytes", True, False, _MEMORY_EDGES),
+        Target("read_class", "read class", "read_bytes", "bytes/s", True, True, _IO_EDGES),
+        Target("write_class", "write class", "write_bytes", "bytes/s", True, True, _IO_EDGES),
+    )
+}
+IO_TARGETS = ("read_bytes", "write_bytes")
+
+MIN_JOBS = 50
+
+
+def target_named(name: str) -> Target:
+    if name not in TARGETS:
+        raise JobcastError(f"There is no target {name!r}. Choose from: {', '.join(TARGETS)}.")
+    return TARGETS[name]
+
+
+def lack(target: Target, jobs: pd.DataFrame) -> str | None:
+    """Why a site's data cannot support `target`, or None if it can."""
+    known = int(np.isfinite(target.amounts(jobs)).sum())
+    if known >= MIN_JOBS:
+        return None
+    needs = "a start and an end" if target is RUNTIME else target.column + " and cpus" * target.per_core
+    return f"needs {MIN_JOBS} finished jobs with {needs}; there are {known}"

@@ -1,0 +1,59 @@
+"""The two answers that a site has without jobcast. Every score stands beside theirs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jobcast.features.history import Examples, History, Queries
+from jobcast.jobs import Floats
+from jobcast.models.contract import Rhythm, requested, typical
+from jobcast.models.point import PointModel
+from jobcast.targets import RUNTIME
+
+
+class Baseline(PointModel):
+    """A fit learns only the site's median and the spread of the errors."""
+
+    is_baseline = True
+    rhythm = Rhythm(every=100, window=5_000, growth=0.02)
+    _learned_typical: float
+
+    @property
+    def _typical(self) -> float:
+        return self._learned_typical if self.fitted else typical(self.target)
+
+    def _fit(self, examples: Examples, history: History) -> None:
+        self._learned_typical, self.fitted = typical(self.target, examples), True
+        self._learn_spread(self._errors(examples, self._points(examples.queries, history)))
+
+    def _save(self, folder: Path) -> dict[str, Any]:
+        return super()._save(folder) | {"typical": self._learned_typical}
+
+    def _load(self, folder: Path, state: dict[str, Any]) -> None:
+        super()._load(folder, state)
+        self._learned_typical = state["typical"]
+
+
+class Request(Baseline):
+    """What the user asked for. Where nothing was asked: 600 s, or the site's median of other amounts."""
+
+    name = "request"
+
+    def _points(self, queries: Queries, history: History) -> Floats:
+        return requested(self.target, queries.jobs, self._typical)
+
+
+class LastTwo(Baseline):
+    """The mean of the user's last two finished jobs; a runtime is capped at the request."""
+
+    name = "last2"
+
+    def _points(self, queries: Queries, history: History) -> Floats:
+        latest = history.latest_of_user(queries, self.target, 2)
+        known = np.isfinite(latest).sum(axis=1)
+        mean = np.nansum(latest, axis=1) / np.maximum(known, 1)
+        if self.target is not RUNTIME:
+            return np.where(known > 0, mean, self._typical)
+        capped = np.minimum(mean, requested(RUNTIME, queries.jobs, np.inf))
+        return np.where(known > 0, capped, requested(RUNTIME, queries.jobs, self._typical))

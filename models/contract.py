@@ -1,0 +1,161 @@
+"""What every model family implements, and what all of them get for free."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from jobcast.errors import JobcastError
+from jobcast.features.history import Examples, History, Queries
+from jobcast.jobs import Floats, Submissions
+from jobcast.prediction import LEVELS, Prediction
+from jobcast.targets import RUNTIME, Target
+
+DEFAULT_RUNTIME_SECONDS = 600.0
+MANIFEST = "model.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    """Refit after `every` submissions on the `window` latest finished jobs.
+
+    With `growth`, the gap is at least that share of the jobs submitted so far, which suits a model that
+    reads fresh history when it predicts and so ages slowly.
+    """
+
+    every: int = 100
+    window: int = 500
+    growth: float = 0.0
+
+
+class Model(ABC):
+    """One target's predictor. The same seed and data give the same answers, and nothing is pickled."""
+
+    name: ClassVar[str]
+    rhythm: ClassVar[Rhythm] = Rhythm()
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    is_baseline: ClassVar[bool] = False
+    reads_elapsed: ClassVar[bool] = False
+
+    def __init__(self, target: Target, seed: int = 0, options: Mapping[str, Any] | None = None) -> None:
+        self.target, self.seed, self.fitted = target, seed, False
+        self.options: dict[str, Any] = dict(self.defaults)
+        for key, value in (options or {}).items():
+            self.options[key] = self._checked_option(key, value)
+
+    @classmethod
+    def obstacle(cls, target: Target, history: History) -> str | None:
+        """Why this family does not apply to `target` at this site, or None if it does."""
+        return None
+
+    def fit(self, examples: Examples, history: History) -> None:
+        """May be called again with later examples; a family is free to start from its last fit."""
+        if len(examples):
+            self._fit(examples, history)
+            self.fitted = True
+
+    def predict(self, queries: Queries, history: History, explain: bool = False) -> Prediction:
+        """A runtime is the whole job's, also for one that has already run for `elapsed_seconds`."""
+        ready = len(queries) > 0 and (self.fitted or self.is_baseline)
+        if ready:
+            prediction = self._explain(queries, history) if explain else self._predict(queries, history)
+        else:
+            asked = requested(self.target, queries.jobs, typical(self.target))
+            prediction = Prediction(asked, np.repeat(asked[:, None], len(LEVELS), axis=1))
+        if self.target.is_class and prediction.probabilities is None:
+            return prediction.as_classes(self.target)
+        if self.target is RUNTIME and not (ready and self.reads_elapsed) and queries.elapsed_seconds.any():
+            return given_elapsed(prediction, queries)
+        return prediction
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        manifest = {
+            "format": FORMAT_VERSION,
+            "family": self.name,
+            "target": self.target.name,
+            "seed": self.seed,
+            "options": self.options,
+            "state": self._save(folder) if self.fitted else None,
+        }
+        (folder / MANIFEST).write_text(json.dumps(manifest))
+
+    def restore(self, folder: Path, state: dict[str, Any] | None) -> None:
+        if state is not None:
+            self._load(folder, state)
+            self.fitted = True
+
+    @abstractmethod
+    def _fit(self, examples: Examples, history: History) -> None:
+        """There is at least one example."""
+
+    @abstractmethod
+    def _predict(self, queries: Queries, history: History) -> Prediction:
+        """For a class target: either `probabilities`, or a prediction of the amount behind the classes."""
+
+    def _explain(self, queries: Queries, history: History) -> Prediction:
+        """The same answers, with the earlier jobs that they rest on where the family can name them."""
+        return self._predict(queries, history)
+
+    @abstractmethod
+    def _save(self, folder: Path) -> dict[str, Any]:
+        """Writes what is large into `folder` and returns the rest, fit for JSON."""
+
+    @abstractmethod
+    def _load(self, folder: Path, state: dict[str, Any]) -> None: ...
+
+    def _checked_option(self, key: str, value: Any) -> Any:
+        if key not in self.defaults:
+            known = ", ".join(self.defaults) or "none"
+            raise JobcastError(f"The model {self.name} has no option {key!r}. Its options: {known}.")
+        default = self.defaults[key]
+        if isinstance(default, float) and type(value) is int:
+            value = float(value)
+        if type(value) is not type(default) or (isinstance(value, int | float) and value < 0):
+            raise JobcastError(
+                f"The option {key} of {self.name} takes a value like {default!r}, not {value!r}."
+            )
+        return value
+
+
+def typical(target: Target, examples: Examples | None = None) -> float:
+    """The answer for a job of which nothing is known."""
+    if target is RUNTIME:
+        return DEFAULT_RUNTIME_SECONDS
+    return float(np.median(examples.amounts)) if examples else 0.0
+
+
+def requested(target: Target, jobs: Submissions, otherwise: float) -> Floats:
+    """What the submission itself claims of `target`. Asking for cores claims that they will be busy."""
+    if target is RUNTIME:
+        asked = jobs.requested_seconds
+    elif target.column == "cpu_seconds":
+        asked = np.ones(len(jobs))
+    elif target.column.startswith("mem_"):
+        asked = jobs.requested_memory_bytes / (np.fmax(jobs.cpus, 1) if target.per_core else 1)
+    else:
+        asked = np.full(len(jobs), np.nan)
+    return np.where(asked > 0, asked, otherwise)
+
+
+def given_elapsed(prediction: Prediction, queries: Queries) -> Prediction:
+    """Keeps the part of each running job's distribution that it has not outlived.
+
+    A job that has outlived nearly all of it is taken to be at a random point of its life, which makes its
+    median runtime twice its age, and to end by its limit.
+    """
+    assert prediction.quantiles is not None
+    elapsed = queries.elapsed_seconds
+    outlived = prediction.share_below(elapsed)
+    rest = np.column_stack([prediction.quantile(outlived + level * (1 - outlived)) for level in LEVELS])
+    unforeseen = elapsed[:, None] / np.maximum(1 - LEVELS, 0.05)
+    unforeseen = np.fmin(unforeseen, queries.jobs.requested_seconds[:, None])
+    rest = np.maximum(np.where(outlived[:, None] > 0.99, unforeseen, rest), elapsed[:, None])
+    later = replace(prediction, quantiles=np.where(elapsed[:, None] > 0, rest, prediction.quantiles))
+    keep = (prediction.estimate > elapsed) | (elapsed == 0)
+    return replace(later, estimate=np.where(keep, prediction.estimate, later.quantile(0.5)))

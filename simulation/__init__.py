@@ -1,0 +1,1 @@
+"""The queue simulator, the IO timeline and its bursts."""

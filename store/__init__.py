@@ -1,0 +1,1 @@
+"""Jobs, quarantine and forecasts in SQL."""

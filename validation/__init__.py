@@ -1,0 +1,1 @@
+"""Expectation suites: which rows pass, and why the others do not."""
