@@ -1,0 +1,112 @@
+"""Opens the database, SQLite or PostgreSQL, and brings its tables up to date."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from jobcast.errors import JobcastError
+from jobcast.home import Home
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+
+_MIGRATION_LOCK = int.from_bytes(b"jobcast")
+_WRITER_PATIENCE_SECONDS = 900
+
+_engines: dict[str, Engine] = {}
+
+
+def open_database(home: Home) -> Engine:
+    url = _checked_url(home.database_url)
+    engine = _engines.get(home.database_url)
+    if engine is None:
+        engine = _new_engine(url)
+        try:
+            with FileLock(home.path / "database.lock"):
+                _migrate(engine)
+        except DBAPIError as error:
+            cause = str(error.orig).strip().splitlines()[0]
+            raise JobcastError(
+                f"Cannot open the database {url.render_as_string()} ({cause}). "
+                f"Check database_url in {home.path / 'jobcast.toml'}."
+            ) from None
+        _engines[home.database_url] = engine
+    return engine
+
+
+def close_databases() -> None:
+    while _engines:
+        _engines.popitem()[1].dispose()
+
+
+@contextmanager
+def consistent_view(engine: Engine) -> Iterator[Connection]:
+    """Every query in it sees the same moment, whatever is being ingested meanwhile."""
+    with engine.connect() as connection:
+        if engine.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN")
+        else:
+            connection.execution_options(isolation_level="REPEATABLE READ")
+        yield connection
+
+
+def _checked_url(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    if url and url.get_backend_name() in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    if url and url.get_backend_name() == "sqlite":
+        return url
+    raise JobcastError("Write database_url like postgresql://USER@HOST/DATABASE or sqlite:////PATH/FILE.db.")
+
+
+def _new_engine(url: URL) -> Engine:
+    if url.get_backend_name() != "sqlite":
+        options = {"connect_timeout": 10, "client_encoding": "utf8", "prepare_threshold": None}
+        return create_engine(url, pool_pre_ping=True, connect_args=options)
+    engine = create_engine(url, connect_args={"timeout": _WRITER_PATIENCE_SECONDS})
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        # With a write-ahead log, the service goes on reading while an ingest writes.
+        for pragma in (
+            "journal_mode=WAL",
+            "journal_size_limit=67108864",
+            "synchronous=NORMAL",
+            "foreign_keys=ON",
+            "cache_size=-32768",
+        ):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _migrate(engine: Engine) -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.migration import MigrationContext
+    from alembic.script import ScriptDirectory
+
+    config = Config()
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
+    with engine.begin() as connection:
+        if engine.dialect.name == "postgresql":
+            connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        current = MigrationContext.configure(connection).get_current_revision()
+        if current == known[0]:
+            return
+        if current is not None and current not in known:
+            raise JobcastError("The database was written by a newer jobcast. Upgrade jobcast to use it.")
+        if engine.dialect.name == "sqlite":
+            # The driver would run each CREATE by itself, and a kill would leave half a schema.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")

@@ -1,0 +1,1 @@
+"""Alembic migrations. `jobcast.store.database.open_database` applies them."""

@@ -1,0 +1,224 @@
+"""The tables. Times are seconds since the epoch.
+
+`records` and `measurements` hold what each ingest said. `jobs` is a function of those two, and `job_pages` is
+a copy of `jobs` that loads quickly. So the order of ingest cannot matter, and any ingest can be undone.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+from jobcast.jobs import COLUMNS, TEXT_COLUMNS, USAGE_COLUMNS
+
+metadata = MetaData()
+
+# SQLite numbers rows by itself only for a column declared INTEGER, which holds 64 bits there.
+_Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+SOURCE_COLUMNS = tuple(f"{name}_source" for name in USAGE_COLUMNS)
+
+
+def _part_of(table: str, name: str, **options: Any) -> Column[int]:
+    return Column(name, Integer, ForeignKey(f"{table}.id", ondelete="CASCADE"), **options)
+
+
+def _site(**options: Any) -> Column[int]:
+    return _part_of("sites", "site_id", nullable=False, **options)
+
+
+def _ingest(**options: Any) -> Column[int]:
+    return _part_of("ingests", "ingest_id", nullable=False, **(options or {"index": True}))
+
+
+def _job_columns() -> list[Column[Any]]:
+    """`script` holds a key of `scripts`."""
+    return [Column(name, Text if name in TEXT_COLUMNS else Double) for name in COLUMNS]
+
+
+sites = Table(
+    "sites",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("capacity_cpus", Integer),
+    Column("timezone", Text),
+    Column("generated", Boolean, nullable=False, default=False),
+    Column("revision", BigInteger, nullable=False, default=0),
+    Column("last_ingest", Double),
+    Column("jobs_numbered", BigInteger, nullable=False, default=0),
+    sqlite_autoincrement=True,
+)
+
+ingests = Table(
+    "ingests",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _site(index=True),
+    Column("at", Double, nullable=False),
+    Column("file", Text, nullable=False),
+    Column("format", Text, nullable=False),
+    Column("generated", Boolean, nullable=False),
+    Column("given_capacity_cpus", Integer),
+    Column("given_timezone", Text),
+    Column("found_capacity_cpus", Integer),
+    Column("found_timezone", Text),
+    Column("report", JSON),
+    sqlite_autoincrement=True,
+)
+
+# One for each distinct thing that was said of a job. `listed_at` is set where a live queue's listing said it.
+records = Table(
+    "records",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _site(),
+    _ingest(),
+    Column("job", BigInteger, nullable=False, index=True),
+    Column("digest", BigInteger, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("listed_at", Double),
+    *_job_columns(),
+    sqlite_autoincrement=True,
+)
+
+# The records that an ingest said again, packed. One of these ingests inherits a record if its own is undone.
+repeats = Table(
+    "repeats",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _site(),
+    _ingest(),
+    Column("listed_at", Double),
+    Column("record_ids", LargeBinary, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", _Serial, primary_key=True, autoincrement=False),
+    _site(),
+    Column("monitor_id", Text, nullable=False),
+    *_job_columns(),
+    *(Column(name, Text) for name in SOURCE_COLUMNS),
+    Index("jobs_identity", "site_id", "job_id", "submit", unique=True),
+    Index("jobs_monitor_id", "site_id", "monitor_id"),
+    Index(
+        "jobs_array_id",
+        "site_id",
+        "array_id",
+        sqlite_where=text("array_id IS NOT NULL"),
+        postgresql_where=text("array_id IS NOT NULL"),
+    ),
+)
+
+job_pages = Table(
+    "job_pages",
+    metadata,
+    _site(primary_key=True),
+    Column("page", BigInteger, primary_key=True, autoincrement=False),
+    Column("jobs", LargeBinary, nullable=False),
+)
+
+scripts = Table(
+    "scripts",
+    metadata,
+    _site(primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("text", Text, nullable=False),
+)
+
+# The live queue at one moment: who was in it, with the values that change by the minute, packed.
+listings = Table(
+    "listings",
+    metadata,
+    _ingest(primary_key=True),
+    _site(index=True),
+    Column("listed_at", Double, nullable=False),
+    Column("complete_until", Double, nullable=False),
+    Column("entries", LargeBinary, nullable=False),
+)
+
+lustre_dumps = Table(
+    "lustre_dumps",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _site(),
+    _ingest(),
+    Column("taken_at", Double, nullable=False),
+    Column("entries", LargeBinary, nullable=False),
+)
+
+lustre_targets = Table(
+    "lustre_targets",
+    metadata,
+    _part_of("lustre_dumps", "dump_id", primary_key=True),
+    Column("target", Text, primary_key=True),
+    _site(),
+    Column("taken_at", Double, nullable=False),
+    Index("lustre_targets_series", "site_id", "target", "taken_at", "dump_id"),
+)
+
+# Usage and scripts that name a job only by id. They are kept whether or not that job is known yet.
+measurements = Table(
+    "measurements",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _site(),
+    _ingest(),
+    _part_of("lustre_dumps", "dump_id", index=True),
+    Column("source", Text, nullable=False),
+    Column("monitor_id", Text, nullable=False),
+    Column("part", Text),
+    Column("moment", Double, nullable=False),
+    *(Column(name, Double) for name in (*USAGE_COLUMNS, "read_base", "write_base")),
+    Column("script", Text),
+    Index("measurements_monitor_id", "site_id", "monitor_id"),
+)
+
+io_intervals = Table(
+    "io_intervals",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _site(index=True),
+    _ingest(),
+    _part_of("lustre_dumps", "dump_id", index=True),
+    Column("source", Text, nullable=False),
+    Column("part", Text, nullable=False),
+    *(Column(name, Double, nullable=False) for name in ("start", "end", "read_bytes", "write_bytes")),
+)
+
+quarantine = Table(
+    "quarantine",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _site(index=True),
+    _ingest(),
+    Column("line", BigInteger),
+    Column("reason", Text, nullable=False),
+    Column("text", Text),
+)
+
+# How far scheduled ingest has read. A file is known by its content up to there, whatever it is called now.
+bookmarks = Table(
+    "bookmarks",
+    metadata,
+    _site(primary_key=True),
+    Column("path", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("offset", BigInteger, nullable=False),
+    Column("stamp", Text),
+)
