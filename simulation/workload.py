@@ -1,0 +1,108 @@
+"""What the simulator is given: jobs in order of priority, what they compete for, and a policy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from jobcast.errors import JobcastError
+from jobcast.jobs import Floats, Rows
+
+Records = npt.NDArray[np.void]
+
+# Bandwidth is counted in whole shares of the limit, so that sums of it are exact.
+IO_SHARES = 1000.0
+
+# What a job that outlives its estimate gets on top of the first one, step by step.
+_GROWTH_MINUTES = [1, 5, 15, 30, *(60 * hours for hours in (1, 2, 5, 10, 20, 50))]
+GROWTH_SECONDS: Floats = 60.0 * np.array(_GROWTH_MINUTES + [6000 * 2**step for step in range(20)])
+
+_JOB_DEFAULTS = {
+    "partition": 0,
+    "cpus": 1.0,
+    "gpus": 0.0,
+    "io": 0.0,
+    "estimate": 1.0,  # the runtime that the scheduler believes
+    "request": np.inf,  # no estimate grows past it
+    "release": 0.0,  # when the job joins the queue; infinite for one that does not
+    "start": np.nan,  # given for a job that is running, and for a reservation
+    "runtime": 0.0,
+}
+JOB = np.dtype([(name, type(value)) for name, value in _JOB_DEFAULTS.items()])
+PARTITION = np.dtype([("cpus", float), ("gpus", float), ("closes", float)])
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The first `promises` jobs that wait in a partition are promised a start, which no job behind may delay.
+
+    The rest are tried only with `backfills`.
+    """
+
+    name: str
+    promises: int = 1
+    backfills: bool = True
+    shortest_first: bool = False
+    counts_io: bool = False
+
+
+POLICIES = {
+    policy.name: policy
+    for policy in (
+        Policy("fcfs", backfills=False),
+        Policy("easy"),
+        Policy("sjbf", shortest_first=True),
+        Policy("conservative", promises=500, backfills=False),
+        Policy("io-aware", counts_io=True),
+    )
+}
+
+
+def policy_named(name: str) -> Policy:
+    if name not in POLICIES:
+        raise JobcastError(f"There is no policy {name!r}. Choose from: {', '.join(POLICIES)}.")
+    return POLICIES[name]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """While it runs, job j holds `amounts[j, k]` of the allowance `allowances[ids[j, k]]`, for each k."""
+
+    allowances: Floats
+    ids: Rows
+    amounts: Floats
+
+    @classmethod
+    def none(cls, jobs: int) -> "Limits":
+        return cls(np.zeros(0), np.zeros((jobs, 0), dtype=np.int64), np.zeros((jobs, 0)))
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`jobs` are `JOB` records. Those released or started by `begin` are already there when it opens.
+
+    A row of `dependencies` is (job, the job that it waits for, 0 for that one's start or 1 for its end).
+    """
+
+    jobs: Records
+    partitions: Records
+    limits: Limits
+    dependencies: Rows = field(default_factory=lambda: np.zeros((0, 3), dtype=np.int64))
+    begin: float = -np.inf
+
+
+def job_records(count: int, **columns: Any) -> Records:
+    """An estimate is held between one second and the request."""
+    jobs = np.empty(count, JOB)
+    for name, values in (_JOB_DEFAULTS | columns).items():
+        jobs[name] = values
+    jobs["request"] = np.maximum(jobs["request"], 1)
+    jobs["estimate"] = np.clip(jobs["estimate"], 1, jobs["request"])
+    return jobs
+
+
+def partition_records(partitions: Sequence[tuple[float, float, float]]) -> Records:
+    """Each is its CPUs, its GPUs, and the time by which a job in it must be expected to end."""
+    return np.array(list(partitions), dtype=PARTITION)

@@ -1,0 +1,145 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jobcast.simulation.engine import simulate
+from jobcast.simulation.plain import simulate_plainly
+from jobcast.simulation.workload import IO_SHARES, POLICIES, Limits, Workload, job_records, partition_records
+
+every_policy = pytest.mark.parametrize("policy", POLICIES.values(), ids=POLICIES)
+seeds = st.integers(0, 2**32)
+
+
+def pool(capacity, **columns):
+    count = len(columns["runtime"])
+    jobs = job_records(count, **({"estimate": columns["runtime"]} | columns))
+    return Workload(jobs, partition_records([(capacity, 0, np.inf)]), Limits.none(count))
+
+
+def random_workload(seed, constrained=True):
+    """Times are whole minutes, so that events often coincide."""
+    rng = np.random.default_rng(seed)
+    count = int(rng.integers(1, 40))
+
+    def minutes(low, high):
+        return 60.0 * rng.integers(low, high, count)
+
+    def sometimes(share, values, otherwise):
+        return np.where(rng.random(count) < share * constrained, values, otherwise)
+
+    jobs = job_records(
+        count,
+        partition=rng.integers(0, rng.integers(1, 4), count),
+        cpus=sometimes(0.05, 9, rng.integers(1, 9, count)),
+        gpus=rng.choice([0, 0, 0, 1, 2], count),
+        io=rng.choice([0, 0, 300, 600, 5000], count),
+        estimate=minutes(1, 12),
+        request=sometimes(0.7, minutes(1, 20), np.inf),
+        release=sometimes(0.05, np.inf, minutes(0, 30)),
+        start=sometimes(0.1, minutes(1, 30), np.nan),
+        runtime=minutes(0, 15),
+    )
+    partitions = partition_records([(8, 2, np.inf), (8, 4, np.inf), (8, 2, 2400 if constrained else np.inf)])
+    if not constrained:
+        return Workload(jobs, partitions, Limits.none(count))
+    ids = np.column_stack([rng.integers(0, 2, count), rng.integers(2, 4, count)])
+    amounts = np.column_stack([rng.integers(0, 2, count), jobs["cpus"]])
+    dependencies = rng.integers(0, [count, count, 2], (count // 5, 3))
+    limits = Limits(np.array([1.0, 3, 7, 20]), ids, amounts)
+    return Workload(jobs, partitions, limits, dependencies, rng.choice([-np.inf, 600]))
+
+
+@every_policy
+@settings(max_examples=300)
+@given(seeds, st.booleans())
+def test_the_compiled_simulator_equals_its_plain_twin(policy, seed, constrained):
+    workload = random_workload(seed, constrained)
+    np.testing.assert_array_equal(simulate(workload, policy), simulate_plainly(workload, policy))
+
+
+@every_policy
+@given(seeds)
+def test_every_job_starts_and_nothing_is_overdrawn(policy, seed):
+    workload = random_workload(seed, constrained=False)
+    jobs, starts = workload.jobs, simulate(workload, policy)
+    assert (starts >= jobs["release"]).all()
+    for time in starts:
+        running = jobs[(starts <= time) & (time < starts + jobs["runtime"])]
+        for resource in ("cpus", "gpus"):
+            used = np.bincount(running["partition"], running[resource], minlength=3)
+            assert (used <= workload.partitions[resource]).all()
+        assert not policy.counts_io or np.minimum(running["io"], IO_SHARES).sum() <= IO_SHARES
+
+
+@every_policy
+@given(seeds)
+def test_futures_in_one_call_do_not_touch_each_other(policy, seed):
+    workload = random_workload(seed)
+    runtimes = 60.0 * np.random.default_rng(seed).integers(0, 15, (3, len(workload.jobs)))
+    for runtime, starts in zip(runtimes, simulate(workload, policy, runtimes), strict=True):
+        jobs = workload.jobs.copy()
+        jobs["runtime"] = runtime
+        np.testing.assert_array_equal(starts, simulate(replace(workload, jobs=jobs), policy))
+
+
+@given(seeds)
+def test_with_true_estimates_conservative_delays_no_job_for_a_later_one(seed):
+    rng = np.random.default_rng(seed)
+    columns = {"cpus": rng.integers(1, 9, 25), "runtime": rng.uniform(1, 100, 25), "release": np.arange(25.0)}
+    everything = simulate(pool(8, **columns), POLICIES["conservative"])
+    first = simulate(
+        pool(8, **{name: values[:12] for name, values in columns.items()}), POLICIES["conservative"]
+    )
+    np.testing.assert_array_equal(everything[:12], first)
+
+
+@pytest.mark.parametrize(
+    ("policy", "starts"),
+    [
+        ("fcfs", [0, 100, 200, 300, 300]),
+        ("easy", [0, 100, 260, 10, 360]),
+        ("sjbf", [0, 100, 330, 80, 10]),
+        ("conservative", [0, 100, 200, 300, 10]),
+    ],
+)
+def test_a_schedule_worked_by_hand(policy, starts):
+    workload = pool(
+        4, cpus=[3, 3, 4, 1, 1], runtime=[100, 100, 100, 250, 70], release=10.0 * (np.arange(5) > 0)
+    )
+    workload = replace(workload, begin=10.0)
+    workload.jobs["start"][0] = 0
+    assert simulate(workload, POLICIES[policy]).tolist() == starts
+
+
+def test_a_stream_of_small_io_jobs_does_not_starve_a_heavy_one():
+    release = np.array([0, 1, *range(5, 1000, 5)])
+    io = np.where(release == 1, 900, 300)
+    starts = simulate(pool(100, io=io, runtime=np.full(len(io), 10), release=release), POLICIES["io-aware"])
+    assert starts[1] == 10
+
+
+@pytest.mark.parametrize(("request_seconds", "start"), [(10_000, 200), (250, 1_100)])
+def test_an_outlived_estimate_grows_but_not_past_the_request(request_seconds, start):
+    """The last job may run beside the first only if that one is expected to last until 400."""
+    workload = pool(
+        2,
+        cpus=[1, 2, 1],
+        runtime=[1000, 100, 200],
+        estimate=[100, 100, 200],
+        request=[request_seconds, 100, 200],
+        release=[0, 1, 200],
+    )
+    assert simulate(workload, POLICIES["easy"])[2] == start
+
+
+@every_policy
+def test_a_job_larger_than_the_machine_never_starts_and_blocks_nothing(policy):
+    starts = simulate(pool(4, cpus=[5, 4], runtime=[10, 10]), policy)
+    np.testing.assert_array_equal(starts, [np.nan, 0])
+
+
+def test_no_jobs():
+    assert simulate(pool(4, runtime=[]), POLICIES["easy"]).shape == (0,)
