@@ -22,9 +22,9 @@ _engines: dict[str, Engine] = {}
 
 
 def open_database(home: Home) -> Engine:
-    url = _checked_url(home.database_url)
     engine = _engines.get(home.database_url)
     if engine is None:
+        url = database_url(home)
         engine = _new_engine(url)
         try:
             with FileLock(home.path / "database.lock"):
@@ -55,9 +55,10 @@ def consistent_view(engine: Engine) -> Iterator[Connection]:
         yield connection
 
 
-def _checked_url(text: str) -> URL:
+def database_url(home: Home) -> URL:
+    """The setting, checked, with the driver that jobcast uses."""
     try:
-        url = make_url(text)
+        url = make_url(home.database_url)
     except (ArgumentError, ValueError):
         url = None
     if url and url.get_backend_name() in ("postgresql", "postgres"):

@@ -38,7 +38,9 @@ def site_info(engine: Engine, site: str) -> SiteInfo:
     if info is None:
         names = site_names(engine)
         known = f"Known sites: {', '.join(names)}." if names else "No site has jobs yet."
-        raise JobcastError(f"There is no site {site!r}. {known} Add one with: jobcast ingest FILE --site NAME")
+        raise JobcastError(
+            f"There is no site {site!r}. {known} Add one with: jobcast ingest FILE --site NAME"
+        )
     return info
 
 

@@ -1,0 +1,106 @@
+"""What readers yield. Every input row is in some batch, whether or not it could be read."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+
+from jobcast.jobs import COLUMNS, TEXT_COLUMNS, USAGE_COLUMNS
+
+BATCH_ROWS = 50_000
+_BATCH_CHARACTERS = 32 * 2**20
+
+Kind = Literal["jobs", "usage", "scripts", "lustre"]
+
+# Usage is cumulative within a `part` of a job (a host, a program's run), and adds up over parts. `read_base`
+# and `write_base` are where counters stood when the job began. `moment` tells apart jobs that share an id.
+_KIND_COLUMNS: dict[Kind, tuple[str, ...]] = {
+    "jobs": COLUMNS,
+    "usage": ("source", "monitor_id", "part", "moment", *USAGE_COLUMNS, "read_base", "write_base"),
+    "scripts": ("source", "monitor_id", "moment", "script"),
+    "lustre": ("taken_at", "target", "entry", "monitor_id", "moment", "began", "read_bytes", "write_bytes"),
+}
+_TEXTS = TEXT_COLUMNS | {"source", "monitor_id", "part", "target", "entry", "text", "fault"}
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The rows are the whole live queue at `listed_at`, which is certainly no earlier than `complete_until`."""
+
+    listed_at: float
+    complete_until: float
+
+
+@dataclass
+class Batch:
+    """Besides its kind's columns, a row has the `line` and `text` that it came from, and any `fault`.
+
+    `folded` has the `line` and `text` of further input rows, such as steps, and the `row` that took each in.
+    `io` has a system-wide series: `source`, `part`, `start`, `end`, `read_bytes`, `write_bytes`.
+    `targets` has the `taken_at` and `target` of every Lustre target in the dumps, with entries or none.
+    """
+
+    kind: Kind
+    rows: pd.DataFrame
+    folded: pd.DataFrame | None = None
+    listing: Listing | None = None
+    io: pd.DataFrame | None = None
+    targets: pd.DataFrame | None = None
+
+
+def typed_rows(
+    kind: Kind, given: pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+) -> pd.DataFrame:
+    """A table with all the columns of a batch of this kind, each in its type."""
+    names = [*_KIND_COLUMNS[kind], "line", "text", "fault"]
+    frame = pd.DataFrame(given).reindex(columns=names).reset_index(drop=True)
+    frame = frame.astype({name: "str" if name in _TEXTS else "float64" for name in names})
+    for name in _TEXTS.intersection(names):
+        frame[name] = frame[name].mask(frame[name] == "")
+    return frame
+
+
+def in_runs(records: Iterable[tuple[int, str, Any]]) -> Iterator[list[tuple[int, str, Any]]]:
+    """Cuts (line, text, value) records into runs of a batch's size."""
+    run, length = [], 0
+    for record in records:
+        run.append(record)
+        length += len(record[1])
+        if len(run) >= BATCH_ROWS or length >= _BATCH_CHARACTERS:
+            yield run
+            run, length = [], 0
+    if run:
+        yield run
+
+
+class RowError(ValueError):
+    """One record cannot be read. The message is the reason that quarantine shows."""
+
+
+def parsed_rows(
+    run: Iterable[tuple[int, str, Any]], parse: Callable[[Any], Mapping[str, Any]]
+) -> list[dict[str, Any]]:
+    """Applies `parse` to each record's value. A record of the wrong shape gets a fault, and the rest go on."""
+    rows = []
+    for line, text, value in run:
+        try:
+            if isinstance(value, RowError):
+                raise value
+            row = dict(parse(value))
+        except RowError as error:
+            row = {"fault": str(error)}
+        except KeyError as error:
+            row = {"fault": f"the record has no {error.args[0]}"}
+        except (ValueError, TypeError, AttributeError, IndexError, OverflowError) as error:
+            row = {"fault": f"a value has the wrong form ({str(error)[:120]})"}
+        rows.append(row | {"line": line, "text": text})
+    return rows
+
+
+def job_batches(
+    records: Iterable[tuple[int, str, Any]], parse: Callable[[Any], Mapping[str, Any]]
+) -> Iterator[Batch]:
+    """For formats read a record at a time: `parse` gives a job's columns, numbers as floats."""
+    for run in in_runs(records):
+        yield Batch("jobs", typed_rows("jobs", parsed_rows(run, parse)))

@@ -1,0 +1,68 @@
+"""The formats that jobcast reads, and how a file's own is told."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from jobcast.errors import InputError, JobcastError
+from jobcast.ingest import swf, table
+from jobcast.ingest.batches import Batch
+from jobcast.ingest.json_records import opens_json
+from jobcast.ingest.source import Source
+
+
+class NotJobData(InputError):
+    """A file that is empty or of no known format. In a folder, such a file is passed over."""
+
+
+@dataclass(frozen=True)
+class Format:
+    """`resumable` is true of formats whose files grow by whole lines."""
+
+    name: str
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source], Iterator[Batch]]
+    resumable: bool = False
+
+
+# In the order in which they are tried: the surest signs first.
+FORMATS = {
+    format.name: format
+    for format in (
+        Format("parquet", table.is_parquet, table.read_parquet),
+        Format("jsonl", opens_json, table.read_json, resumable=True),
+        Format("owf", swf.is_owf, swf.read_owf),
+        Format("swf", swf.is_swf, swf.read_swf),
+        Format("csv", table.is_csv, table.read_csv, resumable=True),
+    )
+}
+
+
+def format_named(name: str) -> Format:
+    if name.lower() not in FORMATS:
+        raise JobcastError(f"There is no format {name!r}. Choose from: {', '.join(sorted(FORMATS))}.")
+    return FORMATS[name.lower()]
+
+
+def format_of(source: Source) -> Format:
+    chosen = format_named(source.settings.format) if source.settings.format else None
+    if not source.head.strip():
+        raise NotJobData(source.name, "the file is empty")
+    chosen = chosen or next((format for format in FORMATS.values() if format.recognises(source)), None)
+    if chosen is None:
+        raise NotJobData(source.name, _what_it_lacks(source))
+    return chosen
+
+
+def _what_it_lacks(source: Source) -> str:
+    if source.magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or source.magic[257:262] == b"ustar":
+        return "a workbook or an archive. Save the sheet as CSV, or unpack the archive and ingest its folder."
+    if any(sum(mark in "|,;\t\x1f" for mark in line) >= 2 for line in source.head_lines[:1]):
+        return (
+            "of no known format: it has no header row with a job id and a submit time. "
+            "If it has no header, list its columns with --columns A,B,... "
+            "If they have other names, give --map job_id=COLUMN --map submit=COLUMN."
+        )
+    return (
+        f"of no known format: found no job ids with submit times or usage. jobcast reads "
+        f"{', '.join(sorted(FORMATS))}. `jobcast export-command` shows how to export them."
+    )

@@ -1,0 +1,47 @@
+"""Takes likely secrets out of scripts. The patterns run in RE2, so no script can make them slow."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobcast.ingest.cells import strings
+
+REDACTED = "[redacted]"
+
+# `tokens` and `tokenizer` are a model's settings, and `$NAME` only says where a secret is.
+_WORD = (
+    r"(?:pass(?:word|wd|phrase)|[_-]pass|[_-]pwd|secrets?|token|credentials?"
+    r"|(?:api|access|secret|private|license|auth|account)[_-]?key)(?:[_-][\w-]*|\d*)"
+)
+_VALUE = r"""(?:"[^$"\n][^"\n]*"|'[^'\n]+'|\\?["']?[^\s$"'\\][^\s"']*)"""
+
+# What the first group matches is kept.
+_PATTERNS = (
+    r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*).*?(?:-----END [A-Z ]*-----|\z)",
+    r"(://[^\s/:@]*:)[^\s/$][^\s/]*(?P<after>@)",
+    r"(?i)(authorization:\s*(?:bearer|basic|token)\s+)[\w.~+/=-]+",
+    rf"""(?i)((?:{_WORD}|\bpass)\\?["']?\]?[ \t]*[=:][ \t]*){_VALUE}""",
+    rf"(?i)(\s--[\w-]*{_WORD}[ \t]+|\bsetenv[ \t]+\w*{_WORD}[ \t]+){_VALUE}",
+    rf"(\bsshpass[ \t]+-p[ \t]*|\bmysql\w*\b[^\n|;]*[ \t]-p|\bwandb[ \t]+login[ \t]+){_VALUE}",
+    rf"(\b(?:docker|podman|apptainer|singularity)\b[^\n|;]*\blogin\b[^\n|;]*[ \t]-p[ \t]*){_VALUE}",
+    r"""(\bcurl\b[^\n|;]*[ \t](?:-u|--user)[ \t=]*["']?[^\s:"']+:)[^\s$"'][^\s"']*""",
+    r"(hooks\.slack\.com/services/)[\w/]+",
+    r"()\b(?:A[KS]IA[A-Z0-9]{16}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|hf_[A-Za-z0-9]{30,}"
+    r"|sk-[\w-]{20,}|xox[abprs]-[\w-]{10,}|AIza[\w-]{35}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+)
+
+
+def redact_all(texts: "pd.Series[str]") -> "pd.Series[str]":
+    encoded = strings(texts).dictionary_encode()
+    cleaned: pd.Series[str] = _redacted(encoded.dictionary).take(encoded.indices).to_pandas()
+    return cleaned.set_axis(texts.index)
+
+
+def redact(script: str) -> str:
+    return str(_redacted(pa.array([script]))[0].as_py())
+
+
+def _redacted(texts: pa.Array) -> pa.Array:
+    for pattern in _PATTERNS:
+        texts = pc.replace_substring_regex(texts, pattern, rf"\1{REDACTED}" + r"\2" * ("<after>" in pattern))
+    return texts

@@ -1,0 +1,256 @@
+"""One input, as a reader sees it: decompressed, decoded, with plain line ends, and within the limits."""
+
+import bz2
+import codecs
+import gzip
+import hashlib
+import io
+import lzma
+import os
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from jobcast.errors import InputError
+from jobcast.ingest import limits
+from jobcast.settings.ingest import ReadSettings
+
+BLOCK_CHARACTERS = 16 * 2**20
+_HEAD_CHARACTERS = 256 * 2**10
+
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+}
+
+
+def _as_western(error: UnicodeError) -> tuple[str, int]:
+    """Logs mix encodings from line to line, so only the bytes that are not UTF-8 are read as Latin-1."""
+    assert isinstance(error, UnicodeDecodeError)
+    return bytes(error.object[error.start : error.end]).decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("jobcast-western", _as_western)
+
+
+def decode(raw: bytes) -> str:
+    """A small file's text, read as a `Source` would read it."""
+    return _as_text(io.BytesIO(raw), raw[:1024]).read().replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
+def _as_text(stream: IO[bytes], start: bytes) -> IO[str]:
+    encoding = "utf-8-sig"
+    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        encoding = "utf-16"
+    elif start.count(0) > len(start) / 3:
+        even, odd = start[::2].count(0), start[1::2].count(0)
+        if min(even, odd) * 10 < max(even, odd):
+            encoding = "utf-16-be" if even > odd else "utf-16-le"
+    return io.TextIOWrapper(stream, encoding, "jobcast-western" if encoding == "utf-8-sig" else "replace")
+
+
+@dataclass
+class Findings:
+    """What a reader learns of its input, besides rows."""
+
+    notes: list[str] = field(default_factory=list)
+    capacity_cpus: int | None = None
+    timezone: str | None = None
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+class Source:
+    """An open file, as long as it was when opened: what is appended meanwhile waits for the next ingest.
+
+    Scheduled ingest sets `offset`, the characters already read, and `growing`, which leaves a half-written
+    last line alone. Afterwards `next_line` is the line at which to resume.
+    """
+
+    def __init__(
+        self, name: str, file: IO[bytes], settings: ReadSettings | None = None, timezone: str | None = None
+    ) -> None:
+        self.name, self.settings, self.timezone = name, settings or ReadSettings(), timezone
+        self._file = file
+        status = os.fstat(file.fileno())
+        self.size, self.modified = status.st_size, status.st_mtime
+        magic = os.pread(file.fileno(), 6, 0)
+        self._decompress = next((how for key, how in _DECOMPRESSORS.items() if magic.startswith(key)), None)
+        self._window = _Window(file, self.size)
+        self.findings = Findings()
+        self.started_at: float | None = None
+        self.offset = 0
+        self.growing = False
+        self.next_line = 1
+        self.unended_line: int | None = None
+
+    @property
+    def compressed(self) -> bool:
+        return self._decompress is not None
+
+    @property
+    def bytes_read(self) -> int:
+        return self._window.position
+
+    def error(self, cause: str, line: int | None = None) -> InputError:
+        return InputError(self.name, cause, line)
+
+    @cached_property
+    def magic(self) -> bytes:
+        return self._bytes().read(1024)
+
+    @cached_property
+    def head(self) -> str:
+        """The text's beginning, for telling formats apart and for headers. It ignores `offset`."""
+        return next(self.chunks(_HEAD_CHARACTERS), "")
+
+    @cached_property
+    def head_lines(self) -> list[str]:
+        return self.head.split("\n")[:2000]
+
+    def chunks(self, size: int = 2**20) -> Iterator[str]:
+        """The whole text, cut anywhere. No database takes a NUL, so that is replaced."""
+        start = self.magic
+        text = _as_text(self._bytes(), start)
+        while chunk := text.read(size):
+            yield chunk.replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+    def blocks(self) -> Iterator[tuple[int, str]]:
+        """The text from `offset` on, in runs of whole lines, each with the number of its first."""
+        skip, self.next_line = self.offset, 1
+        held: list[str] = []
+        length = open_line = 0
+        for chunk in self.chunks():
+            if skip:
+                self.next_line += chunk.count("\n", 0, skip)
+                chunk, skip = chunk[skip:], max(0, skip - len(chunk))
+            first, last = chunk.find("\n"), chunk.rfind("\n")
+            if open_line + (len(chunk) if first < 0 else first) > limits.LINE_CHARACTERS:
+                line = self.next_line + sum(piece.count("\n") for piece in held)
+                raise self.error(
+                    f"longer than the limit of {limits.LINE_CHARACTERS:,} characters a line", line
+                )
+            open_line = open_line + len(chunk) if last < 0 else len(chunk) - last - 1
+            length += len(chunk)
+            if length >= BLOCK_CHARACTERS and last >= 0:
+                yield self._numbered("".join([*held, chunk[: last + 1]]))
+                held, length, chunk = [], open_line, chunk[last + 1 :]
+            held.append(chunk)
+        rest = "".join(held)
+        if self.growing:
+            rest = rest[: len(rest) - open_line]
+        elif open_line:
+            self.unended_line = self.next_line + rest.count("\n")
+            rest += "\n"
+        if rest:
+            yield self._numbered(rest)
+
+    def _numbered(self, block: str) -> tuple[int, str]:
+        first = self.next_line
+        self.next_line += block.count("\n")
+        return first, block
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        for first, block in self.blocks():
+            yield from enumerate(block.split("\n")[:-1], first)
+
+    def resume_after(self, bookmarks: Mapping[int, set[str]]) -> None:
+        """Sets `offset` to the longest beginning of this text that was read before, given their digests."""
+        ahead = sorted(bookmarks, reverse=True)
+        digest, position = hashlib.sha256(), 0
+        for chunk in self.chunks():
+            while ahead and ahead[-1] <= position + len(chunk):
+                cut = ahead.pop() - position
+                digest.update(chunk[:cut].encode())
+                chunk, position = chunk[cut:], position + cut
+                if digest.hexdigest() in bookmarks[position]:
+                    self.offset = position
+            if not ahead:
+                break
+            digest.update(chunk.encode())
+            position += len(chunk)
+
+    def bookmark(self) -> tuple[int, str]:
+        """The length and digest of the text before `next_line`."""
+        digest, position, lines = hashlib.sha256(), 0, min(self.next_line, self.unended_line or 2**62) - 1
+        for chunk in self.chunks():
+            if chunk.count("\n") >= lines:
+                chunk = chunk[: len(chunk) - len(chunk.split("\n", lines)[-1])]
+            digest.update(chunk.encode())
+            position += len(chunk)
+            lines -= chunk.count("\n")
+            if not lines:
+                break
+        return position, digest.hexdigest()
+
+    @contextmanager
+    def as_path(self) -> Iterator[Path]:
+        """A plain file with this content, for libraries that seek."""
+        if not self.compressed and isinstance(self._file.name, str):
+            yield Path(self._file.name)
+            return
+        with tempfile.NamedTemporaryFile(prefix="jobcast-") as copy:
+            shutil.copyfileobj(self._bytes(), copy)
+            copy.flush()
+            yield Path(copy.name)
+
+    def _bytes(self) -> IO[bytes]:
+        self._window = _Window(self._file, self.size)
+        if self._decompress is None:
+            return io.BufferedReader(self._window, 2**20)
+        return io.BufferedReader(_Expanded(self, self._window, self._decompress(self._window)), 2**20)
+
+
+class _Window(io.RawIOBase):
+    """The first `size` bytes of a file, with a position of its own."""
+
+    def __init__(self, file: IO[bytes], size: int) -> None:
+        self._descriptor, self._size, self.position = file.fileno(), size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = os.preadv(self._descriptor, [memoryview(buffer)[: self._size - self.position]], self.position)
+        self.position += count
+        return count
+
+
+class _Expanded(io.RawIOBase):
+    def __init__(self, source: Source, window: _Window, stream: Any) -> None:
+        self._source, self._window, self._stream, self._total = source, window, stream, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            data = self._stream.read(len(buffer))
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            raise self._source.error(f"the compressed data is cut short or damaged ({error})") from None
+        self._total += len(data)
+        settings = self._source.settings
+        if self._total > settings.max_file_bytes:
+            raise self._source.error(
+                f"expands past the limit of {settings.max_file_bytes:,} bytes. "
+                "Split it, or raise the setting ingest.max_file_bytes."
+            )
+        if self._total > max(limits.EXPANSION_FREE_BYTES, settings.max_expansion * self._window.position):
+            raise self._source.error(
+                f"expands past the limit of {settings.max_expansion:,} times its size. "
+                "If it is a real log, decompress it first, or raise the setting ingest.max_expansion."
+            )
+        buffer[: len(data)] = data
+        return len(data)

@@ -1,0 +1,155 @@
+"""Reads a site's jobs and measured IO, and erases a user."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlalchemy import Connection, Engine, delete, exists, func, select
+
+from jobcast.jobs import COLUMNS
+from jobcast.store import merge, pages
+from jobcast.store.database import consistent_view
+from jobcast.store.frames import among, read_arrow, read_frame, unpack
+from jobcast.store.ingests import LISTED_COLUMNS, changing
+from jobcast.store.schema import (
+    SOURCE_COLUMNS,
+    io_intervals,
+    jobs,
+    listings,
+    measurements,
+    quarantine,
+    records,
+    scripts,
+)
+from jobcast.store.sites import site_info
+
+
+def load_jobs(engine: Engine, site: str, sources: bool = False) -> pd.DataFrame:
+    """The job table in submission order. `sources` adds, for each usage column, where its value came from."""
+    site_id = site_info(engine, site).id
+    with consistent_view(engine) as connection:
+        table = pages.read_pages(connection, site_id, ["id", *COLUMNS, *(SOURCE_COLUMNS if sources else ())])
+        keys = {"submit": table["submit"], "length": pc.utf8_length(table["job_id"]), "id": table["job_id"]}
+        table = table.take(pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys]))
+        if table["script"].null_count < len(table):
+            texts = read_arrow(
+                connection, select(*scripts.c["key", "text"]).where(scripts.c.site_id == site_id)
+            )
+            column = texts["text"].take(pc.index_in(table["script"], texts["key"].combine_chunks()))
+            table = table.set_column(table.column_names.index("script"), "script", column)
+        frame: pd.DataFrame = table.to_pandas()
+        _apply_latest_listing(connection, site_id, frame)
+    return frame.drop(columns="id")
+
+
+def _apply_latest_listing(connection: Connection, site_id: int, frame: pd.DataFrame) -> None:
+    """An unfinished job that the live queue should hold, and does not, has left it in a way not yet known."""
+    ours = listings.c.site_id == site_id
+    newest = (
+        select(listings.c.entries)
+        .where(ours)
+        .order_by(listings.c.listed_at.desc(), listings.c.ingest_id.desc())
+    )
+    blob = connection.scalar(newest.limit(1))
+    if blob is None:
+        return
+    complete_until = connection.scalar(select(func.max(listings.c.complete_until)).where(ours))
+    entries = unpack(blob).to_pandas().set_index("id")
+    unfinished = frame[frame["state"].isin(["pending", "running"])]
+    listed = unfinished["id"].isin(entries.index)
+    gone = ~listed & (unfinished["start"].fillna(unfinished["submit"]) <= complete_until)
+    frame.loc[gone.index[gone], "state"] = np.nan
+    for name in LISTED_COLUMNS if listed.any() else ():
+        fresh = unfinished.loc[listed, "id"].map(entries[name]).dropna()
+        frame.loc[fresh.index, name] = fresh
+
+
+def load_io_series(engine: Engine, site: str) -> pd.DataFrame:
+    """The file system's measured traffic in each whole or partly measured `minute` (its start, in epoch s).
+
+    Lustre's servers see all traffic, so where they measured a minute, Colmet's clients are not used.
+    """
+    columns = io_intervals.c["source", "part", "start", "end", "read_bytes", "write_bytes"]
+    with engine.connect() as connection:
+        spans = read_frame(
+            connection, select(*columns).where(io_intervals.c.site_id == site_info(engine, site).id)
+        )
+    spans = spans.groupby(["source", "part", "start"], as_index=False).max()
+    first = (spans["start"] // 60).to_numpy(dtype=np.int64)
+    counts = np.ceil(spans["end"] / 60).to_numpy(dtype=np.int64) - first
+    pieces = spans.take(np.repeat(np.arange(len(spans)), counts))
+    minute = 60.0 * (np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(len(pieces)))
+    overlap = np.minimum(pieces["end"], minute + 60) - np.maximum(pieces["start"], minute)
+    share = overlap / (pieces["end"] - pieces["start"]) / 60
+    rates = {f"{name}_per_second": pieces[name] * share for name in ("read_bytes", "write_bytes")}
+    rank = pieces["source"].map(merge.PRECEDENCE["read_bytes"].index)
+    series = pd.DataFrame({"minute": minute, "rank": rank, **rates}).groupby(["minute", "rank"]).sum()
+    return series.reset_index().drop_duplicates("minute").drop(columns="rank").reset_index(drop=True)
+
+
+def unmatched_ids(engine: Engine, site: str) -> dict[str, list[str]]:
+    """For each source of monitoring data or scripts, the ids that it has kept and that match no job."""
+    site_id, own = site_info(engine, site).id, measurements.c
+    in_time = own.script.is_not(None) | (
+        (own.moment >= func.coalesce(jobs.c.start, jobs.c.submit) - merge.MATCH_SECONDS)
+        & (own.moment <= func.coalesce(jobs.c.end, own.moment) + merge.MATCH_SECONDS)
+    )
+    conditions = {
+        "monitor_id": in_time,
+        "job_id": own.script.is_not(None),
+        "array_id": own.script.is_not(None),
+    }
+    alone = [
+        ~exists().where(jobs.c.site_id == site_id, jobs.c[name] == own.monitor_id, condition)
+        for name, condition in conditions.items()
+    ]
+    found: dict[str, list[str]] = {}
+    with engine.connect() as connection:
+        query = select(own.source, own.monitor_id).where(own.site_id == site_id, *alone).distinct()
+        for source, name in sorted(connection.execute(query)):
+            found.setdefault(source, []).append(name)
+    return found
+
+
+def erase_user(engine: Engine, site: str, user: str) -> int:
+    """Deletes a user's jobs with their scripts and measurements, and quarantined rows that name the user.
+
+    Returns the number of jobs. No undo brings them back; ingesting their files again does.
+    """
+    site_info(engine, site)
+    with changing(engine, site) as changed:
+        connection, site_id = changed.connection, changed.site_id
+        if engine.dialect.name == "sqlite":
+            connection.exec_driver_sql("PRAGMA secure_delete=ON")
+        theirs = select(records.c.job).where(records.c.site_id == site_id, records.c.user == user)
+        job_ids = np.unique(read_frame(connection, theirs)["job"])
+        columns = jobs.c["job_id", "monitor_id", "array_id"]
+        names = read_frame(connection, select(*columns).where(among(connection, jobs.c.id, job_ids)))
+        keys = pd.concat([names[name] for name in names]).dropna().unique()
+        named = select(*measurements.c["id", "monitor_id", "moment", "script"]).where(
+            measurements.c.site_id == site_id, among(connection, measurements.c.monitor_id, keys)
+        )
+        found = read_frame(connection, named)
+        pairs = merge.match(found, changed.jobs_named(keys))
+        doomed = found["script"].notna() | found.index.isin(pairs.loc[pairs["id"].isin(job_ids), "row"])
+        connection.execute(
+            delete(measurements).where(among(connection, measurements.c.id, found["id"][doomed]))
+        )
+        connection.execute(delete(records).where(among(connection, records.c.job, job_ids)))
+        connection.execute(delete(jobs).where(among(connection, jobs.c.id, job_ids)))
+        pages.drop_pages(connection, site_id, job_ids)
+        changed.remeasure(keys)
+        changed.drop_unused_scripts()
+        mentions = select(*quarantine.c["id", "text"]).where(
+            quarantine.c.site_id == site_id, quarantine.c.text.contains(user, autoescape=True)
+        )
+        word = re.compile(rf"(?<!\w){re.escape(user)}(?!\w)")
+        rows = [row for row, text in connection.execute(mentions) if word.search(text)]
+        connection.execute(delete(quarantine).where(among(connection, quarantine.c.id, rows)))
+        changed.changed = True
+    if engine.dialect.name == "sqlite":
+        with engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    return len(job_ids)

@@ -1,0 +1,122 @@
+"""What is believed of a job, given all that was said of it. Nothing here depends on the order of its input."""
+
+import numpy as np
+import pandas as pd
+
+from jobcast.jobs import FINAL_STATES, LATER_COLUMNS, SUBMISSION_COLUMNS, USAGE_COLUMNS, Mask, Rows
+
+SCHEDULER = "scheduler"
+
+# Most trusted first. A scheduler's disk counters include caches and pipes, so file-system figures beat them.
+# Colmet samples, so it misses short threads, and its memory is an estimate.
+_IO_ORDER = ("lustre", "darshan", "colmet-lustre", "colmet", SCHEDULER)
+PRECEDENCE = dict.fromkeys(USAGE_COLUMNS, (SCHEDULER, "colmet"))
+PRECEDENCE |= {"read_bytes": _IO_ORDER, "write_bytes": _IO_ORDER}
+
+# Enough for a wrong time zone, and far less than ids take to come round again.
+MATCH_SECONDS = 86400.0
+
+
+def merge_records(records: pd.DataFrame) -> pd.DataFrame:
+    """One row for each `job`, as `id`: the request from its earliest state, and the rest from its latest."""
+    records = _without_earlier_runs(records.reset_index(drop=True))
+    finished = records["end"].notna() | records["state"].isin(FINAL_STATES)
+    running = records["start"].notna() | (records["state"] == "running")
+    stage = np.where(finished, 2, np.where(running, 1, 0))
+    listed, end = records["listed_at"], records["end"].fillna(-np.inf)
+    known = records[[*SUBMISSION_COLUMNS, *LATER_COLUMNS]].notna().sum(axis=1)
+    usage = records[list(USAGE_COLUMNS)].sum(axis=1)
+    ties = pd.factorize(records["source"], sort=True)[0], records["digest"]
+    latest = np.lexsort((*ties, usage, known, listed.fillna(np.inf), end, stage, records["job"]))
+    earliest = np.lexsort((*ties, known, -listed.fillna(np.inf), -stage, records["job"]))
+    ids, starts = np.unique(records["job"].to_numpy()[latest], return_index=True)
+
+    def last_known(name: str, order: Rows) -> Rows:
+        places = np.where(records[name].notna().to_numpy()[order], np.arange(len(order)), -1)
+        found = np.maximum.reduceat(places, starts)
+        return np.where(found < 0, -1, order[found])
+
+    jobs = {"id": ids}
+    for name in (*SUBMISSION_COLUMNS, *LATER_COLUMNS):
+        # A later record's other times help to place a submit time that falls in a repeated hour.
+        rows = last_known(name, latest if name in LATER_COLUMNS or name == "submit" else earliest)
+        jobs[name] = records[name].array.take(rows, allow_fill=True)
+        if name in USAGE_COLUMNS:
+            jobs[f"{name}_source"] = records["source"].array.take(rows, allow_fill=True)
+    merged = pd.DataFrame(jobs)
+    merged.loc[merged["start"].notna() & (merged["state"] == "pending"), "state"] = "running"
+    merged.loc[merged["end"].notna() & ~merged["state"].isin(FINAL_STATES), "state"] = np.nan
+    return merged.assign(monitor_id=merged["raw_id"].fillna(merged["job_id"]))
+
+
+def _without_earlier_runs(records: pd.DataFrame) -> pd.DataFrame:
+    """PBS and LSF rerun a job under the same submit time. How an aborted run ended says nothing of the next."""
+    last_start = records.groupby("job")["start"].transform("max")
+    earlier = (records["start"] < last_start) & (records["state"] == "requeued")
+    return records.assign(**{name: records[name].mask(earlier) for name in LATER_COLUMNS})
+
+
+def match(measurements: pd.DataFrame, jobs: pd.DataFrame) -> pd.DataFrame:
+    """Pairs the `row` of each usage measurement with the `id` of the attempt that was nearest in time."""
+    asked = measurements[["monitor_id", "moment"]].assign(row=np.arange(len(measurements)))
+    pairs = asked.merge(jobs[["monitor_id", "id", "submit", "start", "end"]], on="monitor_id")
+    before = pairs["start"].fillna(pairs["submit"]) - pairs["moment"]
+    after = pairs["moment"] - pairs["end"].fillna(np.inf)
+    pairs["distance"] = np.maximum(np.maximum(before, after), 0)
+    pairs = pairs[pairs["distance"] <= MATCH_SECONDS]
+    nearest = pairs.sort_values(["distance", "submit"], ascending=[True, False]).drop_duplicates("row")
+    return nearest[["row", "id"]]
+
+
+def match_scripts(measurements: pd.DataFrame, jobs: pd.DataFrame) -> pd.DataFrame:
+    """A script belongs to every attempt with its id, and to every task of an array with its id."""
+    asked = measurements[["monitor_id", "moment"]].assign(row=np.arange(len(measurements)))
+    by_name = [
+        asked.merge(jobs[["id", "submit"]].assign(monitor_id=jobs[name], rank=rank), on="monitor_id")
+        for rank, name in enumerate(("job_id", "monitor_id", "array_id"))
+    ]
+    return pd.concat(by_name, ignore_index=True)
+
+
+def with_measurements(jobs: pd.DataFrame, measurements: pd.DataFrame) -> pd.DataFrame:
+    """`jobs` must hold every attempt that shares a monitor's id with one of them."""
+    jobs = jobs.set_index("id", drop=False).rename_axis(index=None)
+    is_script: Mask = measurements["script"].notna().to_numpy()
+    scripts, usage = measurements[is_script], measurements[~is_script]
+
+    # Where an id came round again, a job's script is the first one exported after it was submitted.
+    pairs = match_scripts(scripts, jobs)
+    pairs["script"] = scripts["script"].array.take(pairs["row"].to_numpy())
+    pairs["stale"] = pairs["moment"] < pairs["submit"]
+    pairs["distance"] = (pairs["moment"] - pairs["submit"]).abs()
+    chosen = pairs.sort_values(["stale", "rank", "distance", "script"]).drop_duplicates("id")
+    jobs.loc[chosen["id"].to_numpy(), "script"] = chosen["script"].array
+
+    pairs = match(usage, jobs)
+    totals = _totals(usage.take(pairs["row"].to_numpy()).assign(id=pairs["id"].to_numpy()))
+    for name, order in PRECEDENCE.items():
+        own = jobs[name].notna()
+        for source in reversed(order):
+            if source != SCHEDULER:
+                figures = totals.loc[totals["source"] == source].set_index("id")[name].dropna()
+                if order.index(source) > order.index(SCHEDULER):
+                    figures = figures[~own[figures.index].to_numpy()]
+                jobs.loc[figures.index, name] = figures
+                jobs.loc[figures.index, f"{name}_source"] = source
+    return jobs.reset_index(drop=True)
+
+
+def _totals(usage: pd.DataFrame) -> pd.DataFrame:
+    """Each source's figures for each job. A sum that lacks one of its parts is unknown."""
+    keys = ["id", "source", "part"]
+    by_part = usage.sort_values(["cpu_seconds", "mem_avg_bytes"]).groupby(keys)
+    parts = by_part[list(USAGE_COLUMNS)].max()
+    parts["mem_avg_bytes"] = by_part["mem_avg_bytes"].last()
+    for way in ("read", "write"):
+        whole = by_part[f"{way}_bytes"].count() == by_part.size()
+        parts[f"{way}_bytes"] = (parts[f"{way}_bytes"] - by_part[f"{way}_base"].min().fillna(0)).where(whole)
+    by_source = parts.groupby(["id", "source"])
+    totals = by_source.sum(min_count=1)
+    for name in ("read_bytes", "write_bytes"):
+        totals[name] = totals[name].where(by_source[name].count() == by_source.size())
+    return totals.reset_index()

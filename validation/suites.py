@@ -1,0 +1,128 @@
+"""The rules that each row must meet, a suite for each kind of source.
+
+They catch what cannot be true. What is merely odd passes: a job a little over its limit, one with no user,
+one that never started, one that used more CPU time than its cores allow.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import great_expectations.expectations as expect
+import numpy as np
+import pandas as pd
+from great_expectations.expectations.expectation import Expectation
+
+from jobcast.ingest import limits
+from jobcast.ingest.batches import Kind
+from jobcast.jobs import TIME_COLUMNS, USAGE_COLUMNS
+from jobcast.validation.expectations import validate
+from jobcast.validation.report import IngestReport
+
+READABLE = "every value can be read"
+
+_YEAR_2100 = 4_102_444_800
+_CLOCK_SKEW_SECONDS = 5
+_LONGEST_RUN_SECONDS = 10 * 365 * 86400
+
+
+@dataclass(frozen=True)
+class Rule:
+    """With no bounds the value must be known. With bounds it must be within them, or unknown."""
+
+    says: str
+    fault: str
+    measure: Callable[[pd.DataFrame], "pd.Series[Any]"]
+    bounds: tuple[float | None, float | None] | None = None
+
+    def expectation(self) -> Expectation:
+        if self.bounds is None:
+            return expect.ExpectColumnValuesToNotBeNull(column=self.says)
+        low, high = self.bounds
+        return expect.ExpectColumnValuesToBeBetween(column=self.says, min_value=low, max_value=high)
+
+
+def _present(name: str, label: str | None = None) -> Rule:
+    label = label or name
+    return Rule(f"{label} is given", f"{label} is missing", lambda rows: rows[name].isna().map({False: 1.0}))
+
+
+def _amount(name: str, most: float) -> Rule:
+    return Rule(
+        f"{name} is from 0 to {most:.0e}",
+        f"{name} is negative or absurdly large",
+        lambda rows: rows[name],
+        (0, most),
+    )
+
+
+def _time(name: str) -> Rule:
+    says, fault = f"{name} is from 1970 to 2100", f"{name} is not between 1970 and 2100"
+    return Rule(says, fault, lambda rows: rows[name], (0, _YEAR_2100))
+
+
+def _order(earlier: str, later: str, slack: float) -> Rule:
+    says, fault = f"{later} is not before {earlier}", f"{later} is before {earlier}"
+    return Rule(says, fault, lambda rows: rows[later] - rows[earlier], (-slack, None))
+
+
+def _length(name: str, most: int) -> Rule:
+    says, fault = (
+        f"{name} has at most {most:,} characters",
+        f"{name} is longer than the limit of {most:,} characters",
+    )
+    return Rule(says, fault, lambda rows: rows[name].str.len(), (None, most))
+
+
+_USAGE = [_amount(name, 1e21) for name in USAGE_COLUMNS]
+_MONITORED = [
+    _present("monitor_id", "the job's id"),
+    _length("monitor_id", 256),
+    _present("moment", "the time"),
+]
+_SCRIPT = _length("script", limits.SCRIPT_CHARACTERS)
+
+SUITES: dict[Kind, list[Rule]] = {
+    "jobs": [
+        _present("job_id"),
+        _present("submit"),
+        *(_length(name, 256) for name in ("job_id", "raw_id", "array_id")),
+        *map(_time, TIME_COLUMNS),
+        _order("submit", "start", _CLOCK_SKEW_SECONDS),
+        _order("start", "end", 0),
+        _order("submit", "end", _CLOCK_SKEW_SECONDS),
+        Rule(
+            "a job runs for at most 10 years",
+            "ran for more than 10 years",
+            lambda rows: rows["end"] - rows["start"],
+            (None, _LONGEST_RUN_SECONDS),
+        ),
+        *(_amount(name, 1e9) for name in ("nodes", "cpus", "gpus", "allocated_cpus")),
+        _amount("requested_seconds", 1e12),
+        _amount("requested_memory_bytes", 1e21),
+        *_USAGE,
+        _SCRIPT,
+    ],
+    "usage": [*_MONITORED, _time("moment"), *_USAGE],
+    "lustre": [*_MONITORED, _time("taken_at"), _amount("read_bytes", 1e21), _amount("write_bytes", 1e21)],
+    "scripts": [*_MONITORED, _present("script"), _SCRIPT],
+}
+
+
+def faults(kind: Kind, rows: pd.DataFrame, report: IngestReport) -> "pd.Series[str]":
+    """Why each row is bad, or NaN: the reader's own reason, or else the first rule that it breaks."""
+    reasons = rows["fault"].to_numpy(dtype=object, copy=True)
+    readable = rows["fault"].isna().to_numpy()
+    report.count(READABLE, len(rows), int((~readable).sum()))
+    measures = pd.DataFrame({rule.says: rule.measure(rows) for rule in SUITES[kind]}, dtype="float64")[
+        readable
+    ]
+    rules = [rule for rule in SUITES[kind] if rule.bounds is None or measures[rule.says].notna().any()]
+    if len(measures):
+        results = validate(kind, [rule.expectation() for rule in rules], measures)
+        for rule, result in zip(rules, results, strict=True):
+            failed = rows.index.get_indexer(result.result.get("unexpected_index_list") or [])
+            checked = measures[rule.says].count() if rule.bounds else len(measures)
+            report.count(rule.says, int(checked), len(failed))
+            reasons[failed[np.asarray(pd.isna(reasons[failed]))]] = rule.fault
+    return pd.Series(reasons, index=rows.index, dtype="str")
