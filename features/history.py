@@ -5,7 +5,7 @@ are cut at that moment, and a query never carries its own outcome or its row in 
 """
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -15,6 +15,13 @@ from jobcast.jobs import Floats, Mask, Rows, Submissions, Texts, column_array, i
 from jobcast.targets import Target
 
 T = TypeVar("T")
+
+
+def _cached(store: dict[Hashable, Any], key: Hashable, build: Callable[[], T]) -> T:
+    if key not in store:
+        store[key] = build()
+    built: T = store[key]
+    return built
 
 
 @dataclass(frozen=True)
@@ -27,9 +34,14 @@ class Queries:
     jobs: Submissions
     as_of: Floats
     elapsed_seconds: Floats
+    _built: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.as_of)
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Lets the models of several targets share their work on one request."""
+        return _cached(self._built, key, build)
 
     def take(self, rows: Rows | Mask | slice) -> Self:
         return type(self)(self.jobs.take(rows), self.as_of[rows], self.elapsed_seconds[rows])
@@ -66,10 +78,7 @@ class History:
         return len(self.jobs)
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
-        if key not in self._built:
-            self._built[key] = build()
-        built: T = self._built[key]
-        return built
+        return _cached(self._built, key, build)
 
     def amounts(self, target: Target) -> Floats:
         return self.cached(("amounts", target.name), lambda: target.amounts(self.table))

@@ -1,0 +1,177 @@
+"""Finds each job's precedents: the finished jobs most likely to have turned out as it will.
+
+Only jobs that ended before the query's moment are returned, and the work for a job does not grow with the
+history.
+"""
+
+import numpy as np
+from numba import njit
+
+from jobcast.features import similar_index as index
+from jobcast.features import similar_traits as traits
+from jobcast.features.similar_index import Past, Places, Shelves, span
+from jobcast.features.similar_traits import Traits, likeness
+from jobcast.jobs import Floats
+
+PRECEDENTS = 30
+POOL = 96
+LOOKED_BACK = 192
+
+# Where precedents come from: the shelves by end, then these.
+SUBMITTED_LAST, SAME_PLACE, NEAREST, OLDER = range(len(index.SHELVED), len(index.SHELVED) + 4)
+SOURCES = OLDER + 1
+OFFERED = 24
+# How many new precedents each source adds in a round, until there are enough.
+_QUOTAS = (4, 3, 3, 1, 2, 2, 1, 0, 3, 3, 3, 4)
+
+
+@njit(cache=True, nogil=True)
+def find(
+    asked: Traits, as_of: Floats, jobs: Traits, past: Past, finished: Shelves
+) -> tuple[Places, Places, Places]:
+    """Each job's precedents; their ranks in each source; and the latest siblings and jobs of its user.
+
+    All three are padded with -1.
+    """
+    rows = np.full((len(as_of), PRECEDENTS), -1, dtype=np.int32)
+    ranks = np.full((len(as_of), PRECEDENTS, SOURCES), -1, dtype=np.int32)
+    pools = np.full((len(as_of), 2, POOL), -1, dtype=np.int32)
+    offers = np.empty((SOURCES, OFFERED), dtype=np.int32)
+    spans = np.empty((len(index.SHELVED), 2), dtype=np.int64)
+    for job, moment in enumerate(as_of):
+        offers[:] = -1
+        for shelf in range(len(spans)):
+            first, stop = span(finished, shelf, asked.labels[job], moment)
+            spans[shelf, 0], spans[shelf, 1] = first, stop
+            _copy_latest(finished.rows[shelf, first:stop], offers[shelf])
+            if shelf < 2:
+                _copy_latest(finished.rows[shelf, first:stop], pools[job, shelf])
+        _offer_older(finished, spans, offers[OLDER])
+        _offer_nearest(asked, job, jobs, finished, spans, offers[NEAREST])
+        _offer_submitted_last(asked, job, moment, past, finished, offers[SUBMITTED_LAST])
+        _offer_same_place(asked, job, moment, past, finished, offers[SAME_PLACE])
+        _choose(offers, rows[job], ranks[job])
+    return rows, ranks, pools
+
+
+@njit(cache=True, nogil=True)
+def sweep_place(asked: Traits, job: int, moment: float, past: Past, shelf: int) -> tuple[int, int, int]:
+    """The span of the like jobs submitted before this one, and how many of them are of its sweep."""
+    first, stop = span(past.submitted, shelf, asked.labels[job], min(moment, asked.submit[job]))
+    if stop == first:
+        return first, stop, 0
+    last = past.submitted.rows[shelf, stop - 1]
+    goes_on = min(moment, asked.submit[job]) - past.submitted.times[last] <= index.SWEEP_GAP_SECONDS
+    return first, stop, past.sweep_place[shelf, last] + 1 if goes_on else 0
+
+
+@njit(cache=True, nogil=True)
+def _copy_latest(rows: Places, latest: Places) -> None:
+    for place in range(min(len(rows), len(latest))):
+        latest[place] = rows[len(rows) - 1 - place]
+
+
+@njit(cache=True, nogil=True)
+def _offer_older(finished: Shelves, spans: Places, offers: Places) -> None:
+    """Ever longer steps back, since the latest jobs may all be of one sweep."""
+    count, back = 0, 8
+    while count < OFFERED - 1 and back < 5_000:
+        for shelf in range(2):
+            place = spans[shelf, 1] - back * (2 + shelf) // 2
+            if place >= spans[shelf, 0] and (shelf == 0 or spans[0, 1] - back < spans[0, 0]):
+                offers[count] = finished.rows[shelf, place]
+                count += 1
+        back = back * 5 // 2
+
+
+@njit(cache=True, nogil=True)
+def _offer_nearest(
+    asked: Traits, job: int, jobs: Traits, finished: Shelves, spans: Places, offers: Places
+) -> None:
+    """The likest in text and size among the user's latest jobs, and for a newcomer among the site's."""
+    best = np.full(8, -np.inf)
+    name, script = asked.name_sketches[asked.name[job]], asked.script_sketches[asked.script[job]]
+    named, scripted = name.any(), script.any()
+    left = LOOKED_BACK if named or scripted else LOOKED_BACK // 3
+    for shelf in (index.BY_USER, index.BY_SITE):
+        for place in range(spans[shelf, 1] - 1, max(spans[shelf, 0], spans[shelf, 1] - left) - 1, -1):
+            row = finished.rows[shelf, place]
+            own = jobs.labels[row, traits.USER] == asked.labels[job, traits.USER]
+            if own and shelf == index.BY_SITE:
+                continue
+            left -= 1
+            score = 0.5 * own
+            for label in (traits.ACCOUNT, traits.QUEUE, traits.STEM, traits.WORKDIR):
+                score += 0.25 * (jobs.labels[row, label] == asked.labels[job, label])
+            for size in range(jobs.sizes.shape[1]):
+                score -= 0.15 * min(abs(jobs.sizes[row, size] - asked.sizes[job, size]), 3.0)
+            if named:
+                score += likeness(name, jobs.name_sketches[jobs.name[row]])
+            if scripted:
+                score += 4 * likeness(script, jobs.script_sketches[jobs.script[row]])
+            rank = len(best)
+            while rank > 0 and score > best[rank - 1]:
+                rank -= 1
+                if rank + 1 < len(best):
+                    best[rank + 1], offers[rank + 1] = best[rank], offers[rank]
+                best[rank], offers[rank] = score, row
+
+
+@njit(cache=True, nogil=True)
+def _offer_submitted_last(
+    asked: Traits, job: int, moment: float, past: Past, finished: Shelves, offers: Places
+) -> None:
+    first, stop = span(past.submitted, index.BY_USER, asked.labels[job], moment)
+    count = 0
+    for place in range(stop - 1, max(first, stop - LOOKED_BACK) - 1, -1):
+        row = past.submitted.rows[index.BY_USER, place]
+        if finished.times[row] < moment:
+            offers[count] = row
+            count += 1
+            if count == OFFERED:
+                break
+
+
+@njit(cache=True, nogil=True)
+def _offer_same_place(
+    asked: Traits, job: int, moment: float, past: Past, finished: Shelves, offers: Places
+) -> None:
+    """The jobs that had this one's place in the sweeps before."""
+    for shelf in range(2):
+        first, stop, own_place = sweep_place(asked, job, moment, past, shelf)
+        stop, count = stop - own_place, 0
+        for _ in range(24):
+            if stop <= first or 2 * count == OFFERED:
+                break
+            length = past.sweep_place[shelf, past.submitted.rows[shelf, stop - 1]] + 1
+            stop -= length
+            if own_place < length and finished.times[past.submitted.rows[shelf, stop + own_place]] < moment:
+                offers[2 * count + shelf] = past.submitted.rows[shelf, stop + own_place]
+                count += 1
+
+
+@njit(cache=True, nogil=True)
+def _choose(offers: Places, rows: Places, ranks: Places) -> None:
+    count, read = 0, np.zeros(SOURCES, dtype=np.int64)
+    for turn in range(OFFERED):
+        for source in range(SOURCES):
+            wanted = _QUOTAS[source] if turn < 3 else 1
+            while wanted and count < PRECEDENTS and read[source] < OFFERED:
+                row = offers[source, read[source]]
+                read[source] += 1
+                if row >= 0 and _place_of(row, rows) < 0:
+                    rows[count] = row
+                    count, wanted = count + 1, wanted - 1
+    for source in range(SOURCES):
+        for rank in range(OFFERED - 1, -1, -1):
+            place = _place_of(offers[source, rank], rows) if offers[source, rank] >= 0 else -1
+            if place >= 0:
+                ranks[place, source] = rank
+
+
+@njit(cache=True, nogil=True)
+def _place_of(row: int, rows: Places) -> int:
+    found = -1
+    for place in range(PRECEDENTS):
+        found = max(found, place if rows[place] == row else -1)
+    return found

@@ -1,0 +1,73 @@
+"""The network that weighs a job's candidates, and so gives a mixture of Laplace distributions of its log amount.
+
+Each candidate brings components of several widths, and anchors spread over the site's range stand for
+"none of these". One forward pass serves torch, which trains it, and NumPy, which answers far sooner.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jobcast.features.precedent import CANDIDATE_FEATURES, CANDIDATES, Evidence
+from jobcast.features.precedent_pairs import JOB_FEATURES
+
+WIDTHS = np.array([0.015, 0.07, 0.25, 0.7, 0.1, 0.5], dtype=np.float32)
+PER_CANDIDATE, ANCHORS = 5, 20
+# Each component's place in WIDTHS. A candidate's first two lie on it, the network shifts the next two, and
+# the last lies on its scaled value.
+WIDTH_OF = np.repeat(np.arange(len(WIDTHS)), [CANDIDATES] * PER_CANDIDATE + [ANCHORS])
+
+_FIRST, _SECOND, _SUMMARY, _HEADS = 48, 32, 64, 2
+LAYERS = {
+    "candidate": (CANDIDATE_FEATURES, _FIRST),
+    "situation": (JOB_FEATURES, _FIRST),
+    "attention": (_FIRST, _HEADS),
+    "summary": (_HEADS * _FIRST + JOB_FEATURES, _SUMMARY),
+    "own": (_FIRST, _SECOND),
+    "context": (_SUMMARY, _SECOND),
+    "agreement": (3 * _HEADS, _SECOND),
+    "components": (_SECOND, PER_CANDIDATE + 2),
+    "background": (_SUMMARY, ANCHORS),
+}
+BIASED = ("situation", "summary", "context", "background")
+
+
+def mixture(xp: Any, weights: Mapping[str, Any], evidence: Evidence) -> tuple[Any, Any]:
+    """Each component's logit and centre. `xp` is the module of the arrays.
+
+    Every product is taken job by job, so that rounding does not depend on the rest of the batch.
+    """
+    jobs, values = len(evidence.values), evidence.values[:, None, :]
+    situations, absent = evidence.situations[:, None, :], (values < 0) * xp.full_like(values, -80)
+
+    def layer(name: str, inputs: Any) -> Any:
+        outputs = inputs @ weights[name]
+        return outputs + weights[name + " bias"] if name in BIASED else outputs
+
+    def relu(inputs: Any) -> Any:
+        return np.maximum(inputs, 0, out=inputs) if xp is np else inputs.relu_()
+
+    first = relu(layer("candidate", evidence.features) + layer("situation", situations))
+    attention = softmax(xp, layer("attention", first).mT + absent)
+    summary = relu(
+        layer("summary", xp.concatenate([(attention @ first).reshape(jobs, 1, -1), situations], axis=2))
+    )
+    steps = values - values.mT
+    distances = abs(steps)
+    kernels = (2 / (1 + 10 * distances), 2 / (1 + 2 * steps * steps), 2 * steps / (1 + distances))
+    agreement = xp.concatenate([attention @ kernel for kernel in kernels], axis=1).mT
+    second = relu(layer("own", first) + layer("context", summary) + layer("agreement", agreement))
+    outputs = layer("components", second).mT
+    logits = (outputs[:, :PER_CANDIDATE] + absent).reshape(jobs, -1), layer("background", summary)[:, 0]
+    shifted = (values + 0.3 * outputs[:, PER_CANDIDATE:]).reshape(jobs, -1)
+    anchors = xp.broadcast_to(weights["anchors"], (jobs, ANCHORS))
+    centres = evidence.values, evidence.values, shifted, evidence.scaled, anchors
+    return xp.concatenate(logits, axis=1), xp.concatenate(centres, axis=1)
+
+
+def softmax(xp: Any, logits: Any) -> Any:
+    if xp is not np:
+        return logits.softmax(-1)
+    powers = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), -40))
+    return powers / powers.sum(axis=-1, keepdims=True)
