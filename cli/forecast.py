@@ -1,5 +1,249 @@
-"""Commands: forecast."""
+"""Commands: forecast, when, simulate, backtest."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, progress_bars, say
+from jobcast.errors import JobcastError
+
+if TYPE_CHECKING:
+    from jobcast.forecast import JobTimes, Range
+    from jobcast.home import Home
+    from jobcast.pipeline.forecast_site import Site
+
 app = typer.Typer()
+
+LISTED_JOBS = 10
+
+ThresholdOption = Annotated[
+    float | None,
+    typer.Option(
+        min=1, max=1e18, metavar="BYTES_PER_SECOND", help="The IO threshold, such as 1.5e9, for this run."
+    ),
+]
+
+
+@app.command()
+def forecast(
+    site: SiteOption,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="A past moment, in the site's time zone unless it has one."),
+    ] = None,
+    url: Annotated[
+        str | None, typer.Option(help="The service to ask. By default this home's, started if need be.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Forecast starts, IO and bursts from the queue as it stands, or stood."""
+    from jobcast.home import Home
+    from jobcast.pipeline.forecast import forecast_site
+    from jobcast.pipeline.service import service_url
+    from jobcast.store.database import open_database
+    from jobcast.store.sites import site_info
+    from jobcast.units import parse_moment
+
+    home = Home()
+    info = site_info(open_database(home), site)
+    moment = None if at is None else parse_moment(at, home.settings.site(site).timezone or info.timezone)
+    with progress_bars(), nullcontext(url) if url else service_url(home) as address:
+        made = forecast_site(home, site, address, moment)
+    if as_json:
+        return print_json(made.to_json())
+    for line in made.summary():
+        say(line)
+    for burst in made.io.bursts if made.io else ():
+        causes = ", ".join(cause.job_id for cause in burst.causes) or "none in the queue yet"
+        say(f"  {burst.spell(made.timezone)}. Jobs: {causes}")
+    waiting = sorted((job for job in made.jobs if job.status == "waiting"), key=lambda job: job.next_event)
+    if waiting:
+        say()
+        rows = (
+            (
+                job.job_id,
+                job.user or "",
+                f"{job.cpus:,.0f}",
+                *(_spell(t, made.timezone) for t in (job.start, job.end)),
+            )
+            for job in waiting[:LISTED_JOBS]
+        )
+        print_table(["Next to start", "User", ">CPUs", "Start (80 % range)", "End (80 % range)"], rows)
+    for note in made.notes:
+        say(note, style="yellow")
+    say(f"\nFor one job: jobcast when JOB_ID --site {site}", style="dim")
+    return None
+
+
+@app.command()
+def when(
+    job_id: Annotated[str, typer.Argument(metavar="JOB_ID", help="A job, or a whole array.")],
+    site: Annotated[
+        str | None, typer.Option(help="The site's name, if there are several.", envvar="JOBCAST_SITE")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Tell when a job should start and end, by the latest forecast."""
+    from jobcast.forecast import NO_FORECAST, clock
+    from jobcast.home import Home
+    from jobcast.store.database import open_database
+    from jobcast.store.forecasts import latest_forecast
+    from jobcast.store.sites import site_names
+
+    home = Home()
+    if site is None:
+        names = site_names(open_database(home))
+        if len(names) != 1:
+            raise JobcastError(f"Say which site with --site. Known sites: {', '.join(names) or 'none yet'}.")
+        site = names[0]
+    latest = latest_forecast(home, site, job_id.strip())
+    if latest is None:
+        raise JobcastError(NO_FORECAST.format(site=site))
+    answer = latest.when(job_id)
+    if as_json:
+        return print_json(answer.model_dump(mode="json"))
+    for job in answer.jobs:
+        say(_tell(job, answer.timezone))
+    say(
+        f"By the forecast of {clock(answer.moment, answer.timezone)}. A range holds 8 futures in 10.",
+        style="dim",
+    )
+    if latest.stale:
+        say(f"That forecast is stale. {latest.stale_reason}", style="yellow")
+    return None
+
+
+@app.command()
+def simulate(
+    site: SiteOption,
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(help="fcfs, easy, sjbf, conservative or io-aware. May be repeated; by default, all."),
+    ] = None,
+    estimates: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="request, actual, a model's name, or a CSV of job_id,predicted. May be repeated; by default "
+            "the request, or with no --policy also the champion's and the actual."
+        ),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write each job's wait to this CSV file.")] = None,
+    threshold: ThresholdOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Reschedule the stored jobs: what would another policy, or better estimates, gain?"""
+    from jobcast.home import Home
+    from jobcast.pipeline.simulate import compare_schedules, write_schedules
+    from jobcast.units import spell_bytes, spell_duration
+
+    home = Home()
+    logs = _site(home, site, threshold)
+    usual = ["request"] if policy else ["request", _served_model(home, site), "actual"]
+    with progress_bars():
+        names = list(dict.fromkeys(estimates or usual))
+        found = compare_schedules(logs, policy or [], names, home.settings.site(site).training)
+    if out:
+        write_schedules(found.schedules, out)
+    if as_json:
+        return print_json({"site": site} | found.to_json())
+    columns = {
+        "mean_wait_seconds": (">Mean wait", spell_duration),
+        "mean_bounded_slowdown": (">Slowdown", "{:,.2f}".format),
+        "longest_wait_seconds": (">Longest wait", spell_duration),
+        "utilisation": (">Utilisation", lambda share: f"{100 * share:.1f} %"),
+        "minutes_over_io_limit": (">Minutes over", "{:,}".format),
+        "bytes_over_io_limit": (">Bytes over", spell_bytes),
+    }
+    columns = {name: column for name, column in columns.items() if name in found.logged}
+    rows = [("as logged", "", found.logged), *((s.policy, s.estimates, s.figures) for s in found.schedules)]
+    limit = found.io_limit_bytes_per_second
+    scope = f", with an IO limit of {spell_bytes(limit)}/s" if limit else ""
+    say(f"{found.logged['jobs']:,} jobs on {found.capacity_cpus:,} CPUs{scope}.")
+    print_table(
+        ["Policy", "Estimates", *(heading for heading, _ in columns.values())],
+        (
+            [
+                *names,
+                *(spell(figures[name]) if name in figures else "" for name, (_, spell) in columns.items()),
+            ]
+            for *names, figures in rows
+        ),
+    )
+    for note in found.notes:
+        say(note, style="yellow")
+    return None
+
+
+@app.command()
+def backtest(
+    site: SiteOption,
+    model: Annotated[
+        str | None, typer.Option(help="By default, the family of the runtime's champion.")
+    ] = None,
+    jobs: Annotated[int, typer.Option(min=1, help="How many of the latest jobs to score.")] = 10_000,
+    forecasts: Annotated[
+        int, typer.Option(min=1, max=5_000, help="At most so many hourly IO forecasts.")
+    ] = 200,
+    threshold: ThresholdOption = None,
+    out: Annotated[Path | None, typer.Option(help="Write the page with the plots here.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score turnaround, system IO and burst forecasts on the site's history."""
+    from jobcast.files import replacing
+    from jobcast.forecast import NO_IO
+    from jobcast.home import Home
+    from jobcast.pipeline.backtest import backtest_site
+    from jobcast.reports.backtest import backtest_page, backtest_tables
+
+    home = Home()
+    logs, training = _site(home, site, threshold), home.settings.site(site).training
+    out = out or home.folder("reports") / f"{site}-backtest.html"
+    with replacing(out) as page, progress_bars():
+        result = backtest_site(logs, model or _served_model(home, site), training, jobs, forecasts)
+        page.write_text(backtest_page(result, logs.generated), encoding="utf-8")
+    if as_json:
+        return print_json(result.to_json() | {"generated": logs.generated, "page": str(out)})
+    for table in backtest_tables(result).values():
+        print_table(table.headings, table.rows)
+        say()
+    if not result.io:
+        say(NO_IO)
+    say(f"The plots{', of generated jobs' * logs.generated}: {out}")
+    return None
+
+
+def _site(home: "Home", name: str, threshold: float | None) -> "Site":
+    from jobcast.pipeline.forecast_site import Site
+
+    site = Site.load(home, name)
+    if threshold is None:
+        return site
+    return replace(site, settings=site.settings.model_copy(update={"threshold_bytes_per_second": threshold}))
+
+
+def _served_model(home: "Home", site: str) -> str:
+    from jobcast.pipeline.train import champion_family
+
+    return champion_family(home, site, "runtime") or "precedent"
+
+
+def _spell(times: "Range | None", timezone: str | None) -> str:
+    from jobcast.forecast import clock
+
+    assert times
+    low, middle, high = (
+        clock(moment, timezone, "%a %d %H:%M") for moment in (times.p10, times.p50, times.p90)
+    )
+    return middle if low == high else f"{middle} ({low} to {high})"
+
+
+def _tell(job: "JobTimes", timezone: str | None) -> str:
+    if job.status in ("blocked", "never"):
+        return f"Job {job.job_id} {'can never start' if job.status == 'never' else 'has no forecast'}. {job.reason}"
+    start = "has run since" if job.status == "running" else "should start"
+    return (
+        f"Job {job.job_id} {start} {_spell(job.start, timezone)} and should end {_spell(job.end, timezone)}."
+    )

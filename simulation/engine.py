@@ -1,61 +1,16 @@
-"""The queue simulator, compiled. `plain.py` states the same rules slowly, and tests hold the two equal.
-
-The guarantee: by the estimates of the moment, no job starts that would delay a reservation or a promised
-start. The first job that waits in a partition always has a promise, on bandwidth too, so no job starves.
-A job that a limit or a dependency holds back, or that can never start, is passed over and blocks nothing.
-
-The work of a pass is put off until it is needed: promises are made only once some job fits in what is free.
-"""
-
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+"""The queue simulator: lays a workload out for the compiled kernel, and runs it."""
 
 import numpy as np
-from numba import njit
 
-from jobcast.jobs import Floats, Rows
-from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES, JOB, PARTITION, Policy, Records, Workload
-
-_JOB = np.dtype([*JOB.descr, ("due", float), ("growths", int), ("awaited", int), ("holds", int)])
-_PARTITION = np.dtype([*PARTITION.descr, ("free_cpus", float), ("free_gpus", float), ("smallest", float)])
-# A promise takes resources at one time (sign -1) and returns them at another. The rest is what is spare then.
-_CHANGE = np.dtype(
-    [("time", float), ("job", int), ("sign", float), ("cpus", float), ("gpus", float), ("io", float)]
-)
-_COUNTS = np.dtype(
-    [(name, int) for name in ("first", "last", "running", "ends", "started", "changes")]
-    + [("free_io", float)]
-)
-_END = np.dtype([("time", float), ("job", int)])
-
-F = TypeVar("F")
-
-# These functions allocate nothing. Counting references to their arrays would take most of the time.
-_compiled: Callable[[F], F] = njit(cache=True, nogil=True, _nrt=False, forceinline=True)
-
-
-class _State(NamedTuple):
-    jobs: Records
-    partitions: Records
-    counts: Records
-    room: Floats
-    limit_ids: Rows
-    limit_amounts: Floats
-    followers: Rows  # jobs that wait for event 2j (j starts) or 2j + 1 (j ends), in order of event
-    first_follower: Rows
-    queue: Rows  # between counts.first and counts.last, in order of priority
-    running: Rows  # latest due first
-    ends: Records  # latest first
-    changes: Records  # earliest first
-    waiting: Rows  # of each partition: how many jobs this pass has found unable to start
-    to_promise: Rows
-    candidates: Rows
+from jobcast.jobs import Floats
+from jobcast.simulation.kernel import CHANGE, COUNTS, END, JOB_STATE, PARTITION_STATE, State, run_futures
+from jobcast.simulation.workload import IO_SHARES, JOB, PARTITION, Policy, Workload
 
 
 def simulate(workload: Workload, policy: Policy, runtimes: Floats | None = None) -> Floats:
     """Each job's start, NaN if it never starts. With a row of `runtimes` a future, a row of starts each."""
     size = len(workload.jobs)
-    jobs, partitions = np.zeros(size, _JOB), np.zeros(len(workload.partitions), _PARTITION)
+    jobs, partitions = np.zeros(size, JOB_STATE), np.zeros(len(workload.partitions), PARTITION_STATE)
     jobs[list(JOB.fields or ())] = workload.jobs
     partitions[list(PARTITION.fields or ())] = workload.partitions
     jobs["io"] = np.minimum(jobs["io"], IO_SHARES) if policy.counts_io else 0
@@ -65,10 +20,10 @@ def simulate(workload: Workload, policy: Policy, runtimes: Floats | None = None)
     fixed = np.isfinite(jobs["start"])
     jobs["release"] = np.where(fixed, jobs["start"], jobs["release"])
     arrivals = np.argsort(np.maximum(jobs["release"], workload.begin), kind="stable")
-    state = _State(
+    state = State(
         np.empty_like(jobs),
         partitions,
-        np.zeros(1, _COUNTS),
+        np.zeros(1, COUNTS),
         workload.limits.allowances.copy(),
         np.ascontiguousarray(workload.limits.ids),
         np.ascontiguousarray(workload.limits.amounts),
@@ -76,8 +31,8 @@ def simulate(workload: Workload, policy: Policy, runtimes: Floats | None = None)
         np.bincount(events + 1, minlength=2 * size + 1).cumsum(),
         queue=np.empty(size, np.int64),
         running=np.empty(size, np.int64),
-        ends=np.empty(size, _END),
-        changes=np.empty(2 * size, _CHANGE),
+        ends=np.empty(size, END),
+        changes=np.empty(2 * size, CHANGE),
         waiting=np.empty(len(partitions), np.int64),
         to_promise=np.empty(size, np.int64),
         candidates=np.empty(size, np.int64),
@@ -85,308 +40,5 @@ def simulate(workload: Workload, policy: Policy, runtimes: Floats | None = None)
     futures = np.array(jobs["runtime"] if runtimes is None else runtimes, np.float64, ndmin=2, order="C")
     reservations = np.flatnonzero(fixed & (jobs["start"] > workload.begin))
     rules = policy.promises, policy.backfills, policy.shortest_first
-    _run_futures(state, jobs, futures, arrivals, reservations, float(workload.begin), rules)
+    run_futures(state, jobs, futures, arrivals, reservations, float(workload.begin), rules)
     return futures[0] if runtimes is None else futures
-
-
-@_compiled
-def _run_futures(
-    s: Any, jobs: Any, futures: Floats, arrivals: Rows, reservations: Rows, begin: float, rules: Any
-) -> None:
-    """Replaces each future's runtimes by its starts. A run gives back all that it takes from a limit."""
-    for future in futures:
-        counts = s.counts[0]
-        counts.first, counts.last, counts.started, counts.free_io = 0, 0, 0, IO_SHARES
-        for partition in s.partitions:
-            partition.free_cpus, partition.free_gpus = partition.cpus, partition.gpus
-            partition.smallest = np.inf
-        for row in range(len(jobs)):
-            s.jobs[row] = jobs[row]
-            s.jobs[row].runtime = future[row]
-        _run(s, arrivals, reservations, begin, rules)
-        for row in range(len(jobs)):
-            future[row] = s.jobs[row].start
-
-
-@_compiled
-def _run(s: Any, arrivals: Rows, reservations: Rows, begin: float, rules: Any) -> None:
-    """A pass follows every event. At one instant arrivals come first, then ends in order of start."""
-    counts, arrived = s.counts[0], 0
-    while True:
-        arrival = s.jobs[arrivals[arrived]].release if arrived < len(arrivals) else np.inf
-        end = s.ends[counts.ends - 1].time if counts.ends else np.inf
-        now = max(begin, min(arrival, end))
-        if now == np.inf:
-            return
-        if arrival <= now:
-            _arrive(s, arrivals[arrived], now)
-            arrived += 1
-            if arrived < len(arrivals) and s.jobs[arrivals[arrived]].release <= begin:
-                continue
-        else:
-            counts.ends -= 1
-            _finish(s, s.ends[counts.ends].job)
-        if counts.last > counts.first:
-            _review_estimates(s, now)
-            while _schedule(s, now, reservations, rules):
-                pass
-
-
-@_compiled
-def _arrive(s: Any, row: int, now: float) -> None:
-    job, counts = s.jobs[row], s.counts[0]
-    partition = s.partitions[job.partition]
-    if not np.isnan(job.start):
-        _start(s, row, job.start, now)
-    elif job.cpus <= partition.cpus and job.gpus <= partition.gpus:
-        partition.smallest = min(partition.smallest, job.cpus)
-        place = counts.last
-        while place > counts.first and s.queue[place - 1] > row:
-            s.queue[place] = s.queue[place - 1]
-            place -= 1
-        s.queue[place] = row
-        counts.last += 1
-
-
-@_compiled
-def _start(s: Any, row: int, start: float, now: float) -> bool:
-    """Whether some job was waiting for this start."""
-    job, counts = s.jobs[row], s.counts[0]
-    job.start, job.due, job.holds = start, start + job.estimate, 1
-    end, place = max(now, start + job.runtime), counts.ends
-    while place and s.ends[place - 1].time <= end:
-        s.ends[place] = s.ends[place - 1]
-        place -= 1
-    s.ends[place].time, s.ends[place].job = end, row
-    counts.ends += 1
-    counts.running += 1
-    _place_by_due(s, row, counts.running - 1)
-    return _hold(s, row, 1.0, 2 * row)
-
-
-@_compiled
-def _finish(s: Any, row: int) -> None:
-    if not s.jobs[row].holds:
-        return
-    s.jobs[row].holds = 0
-    counts = s.counts[0]
-    counts.running -= 1
-    place, moved = counts.running, s.running[counts.running]
-    while moved != row:
-        place -= 1
-        moved, s.running[place] = s.running[place], moved
-    _hold(s, row, -1.0, 2 * row + 1)
-
-
-@_compiled
-def _hold(s: Any, row: int, sign: float, event: int) -> bool:
-    job = s.jobs[row]
-    s.partitions[job.partition].free_cpus -= sign * job.cpus
-    s.partitions[job.partition].free_gpus -= sign * job.gpus
-    s.counts[0].free_io -= sign * job.io
-    for k in range(s.limit_ids.shape[1]):
-        s.room[s.limit_ids[row, k]] -= sign * s.limit_amounts[row, k]
-    for place in range(s.first_follower[event], s.first_follower[event + 1]):
-        s.jobs[s.followers[place]].awaited -= 1
-    return bool(s.first_follower[event + 1] > s.first_follower[event])
-
-
-@_compiled
-def _place_by_due(s: Any, row: int, place: int) -> None:
-    while place and s.jobs[s.running[place - 1]].due < s.jobs[row].due:
-        s.running[place] = s.running[place - 1]
-        place -= 1
-    s.running[place] = row
-
-
-@_compiled
-def _review_estimates(s: Any, now: float) -> None:
-    """Grows the estimates that were outlived. A job that ends just when it is due is gone at once."""
-    place = s.counts[0].running - 1
-    while place >= 0 and s.jobs[s.running[place]].due <= now:
-        row = s.running[place]
-        job = s.jobs[row]
-        if job.due == now == job.start + job.runtime:
-            _finish(s, row)
-        elif job.due < job.start + job.request and job.growths < len(GROWTH_SECONDS):
-            job.due = job.start + min(job.estimate + GROWTH_SECONDS[job.growths], job.request)
-            job.growths += 1
-            _place_by_due(s, row, place)
-            continue
-        place -= 1
-
-
-@_compiled
-def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
-    """One pass over the queue. Whether another is due, because a job started that others waited for."""
-    promises, backfills, shortest_first = rules
-    counts, awaited = s.counts[0], False
-    counts.changes = wanted = promised = candidates = 0
-    for place in range(len(s.waiting)):
-        s.waiting[place] = 0
-    for row in reservations:
-        if np.isnan(s.jobs[row].due):
-            s.to_promise[wanted] = row
-            wanted += 1
-    reached, hope = counts.first, _any_room(s, rules)
-    while hope and reached < counts.last:
-        row = s.queue[reached]
-        job = s.jobs[row]
-        reached += 1
-        behind = s.waiting[job.partition] >= promises
-        fits = _fits_now(s, job)
-        if (behind and not (backfills and fits)) or _held_back(s, row, now):
-            continue
-        if fits:
-            while promised < wanted:
-                _promise(s, s.to_promise[promised], now)
-                promised += 1
-            fits = _delays_nothing(s, job, now)
-        if fits and behind and shortest_first:
-            s.candidates[candidates] = row
-            candidates += 1
-        elif fits:
-            awaited |= _start_now(s, row, now)
-            hope = _any_room(s, rules)
-        elif not behind:
-            s.waiting[job.partition] += 1
-            s.to_promise[wanted] = row
-            wanted += 1
-            hope = _any_room(s, rules)
-    while candidates:
-        while promised < wanted:
-            _promise(s, s.to_promise[promised], now)
-            promised += 1
-        left, shortest = 0, -1
-        for place in range(candidates):
-            row = s.candidates[place]
-            job = s.jobs[row]
-            if np.isnan(job.start) and _fits_now(s, job) and _delays_nothing(s, job, now):  # noqa: SIM102
-                if not _held_back(s, row, now):
-                    s.candidates[left] = row
-                    left += 1
-                    if shortest < 0 or job.estimate < s.jobs[shortest].estimate:
-                        shortest = row
-        candidates = left
-        if left:
-            awaited |= _start_now(s, shortest, now)
-    if counts.started:
-        kept = reached
-        for place in range(reached - 1, counts.first - 1, -1):
-            if np.isnan(s.jobs[s.queue[place]].start):
-                kept -= 1
-                s.queue[kept] = s.queue[place]
-        counts.first, counts.started = kept, 0
-    return awaited
-
-
-@_compiled
-def _any_room(s: Any, rules: Any) -> bool:
-    promises, backfills, _ = rules
-    for number, partition in enumerate(s.partitions):
-        if max(partition.free_cpus, 0) >= partition.smallest and (backfills or s.waiting[number] < promises):
-            return True
-    return False
-
-
-@_compiled
-def _fits(job: Any, cpus: float, gpus: float, io: float) -> bool:
-    """A resource that is overdrawn holds up only the jobs that need some of it."""
-    return bool(job.cpus <= max(cpus, 0) and job.gpus <= max(gpus, 0) and job.io <= max(io, 0))
-
-
-@_compiled
-def _fits_now(s: Any, job: Any) -> bool:
-    partition = s.partitions[job.partition]
-    return _fits(job, partition.free_cpus, partition.free_gpus, s.counts[0].free_io)
-
-
-@_compiled
-def _held_back(s: Any, row: int, now: float) -> bool:
-    job = s.jobs[row]
-    for k in range(s.limit_ids.shape[1]):
-        if s.limit_amounts[row, k] > max(s.room[s.limit_ids[row, k]], 0):
-            return True
-    return bool(job.awaited > 0 or now + job.estimate > s.partitions[job.partition].closes)
-
-
-@_compiled
-def _delays_nothing(s: Any, job: Any, now: float) -> bool:
-    """What is spare falls only where a promise begins, so only those times need a look."""
-    for place in range(s.counts[0].changes):
-        change = s.changes[place]
-        if change.time >= now + job.estimate:
-            break
-        if change.sign < 0:
-            if s.jobs[change.job].partition != job.partition:
-                if job.io > max(change.io, 0):
-                    return False
-            elif not _fits(job, change.cpus, change.gpus, change.io):
-                return False
-    return True
-
-
-@_compiled
-def _start_now(s: Any, row: int, now: float) -> bool:
-    _claim(s, s.jobs[row], now)
-    s.counts[0].started += 1
-    return _start(s, row, now, now)
-
-
-@_compiled
-def _claim(s: Any, job: Any, start: float) -> None:
-    for place in range(s.counts[0].changes):
-        change = s.changes[place]
-        if start <= change.time < start + job.estimate:
-            change.io -= job.io
-            if s.jobs[change.job].partition == job.partition:
-                change.cpus -= job.cpus
-                change.gpus -= job.gpus
-
-
-@_compiled
-def _promise(s: Any, row: int, now: float) -> None:
-    job, counts = s.jobs[row], s.counts[0]
-    start, cpus, gpus, io = _earliest(s, job, now)
-    for time, sign in ((start, -1.0), (start + job.estimate, 1.0)):
-        place = counts.changes
-        while place and s.changes[place - 1].time > time:
-            s.changes[place] = s.changes[place - 1]
-            place -= 1
-        change = s.changes[place]
-        change.time, change.job, change.sign = time, row, sign
-        change.cpus, change.gpus, change.io = cpus, gpus, io
-        counts.changes += 1
-    _claim(s, job, start)
-
-
-@_compiled
-def _earliest(s: Any, job: Any, now: float) -> tuple[float, float, float, float]:
-    """When `job` first fits for as long as it needs (a reservation: its own time), and what is free then."""
-    counts, partition = s.counts[0], s.partitions[job.partition]
-    cpus, gpus, io = partition.free_cpus, partition.free_gpus, counts.free_io
-    running, changed, time, found = counts.running, 0, now, (np.inf, 0.0, 0.0, 0.0)
-    while True:
-        due = s.jobs[s.running[running - 1]].due if running else np.inf
-        following = min(due, s.changes[changed].time if changed < counts.changes else np.inf)
-        if following > time:
-            if not np.isnan(job.start):
-                if following > job.start:
-                    return job.start, cpus, gpus, io
-            elif not _fits(job, cpus, gpus, io):
-                found = np.inf, 0.0, 0.0, 0.0
-            else:
-                if found[0] == np.inf:
-                    found = time, cpus, gpus, io
-                if changed == counts.changes or following >= found[0] + job.estimate:
-                    return found
-            time = following
-        if due == following:
-            running -= 1
-            other, sign = s.jobs[s.running[running]], 1.0
-        else:
-            other, sign = s.jobs[s.changes[changed].job], s.changes[changed].sign
-            changed += 1
-        io += sign * other.io
-        if other.partition == job.partition:
-            cpus, gpus = cpus + sign * other.cpus, gpus + sign * other.gpus

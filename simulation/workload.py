@@ -92,6 +92,11 @@ class Workload:
     dependencies: Rows = field(default_factory=lambda: np.zeros((0, 3), dtype=np.int64))
     begin: float = -np.inf
 
+    def take(self, rows: Rows) -> "Workload":
+        """The jobs that have dependencies must keep their rows."""
+        limits = Limits(self.limits.allowances, self.limits.ids[rows], self.limits.amounts[rows])
+        return Workload(self.jobs[rows], self.partitions, limits, self.dependencies, self.begin)
+
 
 def job_records(count: int, **columns: Any) -> Records:
     """An estimate is held between one second and the request."""

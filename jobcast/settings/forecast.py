@@ -1,7 +1,90 @@
-"""How a site's queue is forecast."""
+"""How a site's queue is forecast, and the cluster that the simulator stands in for."""
+
+from typing import Literal, Self
+
+from pydantic import (
+    AwareDatetime,
+    Field,
+    HttpUrl,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from jobcast.settings.base import Section
 
 
+class Partition(Section):
+    """It runs the jobs of the queue of its name, and those of `queues`, where "*" stands for all others.
+
+    GPUs are counted only if `gpus` is given. With `whole_node_cpus`, a job takes whole nodes of that size.
+    """
+
+    cpus: PositiveInt
+    gpus: NonNegativeInt | None = None
+    down_cpus: NonNegativeInt = 0
+    down_gpus: NonNegativeInt = 0
+    whole_node_cpus: PositiveInt | None = None
+    max_seconds: PositiveFloat | None = None
+    queues: list[str] = Field(default_factory=list)
+
+
+class RunningLimit(Section):
+    """What may run at once for each `per`, among the jobs that match every name that is given."""
+
+    per: Literal["user", "account", "qos", "queue"] = "user"
+    user: str | None = None
+    account: str | None = None
+    qos: str | None = None
+    queue: str | None = None
+    jobs: NonNegativeInt | None = None
+    cpus: NonNegativeInt | None = None
+    gpus: NonNegativeInt | None = None
+
+
+class Reservation(Section):
+    """Set aside for the jobs that name it. Without `cpus` it is all of `partition`, or of the cluster."""
+
+    name: str
+    start: AwareDatetime
+    end: AwareDatetime
+    partition: str | None = None
+    cpus: PositiveInt | None = None
+    gpus: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _ends_after_it_starts(self) -> Self:
+        if self.end <= self.start:
+            raise ValueError(f"the reservation {self.name!r} must end after it starts")
+        return self
+
+
+class Cluster(Section):
+    """With no partitions, all CPUs are one pool. `array_throttles` is how many tasks may run, by array id."""
+
+    partitions: dict[str, Partition] = Field(default_factory=dict)
+    limits: list[RunningLimit] = Field(default_factory=list)
+    reservations: list[Reservation] = Field(default_factory=list)
+    array_throttles: dict[str, PositiveInt] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _reserves_what_it_has(self) -> Self:
+        for reservation in self.reservations:
+            if reservation.partition is None and reservation.cpus and len(self.partitions) > 1:
+                raise ValueError(f"the reservation {reservation.name!r} must name the partition of its CPUs")
+            if reservation.partition is not None and reservation.partition not in self.partitions:
+                raise ValueError(f"the reservation {reservation.name!r} names a partition that is not there")
+        return self
+
+
 class ForecastSettings(Section):
-    pass
+    horizon_hours: int = Field(24, ge=1, le=168)
+    futures: int = Field(200, ge=10, le=2_000)
+    policy: Literal["fcfs", "easy", "sjbf", "conservative", "io-aware"] = "easy"
+    threshold_bytes_per_second: PositiveFloat | None = None
+    burst_probability: float = Field(0.4, gt=0, le=1)
+    stale_after_hours: PositiveFloat = 2.5
+    webhook_url: HttpUrl | None = None
+    seed: NonNegativeInt = 0
+    cluster: Cluster | None = None

@@ -1,0 +1,182 @@
+"""A forecast, as it is stored, served and shown. Moments are seconds since the epoch, and ISO 8601 in JSON."""
+
+import math
+from collections import Counter
+from datetime import UTC, datetime
+from statistics import median_low
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, PlainSerializer
+
+from jobcast.errors import JobcastError
+from jobcast.units import iso, spell_bytes, spell_duration
+
+Moment = Annotated[float, PlainSerializer(iso, when_used="json")]
+
+NO_FORECAST = "{site} has no forecast yet. Make one with: jobcast forecast --site {site}"
+NO_IO = "This site has no IO data to learn from, so there is no IO forecast."
+
+
+class Range(BaseModel):
+    p10: Moment
+    p50: Moment
+    p90: Moment
+
+
+class JobTimes(BaseModel):
+    """A job that is `blocked`, or can `never` start, has a `reason` and no times."""
+
+    job_id: str
+    status: Literal["running", "waiting", "blocked", "never"]
+    reason: str | None = None
+    start: Range | None = None
+    end: Range | None = None
+
+    @property
+    def next_event(self) -> float:
+        """When it should end if it is running, or else start."""
+        event = self.end if self.status == "running" else self.start
+        return event.p50 if event else math.inf
+
+
+class JobForecast(JobTimes):
+    submit: Moment
+    user: str | None
+    name: str | None
+    cpus: float
+
+
+class When(BaseModel):
+    """What anyone may know of a job: no names."""
+
+    moment: Moment
+    timezone: str | None
+    stale: bool
+    jobs: list[JobTimes]
+
+
+class Band(BaseModel):
+    """Bytes a second, for each minute."""
+
+    p10: list[float]
+    p50: list[float]
+    p90: list[float]
+
+
+class Cause(BaseModel):
+    job_id: str
+    share: float
+
+
+class Burst(BaseModel):
+    """`probability` is that of passing the threshold at some minute of it. Shares are of its bytes."""
+
+    start: Moment
+    end: Moment
+    probability: float
+    peak_bytes_per_second: float
+    causes: list[Cause]
+    unsubmitted_share: float
+    background_share: float
+
+    @property
+    def other_jobs_share(self) -> float:
+        return 1 - sum(cause.share for cause in self.causes) - self.unsubmitted_share - self.background_share
+
+    def spell(self, timezone: str | None) -> str:
+        return (
+            f"{clock(self.start, timezone)} for {spell_duration(self.end - self.start)}, "
+            f"{100 * self.probability:.0f} % likely, up to {spell_bytes(self.peak_bytes_per_second)}/s"
+        )
+
+
+class IoForecast(BaseModel):
+    """`base_rate` is the share of past minutes over the threshold. `burst_probability` is each minute's."""
+
+    first_minute: Moment
+    threshold_bytes_per_second: float
+    threshold_source: Literal["settings", "measured series", "job log"]
+    base_rate: float
+    read: Band
+    write: Band
+    total: Band
+    burst_probability: list[float]
+    bursts: list[Burst]
+
+
+class Score(BaseModel):
+    """How the forecast made for `moment` turned out."""
+
+    moment: Moment
+    figures: dict[str, float]
+    actual_bytes_per_second: list[float | None] = []
+
+
+class Forecast(BaseModel):
+    """`score` is its own once it has one, and until then that of the last forecast that was scored."""
+
+    site: str
+    moment: Moment
+    made_at: Moment
+    live: bool
+    generated: bool
+    timezone: str | None
+    horizon_hours: int
+    futures: int
+    policy: str
+    capacity_cpus: int
+    capacity_source: Literal["settings", "scheduler", "log"]
+    models: dict[str, str]
+    notes: list[str]
+    jobs: list[JobForecast]
+    io: IoForecast | None
+    stale: bool = False
+    stale_reason: str | None = None
+    score: Score | None = None
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(job.status for job in self.jobs)
+
+    @property
+    def median_wait_seconds(self) -> float | None:
+        """How much longer the median waiting job should wait."""
+        starts = [job.next_event for job in self.jobs if job.status == "waiting"]
+        return max(median_low(starts) - self.moment, 0) if starts else None
+
+    def when(self, job_id: str) -> When:
+        """Of a forecast that was loaded for `job_id` alone."""
+        if not self.jobs:
+            raise JobcastError(
+                f"Job {job_id} was not in the queue of {self.site} at {clock(self.moment, self.timezone)}, when "
+                "the last forecast was made. If it was submitted since, it will be in the next one."
+            )
+        jobs = [JobTimes(**dict(job)) for job in self.jobs]
+        return When(moment=self.moment, timezone=self.timezone, stale=self.stale, jobs=jobs)
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def summary(self) -> list[str]:
+        counts, wait = self.counts, self.median_wait_seconds
+        queue = f"At {clock(self.moment, self.timezone)}: {counts['running']:,} running, {counts['waiting']:,} waiting"
+        if wait is not None:
+            queue += f", half of which should start within {spell_duration(wait)}"
+        if stuck := counts["blocked"] + counts["never"]:
+            queue += f"; {stuck:,} cannot start as things stand"
+        return [f"{queue}.", self._io_summary(), *([f"Stale: {self.stale_reason}"] if self.stale else [])]
+
+    def _io_summary(self) -> str:
+        if self.io is None:
+            return NO_IO
+        scope = f"over {spell_bytes(self.io.threshold_bytes_per_second)}/s in the next {self.horizon_hours} h"
+        if not self.io.bursts:
+            return f"No IO burst {scope} is likely."
+        first = self.io.bursts[0].spell(self.timezone)
+        return f"IO bursts {scope}: {len(self.io.bursts)}. The first: {first}."
+
+
+def clock(moment: float, timezone: str | None, pattern: str = "%a %d %b %Y %H:%M %Z") -> str:
+    """A moment on the site's own clocks."""
+    return datetime.fromtimestamp(moment, ZoneInfo(timezone) if timezone else UTC).strftime(pattern)

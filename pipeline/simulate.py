@@ -1,0 +1,201 @@
+"""What a site would gain: its logged jobs, rescheduled under other policies and other estimates."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jobcast import progress
+from jobcast.errors import JobcastError
+from jobcast.features.history import History
+from jobcast.files import replacing
+from jobcast.ingest import values
+from jobcast.ingest.batches import RowError
+from jobcast.ingest.delimited import csv_records, find_header, plain_name
+from jobcast.ingest.paths import opened
+from jobcast.ingest.table import FORMULA_START
+from jobcast.jobs import Floats, Texts
+from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, requested
+from jobcast.models.families import FAMILIES, family_named
+from jobcast.pipeline.backtest_models import Hindcaster
+from jobcast.pipeline.forecast_site import Site
+from jobcast.prediction import Prediction
+from jobcast.settings.ingest import ReadSettings
+from jobcast.settings.training import TrainingSettings
+from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
+from jobcast.simulation.engine import simulate
+from jobcast.simulation.schedules import io_shares, logged_workload, measure_schedule, scheduling_estimate
+from jobcast.simulation.workload import POLICIES, policy_named
+from jobcast.targets import IO_TARGETS, RUNTIME
+from jobcast.units import iso
+
+# With a request or a file for the runtimes, bandwidth still has to be guessed somehow.
+PLAIN_IO_MODEL = "last2"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    policy: str
+    estimates: str
+    figures: dict[str, float]
+    jobs: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`logged` is what the site's own scheduler did with the same jobs."""
+
+    capacity_cpus: int
+    io_limit_bytes_per_second: float | None
+    logged: dict[str, float]
+    schedules: list[Schedule]
+    notes: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        schedules = [{"policy": s.policy, "estimates": s.estimates} | s.figures for s in self.schedules]
+        return vars(self) | {"schedules": schedules}
+
+
+def compare_schedules(
+    site: Site, policies: Sequence[str], estimates: Sequence[str], training: TrainingSettings
+) -> Comparison:
+    """With no `policies`, all that apply. An estimate is `request`, `actual`, a model, or a file."""
+    guesser = _Guesser(site, training)
+    ran, cluster, limit = guesser.ran, site.cluster(site.jobs), _io_limit(site)
+    chosen = [*map(policy_named, policies)] or [p for p in POLICIES.values() if limit or not p.counts_io]
+    if limit is None and any(policy.counts_io for policy in chosen):
+        raise JobcastError(f"io-aware needs the bytes that jobs read or wrote, and {site.name} has too few.")
+    for name in estimates:
+        if name not in ("actual", *FAMILIES) and not Path(name).exists():
+            raise JobcastError(
+                f"{name!r} is neither a file of job_id,predicted nor one of: actual, {', '.join(FAMILIES)}."
+            )
+    schedules = []
+    for name in estimates:
+        rates = guesser.bandwidth(name) if any(policy.counts_io for policy in chosen) else np.zeros(len(ran))
+        workload = logged_workload(ran, cluster, guesser.runtimes(name), io_shares(rates, limit))
+        for policy in chosen:
+            with progress.stage(f"Scheduling under {policy.name} with {name}"):
+                starts = simulate(workload, policy)
+            columns = {
+                "job_id": ran["job_id"],
+                "wait_seconds": starts - workload.jobs["release"],
+                "policy": policy.name,
+                "estimates": name,
+                "submit": ran["submit"],
+                "start": starts,
+                "end": starts + workload.jobs["runtime"],
+                "cpus": workload.jobs["cpus"],
+                "estimate_seconds": workload.jobs["estimate"],
+            }
+            figures = measure_schedule(ran, workload, starts, limit)
+            schedules.append(Schedule(policy.name, name, figures, pd.DataFrame(columns)))
+    logged = measure_schedule(ran, workload, ran["start"].to_numpy(), limit)
+    if never := max(schedule.figures["never_started"] for schedule in schedules):
+        guesser.notes.append(f"{never:,} jobs do not fit the cluster as it is described, and never start.")
+    return Comparison(int(workload.partitions["cpus"].sum()), limit, logged, schedules, guesser.notes)
+
+
+def write_schedules(schedules: Sequence[Schedule], path: Path) -> None:
+    table = pd.concat([schedule.jobs for schedule in schedules], ignore_index=True)
+    for name in ("job_id", "estimates"):
+        table[name] = table[name].str.replace(f"^({FORMULA_START})", r"'\1", regex=True)
+    for name in ("submit", "start", "end"):
+        table[name] = table[name].map(iso, na_action="ignore")
+    with replacing(path) as draft:
+        table.to_csv(draft, index=False, float_format="%.15g")
+
+
+class _Guesser:
+    def __init__(self, site: Site, training: TrainingSettings) -> None:
+        self._history, self._training = History(site.jobs), training
+        self._rows = np.flatnonzero(self._history.end >= self._history.start)
+        if not len(self._rows):
+            raise JobcastError(
+                f"No job of {site.name} has both a start and an end, so none can be scheduled."
+            )
+        self.ran = self._history.table.take(self._rows).reset_index(drop=True)
+        self.notes: list[str] = []
+        self._replayed: dict[tuple[str, str], Prediction] = {}
+
+    def runtimes(self, name: str) -> Floats:
+        asked = requested(RUNTIME, self._history.jobs, DEFAULT_RUNTIME_SECONDS)[self._rows]
+        if name == "actual":
+            return (self._history.end - self._history.start)[self._rows]
+        if name in FAMILIES:
+            if name == "request":
+                return asked
+            runtime = self._predict(name, "runtime")
+            return runtime.estimate if family_named(name).is_baseline else scheduling_estimate(runtime)
+        given = read_estimates(Path(name), self._history.jobs.job_id[self._rows])
+        if missing := int(np.isnan(given).sum()):
+            self.notes.append(f"{name} has no estimate for {missing:,} jobs, which keep their request.")
+        return np.where(np.isnan(given), asked, given)
+
+    def bandwidth(self, name: str) -> Floats:
+        if name == "actual":
+            moved: Floats = self.ran[list(IO_TARGETS)].sum(axis=1).to_numpy()
+            return moved / np.maximum(self.runtimes(name), 1)
+        family = name if name in FAMILIES and name != "request" else PLAIN_IO_MODEL
+        targets = Hindcaster.of(self._history, family, self._training).families
+        runtime, *amounts = (self._predict(family, target).estimate for target in targets)
+        return sum(amounts) / np.maximum(runtime, 1)
+
+    def _predict(self, family: str, target: str) -> Prediction:
+        if (family, target) not in self._replayed:
+            hindcaster = Hindcaster.of(self._history, family, self._training)
+            self._replayed[family, target] = hindcaster.at_submission(target, self._rows)
+        return self._replayed[family, target]
+
+
+def read_estimates(path: Path, job_ids: Texts) -> Floats:
+    """Seconds for each of `job_ids`, NaN where the file has none. Ids that recur are matched in order."""
+    wanted, given = ("jobid", "predicted"), defaultdict(list)
+    with opened(path, ReadSettings(), None) as source:
+        header = find_header(source, lambda names: set(wanted) <= set(map(plain_name, names)))
+        if header is None:
+            raise source.error("needs a header row with the columns job_id and predicted.")
+        places = [[*map(plain_name, header.names)].index(name) for name in wanted]
+        for line, _, fields in csv_records(source, header):
+            try:
+                if isinstance(fields, RowError):
+                    raise fields
+                job_id, text = (fields[place].strip() for place in places)
+                given[job_id].append(_seconds(text, header.delimiter))
+            except RowError as error:
+                raise source.error(str(error), line) from None
+        if given.keys().isdisjoint(job_ids):
+            raise source.error("has none of the site's job ids.")
+    seen: Counter[str] = Counter()
+    found = np.full(len(job_ids), np.nan)
+    for row, job_id in enumerate(job_ids):
+        if job_id in given:
+            found[row] = given[job_id][min(seen[job_id], len(given[job_id]) - 1)]
+            seen[job_id] += 1
+    return found
+
+
+def _seconds(text: str, delimiter: str) -> float:
+    if re.fullmatch(r"[1-9]\d{0,2}" + ("[.,]" if delimiter == ";" else ",") + r"\d{3}", text):
+        raise RowError(f"cannot tell whether {text} has decimals or thousands. Write it without grouping.")
+    try:
+        seconds = values.duration(text) if ":" in text else values.number(text.replace(",", "."))
+    except RowError:
+        seconds = -1
+    if seconds < 0:
+        raise RowError(f"predicted is {text[:50]!r}, which is not a plain number of seconds.")
+    return seconds
+
+
+def _io_limit(site: Site) -> float | None:
+    """A comparison of policies is no forecast, so its threshold may be fitted to the whole log."""
+    if not site.has_io(site.jobs):
+        return None
+    minutes = Minutes.between(site.jobs["start"].min(), site.latest)
+    fitted = fit_threshold(true_bandwidth(site.jobs, site.series, minutes))
+    return site.settings.threshold_bytes_per_second or fitted

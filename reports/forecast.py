@@ -1,0 +1,139 @@
+"""A forecast for a person: as a section of the report, and as the service's page."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MultipleLocator
+
+from jobcast.forecast import NO_IO, Band, Forecast, IoForecast, JobForecast, clock
+from jobcast.jobs import Floats
+from jobcast.reports.figures import BLUE, GREEN, INK, ORANGE, PURPLE, RED, inline_image, new_figure
+from jobcast.reports.pages import render
+from jobcast.units import spell_bytes
+
+LISTED_JOBS = 200
+DRAWN_JOBS = 40
+
+_ORDER = {"waiting": 0, "blocked": 1, "never": 2, "running": 3}
+
+
+def forecast_section(forecast: Forecast, find: str | None = None) -> Markup:
+    """With `find`, even an empty one, it has a search box, and lists the jobs that match."""
+    matching = [job for job in forecast.jobs if _matches(job, find or "")]
+    matching.sort(key=lambda job: (_ORDER[job.status], job.next_event))
+    io, jobs = forecast.io, _drawn(matching)
+    return render(
+        "forecast_section.html",
+        forecast=forecast,
+        find=find,
+        matching=len(matching),
+        jobs=matching[:LISTED_JOBS],
+        by_id={job.job_id: job for job in forecast.jobs},
+        full=partial(clock, timezone=forecast.timezone),
+        short=partial(_short_time, forecast),
+        no_io=NO_IO,
+        io_image=io
+        and inline_image(_io_figure(forecast, io), "The forecast bandwidth and chance of a burst"),
+        queue_image=jobs and inline_image(_queue_figure(forecast, jobs), "When jobs should start and end"),
+    )
+
+
+def forecast_page(forecast: Forecast, find: str = "") -> Markup:
+    return render("forecast.html", forecast=forecast, section=forecast_section(forecast, find))
+
+
+def bandwidth_axis(axis: Any, most: int = 7) -> None:
+    """Logarithmic, with ticks at round binary sizes."""
+    low, high = np.log2(axis.get_view_interval())
+    step = next((size for size in (1, 2, 5, 10) if size * most >= high - low), 20)
+    axis.set_ticks(2.0 ** np.arange(step * np.ceil(low / step), high, step))
+    axis.set_ticks([], minor=True)
+    axis.set_major_formatter(FuncFormatter(lambda rate, _: f"{spell_bytes(rate)}/s"))
+
+
+def _matches(job: JobForecast, find: str) -> bool:
+    return any(find.casefold() in (text or "").casefold() for text in (job.job_id, job.user, job.name))
+
+
+def _short_time(forecast: Forecast, moment: float) -> str:
+    near = abs(moment - forecast.moment) < 5 * 86_400
+    return clock(moment, forecast.timezone, "%a %H:%M" if near else "%d %b %H:%M")
+
+
+def _drawn(jobs: list[JobForecast]) -> list[JobForecast]:
+    """An even sample of the running jobs, then one of the waiting ones."""
+    running, waiting = ([job for job in jobs if job.status == status] for status in ("running", "waiting"))
+    most = max(DRAWN_JOBS // 3, DRAWN_JOBS - len(waiting))
+    running = running[:: -(-len(running) // most) or 1]
+    return running + waiting[:: -(-len(waiting) // (DRAWN_JOBS - len(running) or 1)) or 1]
+
+
+def _time_axis(axes: Any, forecast: Forecast) -> None:
+    """The data are hours from the forecast's moment, and the ticks fall on the site's whole hours."""
+    step = next((hours for hours in (1, 2, 3, 6, 12) if forecast.horizon_hours / hours <= 9), 24)
+    hour, minute, second = map(int, clock(forecast.moment, forecast.timezone, "%H %M %S").split())
+    axes.xaxis.set_major_locator(MultipleLocator(step, offset=-(hour + minute / 60 + second / 3600)))
+    axes.xaxis.set_major_formatter(
+        FuncFormatter(lambda hours, _: _short_time(forecast, round(forecast.moment + 3600 * hours)))
+    )
+    axes.set_xlim(0, forecast.horizon_hours)
+
+
+def _io_figure(forecast: Forecast, io: IoForecast) -> Figure:
+    figure, (total, ways, chance) = new_figure(rows=3, height=6.4)
+    total.get_gridspec().set_height_ratios([5, 3.5, 2])
+    hours: Floats = (io.first_minute - forecast.moment) / 3600 + np.arange(len(io.burst_probability)) / 60
+    threshold = io.threshold_bytes_per_second
+    floor, ceiling = threshold / 500, max(4 * threshold, 1.5 * max(io.total.p90))
+
+    def draw(axes: Any, band: Band, colour: str, label: str) -> None:
+        axes.fill_between(hours, band.p10, band.p90, color=colour, alpha=0.18, linewidth=0)
+        axes.plot(hours, band.p50, color=colour, linewidth=1.5, label=label)
+
+    draw(total, io.total, BLUE, "expected, with the 80 % range")
+    draw(ways, io.read, GREEN, "read")
+    draw(ways, io.write, PURPLE, "written")
+    total.axhline(threshold, color=RED, linewidth=1, linestyle="--", label="burst threshold")
+    if forecast.score and forecast.score.moment == forecast.moment and forecast.score.actual_bytes_per_second:
+        actual = np.array(forecast.score.actual_bytes_per_second, dtype=np.float64)
+        total.plot(hours, actual, color=INK, linewidth=0.9, label="what happened")
+    chance.fill_between(hours, 100 * np.array(io.burst_probability), color=ORANGE, alpha=0.75, linewidth=0)
+    chance.set(
+        ylim=(0, 100), yticks=[0, 50, 100], yticklabels=["0", "50 %", "100 %"], title="Chance of a burst"
+    )
+    for axes, title in (total, "File-system bandwidth"), (ways, "Reads and writes"):
+        axes.set(yscale="log", ylim=(floor, ceiling), title=title)
+        bandwidth_axis(axes.yaxis)
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, borderaxespad=0)
+    for burst in io.bursts:
+        span = ((moment - forecast.moment) / 3600 for moment in (burst.start, burst.end))
+        total.axvspan(*span, color=ORANGE, alpha=0.13, linewidth=0)
+    for axes in total, ways, chance:
+        _time_axis(axes, forecast)
+    return figure
+
+
+def _queue_figure(forecast: Forecast, jobs: list[JobForecast]) -> Figure:
+    figure, (axes,) = new_figure(height=1 + 0.16 * len(jobs))
+    for row, job in enumerate(jobs):
+        assert job.start and job.end
+        times = (job.start.p10, job.start.p50, job.end.p50, job.end.p90)
+        earliest, start, end, latest = ((moment - forecast.moment) / 3600 for moment in times)
+        colour = GREEN if job.status == "running" else BLUE
+        axes.barh(row, latest - earliest, 0.7, earliest, color=colour, alpha=0.2, linewidth=0)
+        axes.barh(row, max(end - start, forecast.horizon_hours / 500), 0.7, start, color=colour, linewidth=0)
+        if start > forecast.horizon_hours:
+            label = f"starts {_short_time(forecast, job.start.p50)} "
+            axes.text(forecast.horizon_hours, row, label, ha="right", va="center", fontsize=7.5)
+    axes.set_yticks(range(len(jobs)), [job.job_id[-20:] for job in jobs], fontsize=7.5)
+    axes.set_ylim(len(jobs) - 0.4, -0.6)
+    axes.grid(axis="y", visible=False)
+    _time_axis(axes, forecast)
+    key = [Patch(color=GREEN, label="running"), Patch(color=BLUE, label="waiting")]
+    key.append(Patch(color=BLUE, alpha=0.2, linewidth=0, label="from an early start to a late end"))
+    axes.legend(handles=key, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
+    return figure

@@ -1,0 +1,93 @@
+"""Serves the latest forecast: as JSON, as a page, one job at a time, and as metrics."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query
+from fastapi.responses import HTMLResponse
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from jobcast.errors import JobcastError
+from jobcast.forecast import NO_FORECAST, Forecast, When
+from jobcast.home import Home
+from jobcast.store.database import open_database
+from jobcast.store.forecasts import latest_forecast
+from jobcast.store.sites import site_names
+
+Name = Annotated[str, Query(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
+
+_METRICS = {
+    "timestamp_seconds": "The moment from which the latest forecast looks ahead.",
+    "stale": "1 if the latest forecast is overdue or a later one failed.",
+    "jobs": "Jobs in the forecast queue, by status.",
+    "median_wait_seconds": "How much longer the median waiting job should wait.",
+    "threshold_bytes_per_second": "The bandwidth above which a minute is a burst.",
+    "peak_bytes_per_second": "The highest minute of the forecast bandwidth, by level of the band.",
+    "bursts": "Bursts expected within the horizon.",
+    "next_burst_timestamp_seconds": "When the first of them begins.",
+    "next_burst_probability": "How likely that one is.",
+    "score": "How the last forecast that was scored turned out, by figure.",
+}
+
+
+def forecast_routes(home: Home) -> APIRouter:
+    router = APIRouter()
+
+    def latest(site: str, job_id: str | None = None) -> Forecast:
+        # The store's own refusal would name the other sites.
+        if site not in site_names(open_database(home)):
+            raise HTTPException(404, f"There is no site {site!r}.")
+        if (found := latest_forecast(home, site, job_id)) is None:
+            raise HTTPException(404, NO_FORECAST.format(site=site))
+        return found
+
+    @router.get("/v1/forecast")
+    def forecast(site: Name) -> Forecast:
+        """The latest forecast: each queued job's start and end, the bandwidth, and the bursts."""
+        return latest(site)
+
+    @router.get("/v1/when")
+    def when(site: Name, job_id: Name) -> When:
+        """When a job, or each task of an array, should start and end."""
+        try:
+            return latest(site, job_id).when(job_id)
+        except JobcastError as error:
+            raise HTTPException(404, str(error)) from None
+
+    @router.get("/forecast", response_class=HTMLResponse, include_in_schema=False)
+    def page(site: Name, find: Annotated[str, Query(max_length=200)] = "") -> str:
+        # Plotting takes a second to import, which a service that only predicts need never spend.
+        from jobcast.reports.forecast import forecast_page
+
+        return forecast_page(latest(site), find.strip())
+
+    return router
+
+
+def forecast_metrics(home: Home) -> Iterator[Metric]:
+    families = {name: GaugeMetricFamily(f"jobcast_forecast_{name}", text) for name, text in _METRICS.items()}
+    for site in site_names(open_database(home)):
+        if forecast := latest_forecast(home, site):
+            for name, labels, value in _samples(forecast):
+                families[name].add_sample(families[name].name, {"site": site} | labels, value)
+    yield from families.values()
+
+
+def _samples(forecast: Forecast) -> Iterator[tuple[str, dict[str, Any], float]]:
+    yield "timestamp_seconds", {}, forecast.moment
+    yield "stale", {}, float(forecast.stale)
+    counts = forecast.counts
+    for status in ("running", "waiting", "blocked", "never"):
+        yield "jobs", {"status": status}, counts[status]
+    if (wait := forecast.median_wait_seconds) is not None:
+        yield "median_wait_seconds", {}, wait
+    if io := forecast.io:
+        yield "threshold_bytes_per_second", {}, io.threshold_bytes_per_second
+        for level, rates in io.total:
+            yield "peak_bytes_per_second", {"level": level}, max(rates)
+        yield "bursts", {}, len(io.bursts)
+        for burst in io.bursts[:1]:
+            yield "next_burst_timestamp_seconds", {}, burst.start
+            yield "next_burst_probability", {}, burst.probability
+    for figure, value in forecast.score.figures.items() if forecast.score else ():
+        yield "score", {"figure": figure}, value

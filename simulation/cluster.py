@@ -1,0 +1,93 @@
+"""Turns a cluster's description and rows of a job table into what the simulator counts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jobcast.jobs import Floats, Rows, Submissions, cores
+from jobcast.settings.forecast import Cluster, Partition
+from jobcast.simulation.workload import Limits
+
+UNKNOWN_QUEUE = -1
+
+
+@dataclass(frozen=True)
+class Needs:
+    """`partition` is a place in the cluster's partitions, or `UNKNOWN_QUEUE`."""
+
+    partition: Rows
+    cpus: Floats
+    gpus: Floats
+
+
+def peak_cpus(jobs: pd.DataFrame) -> int:
+    """The least that the machine can have, by its log: the most in use at once, or the largest request."""
+    ran = jobs[jobs["start"].notna() & (jobs["end"].notna() | (jobs["state"] == "running"))]
+    held = np.fmax(cores(ran), _asked_cpus(Submissions.of_table(ran)) * np.isnan(cores(ran)))
+    times = np.concatenate([ran["end"].fillna(np.inf), ran["start"]])
+    in_use = np.concatenate([-held, held])[np.argsort(times, kind="stable")].cumsum()
+    return int(np.fmax.reduce([in_use.max(initial=1), jobs["cpus"].max()]))
+
+
+def pooled(cluster: Cluster, cpus: int) -> Cluster:
+    return cluster.model_copy(update={"partitions": {"all": Partition(cpus=cpus, queues=["*"])}})
+
+
+def needs_of(jobs: Submissions, cluster: Cluster) -> Needs:
+    """A job that names several queues takes the first that is known, and one that names none the first."""
+    partitions = list(cluster.partitions.values())
+    numbers = {queue: number for number, partition in enumerate(partitions) for queue in partition.queues}
+    numbers |= {name: number for number, name in enumerate(cluster.partitions)}
+    others = numbers.get("*", UNKNOWN_QUEUE)
+    numbers[""] = max(others, 0)
+    codes, queues = pd.factorize(jobs.queue)
+    chosen = [next((numbers[q] for q in queue.split(",") if q in numbers), others) for queue in queues]
+    partition = np.array(chosen, dtype=np.int64)[codes]
+    cpus, gpus = _asked_cpus(jobs), np.nan_to_num(jobs.gpus)
+    for number, (node_cpus, has_gpus) in enumerate(
+        (p.whole_node_cpus, p.gpus is not None) for p in partitions
+    ):
+        own = partition == number
+        gpus[own] *= has_gpus
+        if node_cpus:
+            cpus[own] = node_cpus * np.fmax(np.ceil(cpus[own] / node_cpus), jobs.nodes[own])
+    return Needs(partition, cpus, gpus)
+
+
+def limits_of(jobs: Submissions, cpus: Floats, cluster: Cluster, throttles: Mapping[str, int]) -> Limits:
+    allowances: list[float] = []
+    ids, amounts = [], []
+
+    def add(codes: Rows, used: Floats, allowed: list[float]) -> None:
+        if used.any():
+            ids.append(codes + len(allowances))
+            amounts.append(used)
+            allowances.extend(allowed)
+
+    for limit in cluster.limits:
+        codes, holders = pd.factorize(getattr(jobs, limit.per))
+        bound = getattr(jobs, limit.per) != ""
+        for column in ("user", "account", "qos", "queue"):
+            if getattr(limit, column) is not None:
+                bound &= getattr(jobs, column) == getattr(limit, column)
+        for allowed, used in ((limit.jobs, 1.0), (limit.cpus, cpus), (limit.gpus, np.nan_to_num(jobs.gpus))):
+            if allowed is not None:
+                add(codes, bound * used, [allowed] * len(holders))
+    if throttles:
+        codes, arrays = pd.factorize(jobs.array_id)
+        most = np.array([throttles.get(array, 0) for array in arrays], dtype=np.float64)
+        add(codes, np.sign(most[codes]), most.tolist())
+    if not ids:
+        return Limits.none(len(jobs))
+    # A site may have a limit for each user, of which a job meets few: the simulator gets only those.
+    table = np.column_stack(amounts)
+    met = np.argsort(table == 0, axis=1, kind="stable")[:, : (table > 0).sum(axis=1).max()]
+    kept_ids, kept_amounts = (np.take_along_axis(all_, met, axis=1) for all_ in (np.column_stack(ids), table))
+    return Limits(np.array(allowances, dtype=np.float64), kept_ids, kept_amounts)
+
+
+def _asked_cpus(jobs: Submissions) -> Floats:
+    asked: Floats = np.fmax(np.where(jobs.cpus > 0, jobs.cpus, jobs.nodes), 1)
+    return asked

@@ -1,0 +1,99 @@
+"""What many futures add up to: each job's range, the band of bandwidth, and the bursts with their causes."""
+
+import numpy as np
+import pandas as pd
+
+from jobcast.forecast import Band, Burst, Cause, JobForecast, Range
+from jobcast.jobs import Floats, Mask, Submissions, column_array
+from jobcast.prediction import REPORTED_LEVELS
+from jobcast.simulation.futures import Futures
+
+BRIDGED_MINUTES = 10
+CAUSES_NAMED = 5
+
+_LEVELS = list(REPORTED_LEVELS.values())
+
+
+def job_forecasts(queue: pd.DataFrame, futures: Futures) -> list[JobForecast]:
+    snapshot, jobs = futures.snapshot, Submissions.of_table(queue)
+    running = np.isfinite(column_array(queue, "start"))
+    # A job has a range only if it starts in every future that the range has to cover.
+    starts, ends = (
+        np.quantile(np.nan_to_num(times, nan=np.inf), _LEVELS, axis=0, method="inverted_cdf").T.round()
+        for times in (futures.starts, futures.ends)
+    )
+    timed = np.isfinite(starts[:, -1])
+    leaders = {row: leader for row, leader, _ in snapshot.workload.dependencies.tolist() if not timed[leader]}
+    found = []
+    for row in range(len(queue)):
+        job = JobForecast(
+            job_id=jobs.job_id[row],
+            submit=jobs.submit[row],
+            user=jobs.user[row] or None,
+            name=jobs.name[row] or None,
+            cpus=snapshot.workload.jobs["cpus"][row],
+            status="running" if running[row] else "waiting",
+        )
+        if timed[row]:
+            job.start, job.end = (
+                Range(**dict(zip(REPORTED_LEVELS, t[row], strict=True))) for t in (starts, ends)
+            )
+        elif row in snapshot.never:
+            job.status, job.reason = "never", snapshot.never[row]
+        elif row in snapshot.blocked:
+            job.status, job.reason = "blocked", snapshot.blocked[row]
+        elif row in leaders:
+            job.status, job.reason = (
+                "blocked",
+                f"It waits for job {jobs.job_id[leaders[row]]}, which cannot start.",
+            )
+        else:
+            job.status, job.reason = "blocked", "It may not fit in its reservation."
+        found.append(job)
+    return found
+
+
+def band(bandwidth: Floats) -> Band:
+    return Band(
+        **dict(zip(REPORTED_LEVELS, np.quantile(bandwidth, _LEVELS, axis=0).round().tolist(), strict=True))
+    )
+
+
+def runs(chosen: Mask, bridged: int = 0) -> list[tuple[int, int]]:
+    """The stretches that are true, as (first, one past the last); gaps of up to `bridged` do not part them."""
+    places = np.flatnonzero(chosen)
+    stretches = np.split(places, np.flatnonzero(np.diff(places) > bridged + 1) + 1)
+    return [(int(stretch[0]), int(stretch[-1]) + 1) for stretch in stretches if len(stretch)]
+
+
+def bursts(queue: pd.DataFrame, futures: Futures, threshold: float, least_probability: float) -> list[Burst]:
+    """The windows whose minutes are likely enough to be over `threshold`, and what fills them when they are."""
+    total, ids = futures.read + futures.write, column_array(queue, "job_id")
+    over = total > threshold
+    found = []
+    for first, stop in runs(over.mean(axis=0) >= least_probability, BRIDGED_MINUTES):
+        start, end = (futures.minutes.first + 60 * minute for minute in (first, stop))
+        bursting = over[:, first:stop].any(axis=1)
+        began, ended = futures.starts[bursting], futures.ends[bursting]
+        inside = np.clip(ended, start, end) - np.clip(began, start, end)
+        moved = np.nan_to_num(futures.bytes[bursting] * inside / (ended - began))
+        # Each future has one vote: bytes are so heavy-tailed that one wild draw would decide a sum.
+        volumes = 60 * total[bursting, first:stop].sum(axis=1)
+        shares = (moved / volumes[:, None]).mean(axis=0)
+        unsubmitted, background = (
+            float((60 * part[bursting, first:stop].sum(axis=1) / volumes).mean())
+            for part in (futures.unsubmitted, futures.background)
+        )
+        heaviest = np.argsort(-shares, kind="stable")[:CAUSES_NAMED]
+        found.append(
+            Burst(
+                start=start,
+                end=end,
+                probability=bursting.mean(),
+                peak_bytes_per_second=np.median(total[bursting, first:stop].max(axis=1)),
+                causes=[Cause(job_id=ids[row], share=shares[row]) for row in heaviest if shares[row] >= 0.01],
+                unsubmitted_share=unsubmitted,
+                background_share=background,
+            )
+        )
+    return found

@@ -1,0 +1,78 @@
+"""Reschedules a log's jobs under another policy or other estimates, and measures the result."""
+
+import numpy as np
+import pandas as pd
+
+from jobcast.jobs import Floats, Submissions, column_array
+from jobcast.prediction import Prediction
+from jobcast.settings.forecast import Cluster
+from jobcast.simulation.bandwidth import Minutes, timeline
+from jobcast.simulation.cluster import UNKNOWN_QUEUE, limits_of, needs_of
+from jobcast.simulation.workload import IO_SHARES, Workload, job_records, partition_records
+from jobcast.targets import IO_TARGETS
+
+SHORTEST_COUNTED_SECONDS = 10
+NEGLIGIBLE_IO = 0.05
+
+
+def scheduling_estimate(runtime: Prediction) -> Floats:
+    """The runtime that a scheduler should be told."""
+    return runtime.estimate
+
+
+def io_shares(bytes_per_second: Floats, limit_bytes_per_second: float | None) -> Floats:
+    """What `io-aware` counts against the limit. A light job counts nothing, so a heavy one never idles the machine."""
+    share = np.nan_to_num(bytes_per_second / (limit_bytes_per_second or np.inf))
+    return np.where(share < NEGLIGIBLE_IO, 0.0, np.round(IO_SHARES * np.minimum(share, 1)))
+
+
+def logged_workload(
+    ran: pd.DataFrame, cluster: Cluster, estimates_seconds: Floats, shares: Floats | float = 0
+) -> Workload:
+    """Jobs that ran, in order of submission, on the cluster with no node down and nothing reserved."""
+    jobs = Submissions.of_table(ran)
+    needs = needs_of(jobs, cluster)
+    records = job_records(
+        len(ran),
+        partition=np.where(needs.partition == UNKNOWN_QUEUE, len(cluster.partitions), needs.partition),
+        cpus=needs.cpus,
+        gpus=needs.gpus,
+        io=shares,
+        estimate=estimates_seconds,
+        request=np.where(jobs.requested_seconds > 0, jobs.requested_seconds, np.inf),
+        release=np.fmax(jobs.submit, column_array(ran, "eligible")),
+        runtime=column_array(ran, "end") - column_array(ran, "start"),
+    )
+    sizes = [(partition.cpus, partition.gpus or 0) for partition in cluster.partitions.values()]
+    partitions = partition_records([(cpus, gpus, np.inf) for cpus, gpus in [*sizes, (0, 0)]])
+    return Workload(records, partitions, limits_of(jobs, needs.cpus, cluster, {}))
+
+
+def measure_schedule(
+    ran: pd.DataFrame, workload: Workload, starts: Floats, limit_bytes_per_second: float | None
+) -> dict[str, float]:
+    """A job's wait counts from when it could first have started. Jobs that never start are only counted."""
+    started = np.isfinite(starts)
+    figures: dict[str, float] = {"jobs": int(started.sum()), "never_started": int((~started).sum())}
+    if not started.any():
+        return figures
+    jobs, starts = workload.jobs[started], starts[started]
+    waits, runtimes = np.maximum(starts - jobs["release"], 0), jobs["runtime"]
+    slowdown = np.maximum(1, (waits + runtimes) / np.maximum(runtimes, SHORTEST_COUNTED_SECONDS))
+    first, last = starts.min(), (starts + runtimes).max()
+    figures |= {
+        "mean_wait_seconds": float(waits.mean()),
+        "mean_bounded_slowdown": float(slowdown.mean()),
+        "longest_wait_seconds": float(waits.max()),
+        "utilisation": float(
+            jobs["cpus"] @ runtimes / workload.partitions["cpus"].sum() / max(last - first, 1)
+        ),
+    }
+    if limit_bytes_per_second:
+        moved = ran[list(IO_TARGETS)].sum(axis=1).to_numpy()[started]
+        excess = (
+            timeline(starts, starts + runtimes, moved, Minutes.between(first, last)) - limit_bytes_per_second
+        )
+        figures["minutes_over_io_limit"] = int((excess > 0).sum())
+        figures["bytes_over_io_limit"] = float(60 * excess[excess > 0].sum())
+    return figures

@@ -1,0 +1,172 @@
+"""Keeps forecasts, their scores, and which bursts have been announced."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Engine, Select, delete, insert, or_, select, update
+
+from jobcast.forecast import Burst, Forecast, JobForecast, Range, Score
+from jobcast.home import Home
+from jobcast.store.database import consistent_view, open_database
+from jobcast.store.forecasts_schema import RANGE_COLUMNS, announced_bursts, forecast_jobs, forecasts
+from jobcast.store.sites import site_info
+from jobcast.units import spell_duration
+
+# A burst that has moved by less than this since it was announced is still the same one.
+SAME_BURST_SECONDS = 1800
+
+
+def save_forecast(engine: Engine, forecast: Forecast) -> None:
+    """It replaces an earlier forecast of the same moment."""
+    site_id = site_info(engine, forecast.site).id
+    with engine.begin() as connection:
+        connection.execute(delete(forecasts).filter_by(site_id=site_id, moment=forecast.moment))
+        row = insert(forecasts).values(
+            site_id=site_id,
+            moment=forecast.moment,
+            made_at=forecast.made_at,
+            live=forecast.live,
+            horizon_end=forecast.moment + 3600 * forecast.horizon_hours,
+            document=forecast.model_dump(exclude={"jobs", "score", "stale", "stale_reason"}),
+        )
+        number = connection.scalar(row.returning(forecasts.c.id))
+        rows = [_job_row(job) | {"forecast_id": number, "place": n} for n, job in enumerate(forecast.jobs)]
+        if rows:
+            connection.execute(insert(forecast_jobs), rows)
+
+
+def load_forecast(
+    engine: Engine, site: str, moment: float | None = None, job_id: str | None = None
+) -> Forecast | None:
+    """The forecast of `moment`, or else the latest. With `job_id` it holds only that job, or that array."""
+    site_id = site_info(engine, site).id
+    query = (
+        _latest(site_id) if moment is None else select(forecasts).filter_by(site_id=site_id, moment=moment)
+    )
+    with consistent_view(engine) as connection:
+        row = connection.execute(query).first()
+        if row is None:
+            return None
+        jobs = _jobs(connection, row.id, job_id)
+        scored = select(forecasts.c.score).filter_by(site_id=site_id).where(forecasts.c.score.is_not(None))
+        scored = scored.where(forecasts.c.moment <= row.moment).order_by(forecasts.c.moment.desc())
+        score = connection.scalar(scored.limit(1))
+    return Forecast(**row.document, jobs=jobs, score=score, stale=bool(row.failure), stale_reason=row.failure)
+
+
+def latest_forecast(home: Home, site: str, job_id: str | None = None) -> Forecast | None:
+    """The one that is served. That of a live queue also goes stale with age."""
+    forecast = load_forecast(open_database(home), site, job_id=job_id)
+    if forecast and forecast.live and not forecast.stale:
+        age = time.time() - forecast.moment
+        if age > 3600 * home.settings.site(site).forecast.stale_after_hours:
+            forecast.stale, forecast.stale_reason = (
+                True,
+                f"No forecast has been made for {spell_duration(age)}.",
+            )
+    return forecast
+
+
+def mark_stale(engine: Engine, site: str, reason: str) -> bool:
+    """Whether there was a forecast to mark."""
+    latest = _latest(site_info(engine, site).id).with_only_columns(forecasts.c.id).scalar_subquery()
+    with engine.begin() as connection:
+        marked = connection.execute(update(forecasts).where(forecasts.c.id == latest).values(failure=reason))
+    return marked.rowcount > 0
+
+
+def unscored(engine: Engine, site: str, until: float) -> Sequence[tuple[float, float]]:
+    """The moment and the horizon's end of each forecast that has no score and had run out by `until`."""
+    query = select(forecasts.c.moment, forecasts.c.horizon_end).filter_by(site_id=site_info(engine, site).id)
+    query = query.where(forecasts.c.score.is_(None), forecasts.c.horizon_end <= until)
+    with engine.connect() as connection:
+        return [(moment, end) for moment, end in connection.execute(query)]
+
+
+def save_score(engine: Engine, site: str, score: Score) -> None:
+    scored = update(forecasts).filter_by(site_id=site_info(engine, site).id, moment=score.moment)
+    with engine.begin() as connection:
+        connection.execute(scored.values(score=score.model_dump()))
+
+
+def was_announced(engine: Engine, site: str, burst: Burst) -> bool:
+    """A burst is known by its time or, since forecasts move it about, by the job that does most of it."""
+    known = announced_bursts.c
+    same = (known.start <= burst.end + SAME_BURST_SECONDS) & (known.end >= burst.start - SAME_BURST_SECONDS)
+    if job_id := _main_cause(burst):
+        same |= known.job_id == job_id
+    query = select(known.id).filter_by(site_id=site_info(engine, site).id).where(same)
+    with engine.connect() as connection:
+        return connection.scalar(query.limit(1)) is not None
+
+
+def record_announcement(engine: Engine, site: str, burst: Burst) -> None:
+    row = {"start": burst.start, "end": burst.end, "job_id": _main_cause(burst)}
+    site_id = site_info(engine, site).id
+    with engine.begin() as connection:
+        connection.execute(insert(announced_bursts).values(site_id=site_id, **row))
+
+
+def prune_forecasts(engine: Engine, site: str, before: float) -> int:
+    """Deletes the forecasts made before `before`, but for the one being served, and says how many."""
+    site_id = site_info(engine, site).id
+    served = _latest(site_id).with_only_columns(forecasts.c.id).correlate(None).scalar_subquery()
+    old = delete(forecasts).filter_by(site_id=site_id).where(forecasts.c.made_at < before)
+    over = announced_bursts.c.end < min(before, time.time())
+    with engine.begin() as connection:
+        connection.execute(delete(announced_bursts).filter_by(site_id=site_id).where(over))
+        return connection.execute(old.where(forecasts.c.id != served)).rowcount
+
+
+def forget_user(engine: Engine, site: str, user: str) -> int:
+    """Takes a user's jobs out of every forecast, as causes of bursts too, and says how many rows that was."""
+    site_id = site_info(engine, site).id
+    own = forecast_jobs.c.forecast_id.in_(select(forecasts.c.id).filter_by(site_id=site_id))
+    theirs = delete(forecast_jobs).filter_by(user=user).where(own)
+    with engine.begin() as connection:
+        rows = connection.execute(theirs.returning(forecast_jobs.c.forecast_id, forecast_jobs.c.job_id)).all()
+        gone = {(number, job_id) for number, job_id in rows}
+        causes = set()
+        for number in {number for number, _ in gone}:
+            document: Any = connection.scalar(select(forecasts.c.document).filter_by(id=number))
+            for burst in document["io"]["bursts"] if document["io"] else ():
+                causes |= {cause["job_id"] for cause in burst["causes"] if (number, cause["job_id"]) in gone}
+                burst["causes"] = [
+                    cause for cause in burst["causes"] if (number, cause["job_id"]) not in gone
+                ]
+            connection.execute(update(forecasts).filter_by(id=number).values(document=document))
+        announced = update(announced_bursts).filter_by(site_id=site_id)
+        connection.execute(announced.where(announced_bursts.c.job_id.in_(causes)).values(job_id=None))
+    return len(rows)
+
+
+def _latest(site_id: int) -> Select[*tuple[Any, ...]]:
+    """A look at a past moment does not displace the forecast of a live queue."""
+    order = forecasts.c.live.desc(), forecasts.c.id.desc()
+    return select(forecasts).filter_by(site_id=site_id).order_by(*order).limit(1)
+
+
+def _main_cause(burst: Burst) -> str | None:
+    return next((cause.job_id for cause in burst.causes if cause.share >= 0.5), None)
+
+
+def _job_row(job: JobForecast) -> dict[str, Any]:
+    row = job.model_dump()
+    ranges = {event: row.pop(event) or {} for event in ("start", "end")}
+    return row | {name: ranges[name[:-4]].get(name[-3:]) for name in RANGE_COLUMNS}
+
+
+def _jobs(connection: Connection, forecast_id: int, job_id: str | None) -> list[JobForecast]:
+    query = select(forecast_jobs).filter_by(forecast_id=forecast_id).order_by(forecast_jobs.c.place)
+    if job_id is not None:
+        ids = forecast_jobs.c.job_id
+        tasks = (ids.startswith(job_id + mark, autoescape=True) for mark in "_[")
+        query = query.where(or_(ids == job_id, *tasks))
+
+    def times(row: Any, event: str) -> Range | None:
+        levels = {level: row[f"{event}_{level}"] for level in Range.model_fields}
+        return None if levels["p50"] is None else Range(**levels)
+
+    rows = connection.execute(query).mappings()
+    return [JobForecast(**row, start=times(row, "start"), end=times(row, "end")) for row in rows]
