@@ -9,7 +9,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@sh infra/prerequisites.sh $(PYTHON)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,darshan]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,darshan,dask]'
 	touch $@
 
 demo: install

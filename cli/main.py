@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from jobcast.cli import forecast, ingest
+from jobcast.cli import forecast, ingest, models, operate, run, serve, site, train
 from jobcast.cli.common import say
 from jobcast.errors import JobcastError
 
@@ -15,8 +15,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (ingest, forecast):
+for commands in (run, ingest, train, models, serve, forecast, site, operate):
     app.add_typer(commands.app)
+app.add_typer(operate.tokens)
 
 
 def main() -> None:

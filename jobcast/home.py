@@ -2,6 +2,9 @@
 
 import os
 import re
+import secrets
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -33,6 +36,16 @@ class Home:
         folder = self.path.joinpath(*names)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+    def password(self) -> str:
+        """The operator's own, made on first use. It opens the dashboards, and every site of the service."""
+        path = self.path / "password"
+        if not path.exists():
+            # Linked into place, so that of two processes that make one, both read the same.
+            with tempfile.NamedTemporaryFile("w", dir=self.path) as draft, suppress(FileExistsError):
+                print(secrets.token_urlsafe(24), file=draft, flush=True)
+                path.hardlink_to(draft.name)
+        return path.read_text().strip()
 
 
 def checked_site_name(name: str) -> str:

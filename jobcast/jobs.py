@@ -134,3 +134,8 @@ def as_it_stood(jobs: pd.DataFrame, moment: float) -> pd.DataFrame:
     past.loc[rewound, ["priority", "pending_reason"]] = np.nan
     past.loc[rewound, "state"] = np.where(past.loc[rewound, "start"].notna(), "running", "pending")
     return past
+
+
+def latest_moment(jobs: pd.DataFrame) -> float:
+    """The last thing that the table knows of."""
+    return float(jobs[["submit", "start", "end"]].max().max())

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from jobcast.jobs import Floats, Mask, Rows
-from jobcast.targets import Target
+from jobcast.targets import CLASSES, Target
 
 LEVELS: Floats = np.array([0.001, 0.01, 0.025, *np.round(np.arange(1, 20) * 0.05, 2), 0.975, 0.99, 0.999])
+REPORTED_LEVELS = {"p10": 0.1, "p50": 0.5, "p90": 0.9}
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,19 @@ class Prediction:
         probabilities = np.diff(below, axis=1, prepend=0.0, append=1.0)
         estimate = target.classes(self.estimate).astype(np.float64)
         return replace(self, estimate=estimate, quantiles=None, probabilities=probabilities)
+
+    def columns(self) -> dict[str, Any]:
+        """`predicted`, `p10`, `p50` and `p90`. For classes these are classes, and the probabilities follow."""
+        if self.probabilities is None:
+            return {"predicted": self.estimate} | {
+                name: self.quantile(at) for name, at in REPORTED_LEVELS.items()
+            }
+        reached = self.probabilities.cumsum(axis=1)
+        return (
+            {"predicted": self.estimate.astype(np.int64)}
+            | {name: (reached < at).sum(axis=1) + 1 for name, at in REPORTED_LEVELS.items()}
+            | {f"class_{number}_probability": self.probabilities[:, number - 1] for number in CLASSES}
+        )
 
     def take(self, rows: Rows | Mask | slice) -> Self:
         parts = {name: part[rows] for name, part in vars(self).items() if part is not None}

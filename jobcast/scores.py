@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 
 from jobcast.jobs import Floats, Rows
-from jobcast.prediction import Prediction
+from jobcast.prediction import REPORTED_LEVELS, Prediction
 from jobcast.targets import CLASSES, Target
-
-REPORTED_LEVELS = {"p10": 0.1, "p50": 0.5, "p90": 0.9}
 
 
 def relative_accuracy(actual: Floats, predicted: Floats) -> Floats:

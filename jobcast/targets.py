@@ -113,10 +113,10 @@ def target_named(name: str) -> Target:
     return TARGETS[name]
 
 
-def lack(target: Target, jobs: pd.DataFrame) -> str | None:
+def lack(target: Target, jobs: pd.DataFrame, least: int = MIN_JOBS) -> str | None:
     """Why a site's data cannot support `target`, or None if it can."""
     known = int(np.isfinite(target.amounts(jobs)).sum())
-    if known >= MIN_JOBS:
+    if known >= least:
         return None
     needs = "a start and an end" if target is RUNTIME else target.column + " and cpus" * target.per_core
-    return f"needs {MIN_JOBS} finished jobs with {needs}; there are {known}"
+    return f"needs {least} or more finished jobs with {needs}, and there are {known}"

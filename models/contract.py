@@ -48,11 +48,6 @@ class Model(ABC):
         for key, value in (options or {}).items():
             self.options[key] = self._checked_option(key, value)
 
-    @classmethod
-    def obstacle(cls, target: Target, history: History) -> str | None:
-        """Why this family does not apply to `target` at this site, or None if it does."""
-        return None
-
     def fit(self, examples: Examples, history: History) -> None:
         """May be called again with later examples; a family is free to start from its last fit."""
         if len(examples):

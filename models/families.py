@@ -5,14 +5,22 @@ from importlib import import_module
 from pathlib import Path
 
 from jobcast.errors import JobcastError
+from jobcast.features.history import History
 from jobcast.models.contract import FORMAT_VERSION, MANIFEST, Model
-from jobcast.targets import target_named
+from jobcast.targets import MIN_JOBS, Target, target_named
 
 FAMILIES = {
     "request": "baselines:Request",
     "last2": "baselines:LastTwo",
+    "rf": "forest:Forest",
+    "svm": "svm:Svm",
+    "cnn2d": "networks:Cnn2d",
+    "cnn1d": "networks:Cnn1d",
+    "mlp": "networks:Mlp",
+    "precedent": "precedent:Precedent",
 }
 BASELINES = ("request", "last2")
+NETWORKS = ("cnn2d", "cnn1d", "mlp")
 
 
 def family_named(name: str) -> type[Model]:
@@ -21,6 +29,17 @@ def family_named(name: str) -> type[Model]:
     module, attribute = FAMILIES[name].split(":")
     family: type[Model] = getattr(import_module(f"jobcast.models.{module}"), attribute)
     return family
+
+
+def obstacle(name: str, target: Target, history: History) -> str | None:
+    """Why a family does not apply to `target` at this site, or None if it does."""
+    if name == "svm" and not target.is_class:
+        return "predicts only the class targets"
+    if name in NETWORKS:
+        scripts = int((history.jobs.script[history.finished(target)[0]] != "").sum())
+        if scripts < MIN_JOBS:
+            return f"reads job scripts, and needs {MIN_JOBS} finished jobs that have one; there are {scripts}"
+    return None
 
 
 def load_model(folder: Path) -> Model:

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from jobcast import progress
 from jobcast.errors import JobcastError
@@ -33,6 +35,18 @@ class Replay:
     @property
     def scores(self) -> dict[str, float]:
         return score(self.target, self.actual, self.prediction)
+
+    def only(self, rows: Rows) -> Self:
+        kept = np.isin(self.rows, rows)
+        return replace(
+            self, rows=self.rows[kept], actual=self.actual[kept], prediction=self.prediction.take(kept)
+        )
+
+    def table(self, history: History) -> pd.DataFrame:
+        actual = self.actual.astype(np.int64) if self.target.is_class else self.actual
+        return pd.DataFrame(
+            {"job_id": history.jobs.job_id[self.rows], "actual": actual} | self.prediction.columns()
+        )
 
 
 def scored_rows(history: History, target: Target) -> Rows:

@@ -14,10 +14,21 @@ from jobcast.settings.ingest import IngestSettings
 from jobcast.settings.training import TrainingSettings
 
 
+class ScheduleSettings(Section):
+    """How often `jobcast up` does each thing. A check scores what was served, prunes, and trains if that is due."""
+
+    ingest_seconds: PositiveInt = 300
+    check_seconds: PositiveInt = 1_800
+    forecast_seconds: PositiveInt = 3_600
+
+
 class SiteSettings(Section):
     timezone: str | None = None
     capacity_cpus: PositiveInt | None = None
     advice_risk: float = Field(0.05, ge=0.001, le=0.5)
+    retention_days: PositiveFloat = 90
+    stale_data_hours: PositiveFloat = 24
+    schedule: ScheduleSettings = ScheduleSettings()
     ingest: IngestSettings = IngestSettings()
     training: TrainingSettings = TrainingSettings()
     forecast: ForecastSettings = ForecastSettings()
@@ -33,15 +44,27 @@ class SiteSettings(Section):
 
 
 class ServiceSettings(Section):
+    host: str = "127.0.0.1"
     port: int = Field(3000, ge=1, le=65535)
+    require_tokens: bool = False
     refresh_seconds: PositiveFloat = 10
     max_body_bytes: PositiveInt = 32 * 2**20
     max_jobs_per_request: PositiveInt = 10_000
 
 
+class UpSettings(Section):
+    mlflow_port: int = Field(5000, ge=1, le=65535)
+    prefect_port: int = Field(4200, ge=1, le=65535)
+    poll_seconds: PositiveInt = 10
+    parallel_runs: PositiveInt = 4
+
+
 class Settings(Section):
     database_url: str | None = None
+    mlflow_url: str | None = None
+    dask_address: str | None = None
     service: ServiceSettings = ServiceSettings()
+    up: UpSettings = UpSettings()
     defaults: SiteSettings = SiteSettings()
     sites: dict[str, SiteSettings] = Field(default_factory=dict)
 

@@ -1,0 +1,3 @@
+from jobcast.cli.main import main
+
+main()

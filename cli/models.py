@@ -1,0 +1,95 @@
+"""`jobcast models`: the registry."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, progress_bars, say
+from jobcast.cli.train import TargetOption
+from jobcast.errors import JobcastError
+
+if TYPE_CHECKING:
+    from jobcast.models.registry import Version
+
+app = typer.Typer(name="models", help="List, promote and roll back a site's models.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_(
+    site: SiteOption,
+    target: Annotated[str | None, typer.Option(help="Only this target.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Every registered version, with the reason that it was chosen for."""
+    from jobcast.home import Home
+    from jobcast.pipeline.models import list_models
+    from jobcast.units import iso
+
+    listings = list_models(Home(), site, target)
+    if as_json:
+        return print_json(
+            [asdict(each) | asdict(each.version) | {"version": each.version.number} for each in listings]
+        )
+    if not listings:
+        return say(f"{site} has no models yet. Run: jobcast train --site {site}")
+    print_table(
+        ["target", ">version", "model", "role", "trained", "why"],
+        [
+            [
+                *(each.version.target, each.version.number, each.version.family),
+                ", ".join(each.aliases + ["held"] * each.held),
+                *(iso(each.version.created)[:16].replace("T", " "), each.version.reason),
+            ]
+            for each in listings
+        ],
+    )
+
+
+@app.command()
+def promote(
+    site: SiteOption,
+    target: TargetOption = "runtime",
+    version: Annotated[int | None, typer.Option(min=1, help="A registered version.")] = None,
+    model: Annotated[str | None, typer.Option(help="A family, to be fitted now.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Serve a version or a family of your choice, and hold it until released."""
+    from jobcast.home import Home
+    from jobcast.pipeline.models import promote_family, promote_version
+
+    with progress_bars():
+        if version is not None and model is None:
+            return _announce(promote_version(Home(), site, target, version), as_json)
+        if model is not None and version is None:
+            return _announce(promote_family(Home(), site, target, model), as_json)
+    raise JobcastError("Give either --version or --model. See `jobcast models list`.")
+
+
+@app.command()
+def rollback(site: SiteOption, target: TargetOption = "runtime", as_json: JsonOption = False) -> None:
+    """Go back to the champion before this one, and hold it until released."""
+    from jobcast.home import Home
+    from jobcast.pipeline.models import roll_back
+
+    _announce(roll_back(Home(), site, target), as_json)
+
+
+@app.command()
+def release(site: SiteOption, target: TargetOption = "runtime", as_json: JsonOption = False) -> None:
+    """Let training replace a champion that was chosen by hand."""
+    from jobcast.home import Home
+    from jobcast.pipeline import models
+
+    models.release(Home(), site, target)
+    if as_json:
+        return print_json({"target": target, "held": False})
+    say(f"The next training may replace the champion of {target}.")
+
+
+def _announce(version: "Version", as_json: bool) -> None:
+    if as_json:
+        return print_json(asdict(version) | {"version": version.number, "held": True})
+    say(
+        f"{version.family} v{version.number} is the champion of {version.target} until `jobcast models release`."
+    )

@@ -1,0 +1,173 @@
+"""Commands for the operator: `status`, `doctor`, `prune`, `backup`, `restore` and `tokens`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, say
+
+app = typer.Typer()
+tokens = typer.Typer(
+    name="tokens", help="Create, list and revoke the service's tokens.", no_args_is_help=True
+)
+
+
+@app.command()
+def status(as_json: JsonOption = False) -> None:
+    """Every site at a glance."""
+    from jobcast.home import Home
+    from jobcast.pipeline.status import servers, site_statuses
+    from jobcast.units import spell_duration
+
+    home = Home()
+    running, sites = servers(home), site_statuses(home)
+    if as_json:
+        return print_json(
+            {"home": str(home.path), "servers": running, "sites": [asdict(site) for site in sites]}
+        )
+    say(f"Home: {home.path}")
+    for name, url in running.items():
+        say(f"{name.capitalize()}: {url or 'not running'}")
+    if not sites:
+        return say("There is no site yet. Add one with: jobcast run FILE --site NAME")
+
+    def age(seconds: float | None) -> str:
+        return "none" if seconds is None else f"{spell_duration(max(seconds, 0))} old"
+
+    def accuracy(scores: dict[str, dict[str, float]]) -> str:
+        return f"{100 * scores['runtime']['mean_accuracy']:.1f} %" if "runtime" in scores else ""
+
+    print_table(
+        ["site", ">jobs", "logs", "runtime model", ">held out", ">live", "forecast"],
+        [
+            [
+                site.name + " (generated)" * site.generated,
+                f"{site.health.jobs:,}",
+                age(site.data_age_seconds),
+                site.health.champions.get("runtime", "fallback"),
+                accuracy(site.health.held_out),
+                accuracy(site.health.live),
+                age(site.forecast_age_seconds),
+            ]
+            for site in sites
+        ],
+    )
+    for site in sites:
+        for warning in site.warnings:
+            say(f"{site.name}: {warning}", "yellow")
+
+
+@app.command()
+def doctor(as_json: JsonOption = False) -> None:
+    """Look for faults in the set-up. Exits with 1 if there is one."""
+    from jobcast.pipeline.doctor import examine
+
+    checks = list(examine())
+    if as_json:
+        print_json([asdict(check) for check in checks])
+    for check in () if as_json else checks:
+        say(
+            f"FAULT {check.name}: {check.fault}" if check.fault else f"ok    {check.name}",
+            check.fault and "red",
+        )
+    if any(check.fault for check in checks):
+        raise typer.Exit(1)
+
+
+@app.command()
+def prune(
+    site: SiteOption,
+    days: Annotated[float | None, typer.Option(min=0, help="[default: the site's retention_days]")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Delete old runs, model versions, served predictions and forecasts. Jobs and champions stay."""
+    from jobcast.home import Home
+    from jobcast.pipeline import upkeep
+
+    counts = upkeep.prune(Home(), site, days)
+    if as_json:
+        return print_json(counts)
+    say("Deleted " + ", ".join(f"{count:,} {kind}" for kind, count in counts.items()) + ".")
+
+
+@app.command()
+def backup(
+    archive: Annotated[Path, typer.Argument(help="The .tar.gz to write.")], as_json: JsonOption = False
+) -> None:
+    """Save the databases, models and settings in one archive, also while jobcast runs."""
+    from jobcast.home import Home
+    from jobcast.pipeline.backup import back_up
+
+    back_up(Home(), archive)
+    if as_json:
+        return print_json({"archive": str(archive)})
+    say(f"Wrote {archive}. It holds job scripts and your settings, so keep it private.")
+
+
+@app.command()
+def restore(
+    archive: Annotated[Path, typer.Argument(help="What `backup` wrote.")], as_json: JsonOption = False
+) -> None:
+    """Fill a new home from a backup."""
+    from jobcast.home import Home
+    from jobcast.pipeline import backup
+
+    sites = backup.restore(Home(), archive)
+    if as_json:
+        return print_json({"sites": sites})
+    say(f"Restored: {', '.join(sites) or 'no site'}.")
+
+
+@tokens.command()
+def create(
+    site: SiteOption,
+    scope: Annotated[
+        str, typer.Option(help="predict gives numbers only; read also names and reasons.")
+    ] = "predict",
+    label: Annotated[str, typer.Option(help="A note on who holds it.")] = "",
+    as_json: JsonOption = False,
+) -> None:
+    """Print a new token. It is shown once, since only its hash is kept."""
+    from jobcast.home import Home
+    from jobcast.store.database import open_database
+    from jobcast.store.tokens import create_token
+
+    home = Home()
+    token = create_token(open_database(home), site, scope, label)
+    if as_json:
+        return print_json({"site": site, "scope": scope, "token": token})
+    say(token)
+    say(
+        f"A running service accepts it within {home.settings.service.refresh_seconds:g} s.",
+        "dim",
+        stderr=True,
+    )
+
+
+@tokens.command("list")
+def list_(site: SiteOption, as_json: JsonOption = False) -> None:
+    """A site's tokens, by id."""
+    from jobcast.home import Home
+    from jobcast.store.database import open_database
+    from jobcast.store.tokens import list_tokens
+    from jobcast.units import iso
+
+    found = list_tokens(open_database(Home()), site)
+    if as_json:
+        return print_json([asdict(token) for token in found])
+    print_table(
+        ["id", "scope", "created", "label"], [[t.id, t.scope, iso(round(t.created)), t.label] for t in found]
+    )
+
+
+@tokens.command()
+def revoke(token_id: Annotated[str, typer.Argument(metavar="ID")], site: SiteOption) -> None:
+    """End a token, by the id that `list` shows."""
+    from jobcast.home import Home
+    from jobcast.store.database import open_database
+    from jobcast.store.tokens import revoke_token
+
+    revoke_token(open_database(Home()), site, token_id)
+    say(f"Revoked {token_id}.")

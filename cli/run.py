@@ -1,0 +1,109 @@
+"""Commands that do the whole job: `run`, `demo` and `report`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jobcast.cli.common import JsonOption, SiteOption, print_json, progress_bars, say
+from jobcast.cli.train import print_training
+
+if TYPE_CHECKING:
+    from jobcast.home import Home
+
+app = typer.Typer()
+
+ReportOption = Annotated[
+    Path | None, typer.Option("--out", help="Where to write the report.  [default: SITE-report.html]")
+]
+
+
+@app.command()
+def run(
+    files: Annotated[list[str], typer.Argument(help="Logs: files, folders or globs.", metavar="FILE...")],
+    site: SiteOption,
+    out: ReportOption = None,
+    file_format: Annotated[str | None, typer.Option("--format", help="Where it cannot be detected.")] = None,
+    columns: Annotated[str | None, typer.Option(help="A,B,... for a file with no header.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Of times that name none, like Europe/Paris.")] = None,
+    capacity: Annotated[int | None, typer.Option(min=1, metavar="CPUS", help="The cluster's size.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Ingest logs, train, promote, serve, forecast and report, once."""
+    from jobcast.home import Home
+
+    names = [name.strip() for name in columns.split(",")] if columns else None
+    reading = {"format": file_format, "columns": names, "timezone": timezone, "capacity": capacity}
+    _run(Home(), site, files, out, as_json, **reading)
+
+
+@app.command()
+def demo(
+    jobs: Annotated[int, typer.Option(min=200, max=100_000, help="How many jobs to generate.")] = 3_000,
+    out: ReportOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Do what `run` does on a generated site named demo."""
+    from jobcast.home import Home
+    from jobcast.pipeline.demo import write_demo
+    from jobcast.pipeline.generate import CAPACITY_CPUS
+
+    home = Home()
+    with progress_bars():
+        paths = write_demo(home, jobs)
+    _run(home, "demo", [str(path) for path in paths], out, as_json, capacity=CAPACITY_CPUS, generated=True)
+
+
+@app.command()
+def report(site: SiteOption, out: ReportOption = None, as_json: JsonOption = False) -> None:
+    """Write one self-contained page: scores against the baselines, the forecast, and who uses what."""
+    from jobcast.home import Home
+    from jobcast.pipeline.report import write_report
+
+    out = out or Path(f"{site}-report.html")
+    with progress_bars():
+        standings = write_report(Home(), site, out)
+    if as_json:
+        targets = {each.target.name: {"champion": each.champion, "scores": each.scores} for each in standings}
+        return print_json({"site": site, "report": str(out), "targets": targets})
+    say(f"Wrote {out}")
+
+
+def _run(home: "Home", site: str, paths: list[str], out: Path | None, as_json: bool, **reading: Any) -> None:
+    import os
+    import shlex
+
+    from jobcast.flows.run import run_site
+    from jobcast.home import checked_site_name
+
+    with progress_bars():
+        result = run_site(home, checked_site_name(site), paths, out or Path(f"{site}-report.html"), **reading)
+    if as_json:
+        return print_json(
+            {
+                "site": site,
+                "ingests": [ingest.to_json() for ingest in result.ingests],
+                "training": result.training.to_json(),
+                "forecast": result.forecast.to_json(),
+                "report": str(result.report),
+            }
+        )
+    say()
+    if reading.get("generated"):
+        say("This site is generated: its figures say nothing about any real cluster.", "yellow")
+    for ingest in result.ingests[:8]:
+        for line in (ingest.summary(), *ingest.notes, *ingest.warnings):
+            say(line)
+    if len(result.ingests) > 8:
+        say(f"... and {len(result.ingests) - 8:,} more files.")
+    say(f"\n{site} has {result.training.jobs:,} jobs. On the latest of them, held out:", "bold")
+    print_training(result.training, reasons=False)
+    say("\nForecast", "bold")
+    for line in result.forecast.summary():
+        say(line)
+    say("\nNext", "bold")
+    say(f"  Open {result.report}")
+    if "JOBCAST_HOME" in os.environ:
+        say(f"  export JOBCAST_HOME={shlex.quote(str(home.path))}")
+    say(f"  jobcast predict job.sh --site {site}    what a job will use")
+    say("  jobcast up    serve the champions, keep learning, and open MLflow")

@@ -1,0 +1,205 @@
+"""Commands that train and score: `train`, `replay`, `compare` and `users`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, progress_bars, say
+from jobcast.errors import JobcastError
+
+if TYPE_CHECKING:
+    from jobcast.pipeline.train import TrainingResult
+    from jobcast.targets import Target
+
+app = typer.Typer()
+
+TargetOption = Annotated[
+    str, typer.Option(help="runtime, read_bytes, write_bytes, cpu, mem_max, cpu_class ...")
+]
+EveryOption = Annotated[int | None, typer.Option(min=1, help="Refit after this many submissions.")]
+WindowOption = Annotated[
+    int | None, typer.Option(min=1, help="Fit on this many of the latest finished jobs.")
+]
+
+
+@app.command()
+def train(
+    site: SiteOption,
+    target: Annotated[list[str] | None, typer.Option(help="Only this target; may be repeated.")] = None,
+    model: Annotated[list[str] | None, typer.Option(help="Only this challenger; may be repeated.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Train the challengers, and promote those that pass the gate."""
+    from jobcast.flows.runtime import prefect_runtime
+    from jobcast.home import Home
+    from jobcast.models.families import family_named
+    from jobcast.store.database import open_database
+    from jobcast.store.sites import site_info
+    from jobcast.targets import target_named
+
+    home = Home()
+    # Mistakes are found before the wait for Prefect.
+    site_info(open_database(home), site)
+    _ = [*map(target_named, target or ()), *map(family_named, model or ())]
+    with progress_bars(), prefect_runtime(home):
+        from jobcast.flows.train import train_flow
+
+        result = train_flow(str(home.path), site, target, model)
+    if as_json:
+        return print_json(result.to_json())
+    print_training(result, reasons=True)
+
+
+def print_training(result: "TrainingResult", reasons: bool) -> None:
+    from jobcast.models.families import FAMILIES
+
+    families = [family for family in FAMILIES if any(family in each.scores for each in result.decisions)]
+    print_table(
+        ["target", "score, %", *(f">{family}" for family in families), "served"],
+        [
+            [each.target, each.score.removeprefix("mean_")]
+            + [
+                f"{100 * each.scores[name][each.score]:.1f}" if name in each.scores else ""
+                for name in families
+            ]
+            + [f"{each.family} v{each.version}" if each.family else "nothing"]
+            for each in result.decisions
+        ],
+    )
+    for each in result.decisions if reasons else ():
+        say(f"{each.target}: {'promoted' if each.promoted else 'unchanged'}: {each.reason}.")
+    names_by_reason: dict[str, list[str]] = {}
+    for name, reason in result.left_out.items():
+        names_by_reason.setdefault(reason, []).append(name)
+    for reason, names in names_by_reason.items():
+        say(f"No {', '.join(names)}: {'each' if names[1:] else 'it'} {reason}.", "dim")
+
+
+@app.command()
+def replay(
+    site: SiteOption,
+    model: Annotated[
+        str, typer.Option(help="request, last2, rf, svm, cnn2d, cnn1d, mlp or precedent.")
+    ] = "precedent",
+    target: TargetOption = "runtime",
+    out: Annotated[Path | None, typer.Option(help="Write each job's prediction to this CSV file.")] = None,
+    every: EveryOption = None,
+    window: WindowOption = None,
+    lag: Annotated[int, typer.Option(min=0, metavar="SECONDS", help="How far the logs are behind.")] = 0,
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="One of the model's.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a model on a site's history, each job predicted from what was known at its submission."""
+    from contextlib import nullcontext
+
+    from jobcast.files import replacing
+    from jobcast.home import Home
+    from jobcast.pipeline.replays import Replayer, write_replay
+
+    with replacing(out) if out else nullcontext() as draft, progress_bars():
+        replayer = Replayer(Home(), site, every, window, lag)
+        replays = replayer.beside_baselines(model, target, dict(map(_option, option or ())))
+        if draft:
+            write_replay(replays[model], replayer.history, draft)
+    scores = {family: each.scores for family, each in replays.items()}
+    if as_json:
+        own = scores.pop(model)
+        return print_json(
+            {"site": site, "model": model, "target": target, "scores": own, "baselines": scores}
+        )
+    _print_scores(replays[model].target, scores)
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise JobcastError(f"Write --option as NAME=VALUE, not {text!r}.")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value
+
+
+def _print_scores(target: "Target", scores: dict[str, dict[str, float]]) -> None:
+    def percent(share: float) -> str:
+        return f"{100 * share:.1f} %"
+
+    columns: dict[str, tuple[str, Any]] = {
+        "accuracy": ("accuracy", percent),
+        "kappa": ("kappa", "{:.2f}".format),
+        "auc": ("AUC", "{:.2f}".format),
+        "mean_accuracy": ("mean accuracy", percent),
+        "median_accuracy": ("median", percent),
+        "mean_absolute_error": ("mean error", target.spell),
+        "under_predicted": ("too low", percent),
+        "p90_coverage": ("within p90", percent),
+        "fit_seconds": ("a fit", "{:.2f} s".format),
+    }
+    first = next(iter(scores.values()))
+    shown = [name for name in columns if name in first]
+    say(f"{target.label} of {first['jobs']:,.0f} jobs", "bold")
+    print_table(
+        ["model", *(f">{columns[name][0]}" for name in shown)],
+        [[label, *(columns[name][1](own[name]) for name in shown)] for label, own in scores.items()],
+    )
+
+
+@app.command()
+def compare(
+    site: SiteOption,
+    target: TargetOption = "runtime",
+    out: Annotated[Path | None, typer.Option(help="Also write the plots into this folder.")] = None,
+    every: EveryOption = 100,
+    window: WindowOption = 500,
+    as_json: JsonOption = False,
+) -> None:
+    """PRIONN's comparisons as MLflow runs: four embeddings, four models, and their training times."""
+    from jobcast.home import Home
+    from jobcast.pipeline.replays import Replayer
+    from jobcast.targets import target_named
+
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    with progress_bars():
+        scores, plots = Replayer(Home(), site, every, window).compare(target)
+    for name, image in plots.items() if out else ():
+        Path(out or "", name).write_bytes(image)
+    if as_json:
+        return print_json({"site": site, "target": target, "scores": scores})
+    _print_scores(target_named(target), scores)
+    say(f"The runs and their box plots are in MLflow's experiment jobcast-{site}; `jobcast up` opens it.")
+
+
+@app.command()
+def users(site: SiteOption, as_json: JsonOption = False) -> None:
+    """Each user's profile, and allocated against used core-hours; who leaves most idle comes first."""
+    from dataclasses import asdict
+
+    from jobcast.features.history import History
+    from jobcast.features.usage import user_profiles
+    from jobcast.home import Home
+    from jobcast.store.database import open_database
+    from jobcast.store.jobs import load_jobs
+
+    profiles = user_profiles(History(load_jobs(open_database(Home()), site)))
+    if as_json:
+        return print_json({"site": site, "users": [asdict(own) for own in profiles]})
+    print_table(
+        ["user", "profile", ">jobs", ">core-hours", ">used", ">left idle"],
+        [
+            [own.user or "(no user)", own.profile]
+            + [
+                "" if number is None else f"{number:,.0f}"
+                for number in (own.jobs, own.allocated_core_hours, own.used_core_hours, own.idle_core_hours)
+            ]
+            for own in profiles
+        ],
+    )
+    if all(own.used_core_hours is None for own in profiles):
+        say(
+            "No job has cpu_seconds, so use is unknown. Ingest accounting records with usage, or Colmet files."
+        )

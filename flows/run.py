@@ -1,0 +1,46 @@
+"""The main job, once: ingest, validate, train, promote, serve, forecast and report."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jobcast import progress
+from jobcast.errors import JobcastError
+from jobcast.flows.runtime import prefect_runtime
+from jobcast.home import Home
+from jobcast.pipeline.service import service_url
+
+if TYPE_CHECKING:
+    from jobcast.forecast import Forecast
+    from jobcast.pipeline.ingest import IngestReport
+    from jobcast.pipeline.train import TrainingResult
+
+
+@dataclass(frozen=True)
+class RunResult:
+    ingests: "list[IngestReport]"
+    training: "TrainingResult"
+    forecast: "Forecast"
+    report: Path
+
+
+def run_site(home: Home, site: str, paths: list[str], report: Path, **reading: Any) -> RunResult:
+    """`reading` holds the options of `ingest_files`."""
+    if not report.parent.is_dir() or report.is_dir():
+        raise JobcastError(f"Cannot write the report to {report}. Give --out a file in a folder that exists.")
+    with prefect_runtime(home):
+        from jobcast.flows.forecast import forecast_flow
+        from jobcast.flows.ingest import ingest_flow
+        from jobcast.flows.train import train_flow
+        from jobcast.pipeline.forecast import forecast_moment
+        from jobcast.pipeline.report import write_report
+
+        ingests = ingest_flow(str(home.path), site, paths, **reading)
+        training = train_flow(str(home.path), site)
+        with ExitStack() as stack:
+            with progress.stage("Starting the service"):
+                url = stack.enter_context(service_url(home))
+            forecast = forecast_flow(str(home.path), site, url, forecast_moment(home, site))
+    write_report(home, site, report)
+    return RunResult(ingests, training, forecast, report)

@@ -1,0 +1,109 @@
+"""Decides which family is served. It compares replays of the same held-out later jobs.
+
+Noise is judged by resampling whole (user, day) groups, since a sweep of a thousand jobs is one vote.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jobcast.features.history import History
+from jobcast.jobs import Floats, Rows
+from jobcast.models.families import BASELINES
+from jobcast.models.replay import Replay
+from jobcast.scores import confusion_matrix, kappa, relative_accuracy
+from jobcast.targets import IO_TARGETS
+
+RESAMPLES = 200
+DOUBT = 0.05
+# Fewer groups than this say nothing about noise: every resample of one group is the same.
+MIN_GROUPS = 5
+DAY_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`family` is to be fitted afresh and promoted; None keeps the champion as it is."""
+
+    family: str | None
+    reason: str
+
+
+class Gate:
+    """`replays` are in order of preference: of families that tie, the first wins."""
+
+    def __init__(self, replays: Mapping[str, Replay], history: History, score: str) -> None:
+        self._replays, self._history, self._score = replays, history, score
+        self._scores = {family: replay.scores for family, replay in replays.items()}
+
+    def choose(self, incumbent: str | None) -> Verdict:
+        """`incumbent` is the present champion's family."""
+        ranked = sorted(self._replays, key=lambda family: -self._scores[family][self._score])
+        if incumbent is None or incumbent not in self._replays:
+            baseline = next(family for family in ranked if family in BASELINES)
+            best = next(family for family in ranked if not self._loses_by_bytes(family, baseline))
+            why = f"{self._spell(best)} is the best {self._score.replace('_', ' ')} on held-out jobs"
+            if best != ranked[0]:
+                why += f", but for {self._spell(ranked[0])}, which is worse than {baseline} weighted by bytes"
+            return Verdict(best, why)
+        refusals = []
+        for challenger in ranked[: ranked.index(incumbent)]:
+            refusal = self._refusal(challenger, incumbent)
+            if refusal is None:
+                why = f"{self._spell(challenger)} beats {self._spell(incumbent)} and the baselines by more than noise"
+                return Verdict(challenger, why)
+            refusals.append(refusal)
+        why = refusals[0] if refusals else f"{self._spell(incumbent)} is still the best"
+        return Verdict(incumbent, f"{why}; a fresh fit of {incumbent}")
+
+    def falls_short(self, family: str, champion: Replay) -> str | None:
+        """Whether `family` does clearly worse than the serving model, on the jobs that it has never seen."""
+        replay = self._replays[family].only(champion.rows)
+        gains = self._gains(replay, champion)
+        if gains is None or np.quantile(gains, 1 - DOUBT) >= 0:
+            return None
+        ours, theirs = (f"{100 * each.scores[self._score]:.1f} %" for each in (replay, champion))
+        return f"a fresh {family} scores {ours} on the latest jobs, worse than the champion's {theirs}"
+
+    def _refusal(self, challenger: str, incumbent: str) -> str | None:
+        if self._loses_by_bytes(challenger, incumbent):
+            return f"{self._spell(challenger)} is worse than {incumbent} weighted by bytes"
+        # One baseline need not beat the other by more than noise: either is better than a worse champion.
+        for rival in dict.fromkeys([incumbent, *(() if challenger in BASELINES else BASELINES)]):
+            gains = self._gains(self._replays[challenger], self._replays[rival])
+            if gains is None or np.quantile(gains, DOUBT) <= 0:
+                return f"{self._spell(challenger)} does not beat {self._spell(rival)} by more than noise"
+        return None
+
+    def _loses_by_bytes(self, family: str, rival: str) -> bool:
+        """A few jobs make most IO, and a mean over jobs would not notice a model that misses them."""
+        ours, theirs = (self._scores[each].get("weighted_accuracy", 0) for each in (family, rival))
+        return self._replays[family].target.name in IO_TARGETS and ours < theirs
+
+    def _spell(self, family: str) -> str:
+        return f"{family} ({100 * self._scores[family][self._score]:.1f} %)"
+
+    def _gains(self, ours: Replay, theirs: Replay) -> Floats | None:
+        groups = _groups(self._history, ours.rows)
+        count = groups.max() + 1
+        if count < MIN_GROUPS:
+            return None
+        draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+        weights = (draw[groups].astype(np.float64) for draw in draws)
+        return np.array([self._weighted(ours, each) - self._weighted(theirs, each) for each in weights])
+
+    def _weighted(self, replay: Replay, weights: Floats) -> float:
+        actual, estimate = replay.actual, replay.prediction.estimate
+        if self._score == "kappa":
+            return kappa(confusion_matrix(actual, estimate, weights))
+        merit = actual == estimate if replay.target.is_class else relative_accuracy(actual, estimate)
+        if self._score == "median_accuracy":
+            return float(np.quantile(merit, 0.5, weights=weights, method="inverted_cdf"))
+        return float(np.average(merit, weights=weights))
+
+
+def _groups(history: History, rows: Rows) -> Rows:
+    keys = pd.DataFrame({"user": history.jobs.user[rows], "day": history.jobs.submit[rows] // DAY_SECONDS})
+    return np.asarray(keys.groupby(["user", "day"]).ngroup(), dtype=np.int64)

@@ -1,0 +1,59 @@
+"""One job script's prediction."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from jobcast.client.jobcast_client import Client, ServiceError
+from jobcast.errors import InputError, JobcastError
+from jobcast.home import Home
+from jobcast.ingest.directives import read_directives
+from jobcast.pipeline.processes import announced_url
+from jobcast.pipeline.service import trusted
+from jobcast.serving.schemas import MAX_SCRIPT, PredictRequest
+
+
+def job_of_script(path: Path, user: str) -> dict[str, Any]:
+    """As a scheduler would record it: named after its file, and run where it is submitted."""
+    name = "standard input" if str(path) == "-" else str(path)
+    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+        raw = file.read(MAX_SCRIPT + 1)
+    if len(raw) > MAX_SCRIPT:
+        raise InputError(name, f"a job script may have {MAX_SCRIPT:,} bytes at most")
+    script = _decoded(raw).replace("\r\n", "\n").replace("\r", "\n")
+    if not script.strip() or "\0" in script:
+        raise InputError(name, "it is empty, or not a text file. Give a job script")
+    implied = {"user": user, "name": "sbatch" if str(path) == "-" else path.name, "workdir": str(Path.cwd())}
+    return implied | read_directives(script, name) | {"script": script}
+
+
+def _decoded(raw: bytes) -> str:
+    try:
+        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("latin-1")
+
+
+def predict_job(
+    home: Home, site: str, job: dict[str, Any], url: str | None, **options: Any
+) -> dict[str, Any]:
+    """Asks `url`, or the home's running service. With neither, the same code answers in this process."""
+    if url is None and (own := announced_url(home, "service")):
+        url = trusted(home, own)
+    if url:
+        try:
+            return Client(url).predict(site, [job], **options)[0]
+        except ServiceError as error:
+            raise JobcastError(str(error)) from None
+    from jobcast.serving.answers import answer, queries_of
+    from jobcast.serving.champions import Champions
+    from jobcast.store.database import open_database
+    from jobcast.store.sites import site_info
+
+    site_info(open_database(home), site)
+    request, state = (
+        PredictRequest.model_validate({"site": site, "jobs": [job], **options}),
+        Champions(home).state(site),
+    )
+    risk = request.risk or home.settings.site(site).advice_risk
+    return answer(request, queries_of(request), state.models, state.history, risk)[0]

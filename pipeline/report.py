@@ -1,0 +1,55 @@
+"""Gathers a site's latest contests, forecast and health into its report."""
+
+from pathlib import Path
+
+from jobcast import progress
+from jobcast.errors import JobcastError
+from jobcast.features.history import History
+from jobcast.files import replacing
+from jobcast.home import Home
+from jobcast.models.families import FAMILIES
+from jobcast.models.registry import Registry
+from jobcast.models.tracking import explained
+from jobcast.pipeline.contest import plan_contests
+from jobcast.pipeline.forecast import latest_forecast
+from jobcast.pipeline.health import check_health
+from jobcast.reports.site import Standings, site_report
+from jobcast.settings.training import TrainingSettings
+from jobcast.store.database import open_database
+from jobcast.store.jobs import load_jobs
+from jobcast.store.sites import site_info
+from jobcast.targets import TARGETS, Target
+
+
+def write_report(home: Home, site: str, out: Path) -> list[Standings]:
+    engine, settings = open_database(home), home.settings.site(site).training
+    info = site_info(engine, site)
+    with replacing(out) as draft, progress.stage("Writing the report"), explained():
+        history, registry = History(load_jobs(engine, site)), Registry(home, site)
+        if not len(history):
+            raise JobcastError(f"{site} has no jobs to report on. Ingest its logs first.")
+        standings = [
+            found for target in TARGETS.values() if (found := _standings(registry, target, settings))
+        ]
+        _, left_out = plan_contests(history, settings, {})
+        health = check_health(home, site, history)
+        page = site_report(info, history, standings, left_out, latest_forecast(home, site), health)
+        draft.write_text(page, encoding="utf-8")
+    return standings
+
+
+def _standings(registry: Registry, target: Target, settings: TrainingSettings) -> Standings | None:
+    tracking, champion = registry.tracking, registry.champion(target.name)
+    runs = {run.tags["model"]: run for run in tracking.latest_contest(target.name)}
+    if champion is None or not runs:
+        return None
+    runs = {family: runs[family] for family in FAMILIES if family in runs}
+    return Standings(
+        target,
+        settings.score_of(target.is_class),
+        champion.family,
+        champion.number,
+        runs["last2"].tags["decision"],
+        {family: run.scores for family, run in runs.items()},
+        {family: tracking.predictions(run.id) for family, run in runs.items()},
+    )

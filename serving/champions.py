@@ -1,0 +1,213 @@
+"""What the service answers from: each site's champions and history, kept fresh, and kept when all else fails.
+
+A request reads one unchanging `SiteState`. A refresh builds and tests the next one beside it, then swaps, so
+no request is dropped. The last good state is also on disk, for a restart while the database or registry is down.
+"""
+
+import json
+import logging
+import shutil
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from jobcast.errors import JobcastError
+from jobcast.features.history import History
+from jobcast.files import replacing
+from jobcast.home import Home, checked_site_name
+from jobcast.jobs import job_table
+from jobcast.models.baselines import LastTwo
+from jobcast.models.families import load_model
+from jobcast.models.registry import CHAMPION, Registry, past_alias
+from jobcast.serving.answers import Served, check_answers
+from jobcast.store.database import open_database
+from jobcast.store.jobs import load_jobs
+from jobcast.store.sites import SiteInfo, find_site, site_names
+from jobcast.targets import RUNTIME
+
+log = logging.getLogger("jobcast.service")
+
+
+class NotFoundError(JobcastError):
+    pass
+
+
+class UnavailableError(JobcastError):
+    pass
+
+
+@dataclass(frozen=True)
+class SiteState:
+    """`info` is None for a state read from disk. `faults` say what the last refresh could not do."""
+
+    info: SiteInfo | None
+    history: History
+    models: dict[str, Served]
+    faults: dict[str, str] = field(default_factory=dict)
+
+
+class Champions:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.states: dict[str, SiteState] = {}
+        self._registries: dict[str, Registry] = {}
+        self._past: dict[tuple[str, str, int], Served] = {}
+        self._refreshing: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+
+    def state(self, site: str) -> SiteState:
+        return self.states.get(site) or self._first_state(site)
+
+    def past(self, site: str, moment: float) -> tuple[dict[str, Served], History]:
+        """The models trained for a past moment. They are asked for just after training, so nothing is stale."""
+        history, registry, alias = self.refresh(site).history, self._registry(site), past_alias(moment)
+        keys = [
+            (site, target, aliases[alias])
+            for target, aliases in registry.aliases().items()
+            if alias in aliases
+        ]
+        if not keys:
+            raise NotFoundError(
+                f"{site} has no models as of that moment. `jobcast forecast --at` trains them."
+            )
+        loaded = {
+            key: self._past.get(key) or Served(registry.load(registry.version(*key[1:])), key[2])
+            for key in keys
+        }
+        self._past = loaded
+        return {target: served for (_, target, _), served in loaded.items()}, history
+
+    def refresh_all(self) -> None:
+        try:
+            sites = site_names(open_database(self.home))
+        except Exception as error:
+            log.warning("The store is down: %s", _cause(error))
+            sites = [saved.parent.name for saved in self.home.folder("cache").glob("*/models.json")]
+        for site in sorted({*sites, *self.states}):
+            try:
+                self.refresh(site)
+            except JobcastError as error:
+                log.warning("%s", error)
+
+    def refresh(self, site: str) -> SiteState:
+        with self._refreshing[site]:
+            old = self.states.get(site)
+            try:
+                state = self._fresh(site, old)
+            except NotFoundError:
+                self.states.pop(site, None)
+                raise
+            except Exception as error:  # Whatever failed, the last good state goes on answering.
+                last = old or self._from_disk(site)
+                if last is None:
+                    raise UnavailableError(
+                        f"The store is down, and {site} has not been served before."
+                    ) from error
+                state = SiteState(last.info, last.history, last.models, {"store": _cause(error)})
+            for part, fault in state.faults.items():
+                if old is None or old.faults.get(part) != fault:
+                    log.warning("%s, %s: %s", site, part, fault)
+            self.states[site] = state
+            return state
+
+    def _first_state(self, site: str) -> SiteState:
+        try:
+            checked_site_name(site)
+        except JobcastError as error:
+            raise NotFoundError(str(error)) from None
+        try:
+            with self._refreshing[site]:
+                return self.states.get(site) or self.refresh(site)
+        except JobcastError:
+            self._refreshing.pop(site, None)
+            raise
+
+    def _fresh(self, site: str, old: SiteState | None) -> SiteState:
+        engine = open_database(self.home)
+        with engine.connect() as connection:
+            info = find_site(connection, site)
+        if info is None:
+            raise NotFoundError(f"There is no site {site!r}.")
+        changed = old is None or old.info != info
+        history = History(load_jobs(engine, site)) if old is None or changed else old.history
+        models, faults = dict(old.models) if old else self._saved_models(site), {}
+        try:
+            faults = self._follow_registry(site, models, history)
+        except Exception as error:
+            faults = {"registry": _cause(error)}
+        if "runtime" not in models or (changed and models["runtime"].version is None):
+            models["runtime"] = _fallback(history)
+        if changed:
+            for served in models.values():
+                check_answers(served.model, history)
+        if old is None or changed or models != old.models:
+            try:
+                self._save(site, models, history if changed else None)
+            except OSError as error:
+                faults["disk"] = _cause(error)
+        return SiteState(info, history, models, faults)
+
+    def _follow_registry(self, site: str, models: dict[str, Served], history: History) -> dict[str, str]:
+        """Replaces those of `models` whose champion has changed and works; returns why the others do not."""
+        registry, faults = self._registry(site), {}
+        for target, aliases in registry.aliases().items():
+            number = aliases.get(CHAMPION)
+            if number is None or (target in models and models[target].version == number):
+                continue
+            try:
+                model = registry.load(registry.version(target, number))
+                check_answers(model, history)
+                models[target] = Served(model, number)
+            except Exception as error:
+                faults[target] = f"version {number} does not work: {_cause(error)}"
+        return faults
+
+    def _registry(self, site: str) -> Registry:
+        if site not in self._registries:
+            self._registries[site] = Registry(self.home, site)
+        return self._registries[site]
+
+    def _save(self, site: str, models: dict[str, Served], history: History | None) -> None:
+        folder = self.home.folder("cache", site)
+        versions = {target: served.version for target, served in models.items() if served.version}
+        kept = {f"{target}.{number}": models[target].model for target, number in versions.items()}
+        for name, model in kept.items():
+            if not (folder / name / "model.json").exists():
+                model.save(folder / name)
+        if history is not None:
+            with replacing(folder / "jobs.parquet") as path:
+                history.table.to_parquet(path, index=False)
+        with replacing(folder / "models.json") as path:
+            path.write_text(json.dumps(versions))
+        for path in folder.iterdir():
+            if path.is_dir() and path.name not in kept:
+                shutil.rmtree(path, ignore_errors=True)
+
+    def _saved_models(self, site: str) -> dict[str, Served]:
+        folder = self.home.path / "cache" / site
+        try:
+            versions = json.loads((folder / "models.json").read_text())
+            return {target: Served(load_model(folder / f"{target}.{n}"), n) for target, n in versions.items()}
+        except Exception:  # Missing or damaged: the registry has the originals.
+            for saved in folder.glob("*/model.json"):
+                saved.unlink()
+            return {}
+
+    def _from_disk(self, site: str) -> SiteState | None:
+        try:
+            history = History(job_table(pd.read_parquet(self.home.path / "cache" / site / "jobs.parquet")))
+        except (OSError, ValueError):
+            return None
+        return SiteState(None, history, {"runtime": _fallback(history)} | self._saved_models(site))
+
+
+def _fallback(history: History) -> Served:
+    model = LastTwo(RUNTIME)
+    model.fit(history.examples(RUNTIME, np.inf, model.rhythm.window), history)
+    return Served(model, None)
+
+
+def _cause(error: Exception) -> str:
+    return (str(error).strip() or repr(error)).splitlines()[0]

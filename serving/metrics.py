@@ -1,0 +1,42 @@
+"""Each site's models and health as Prometheus metrics."""
+
+import time
+from collections.abc import Iterator
+
+from prometheus_client.core import GaugeMetricFamily
+
+from jobcast.jobs import latest_moment
+from jobcast.serving.champions import Champions
+from jobcast.store.database import open_database
+from jobcast.store.health import latest_health
+
+
+def site_metrics(champions: Champions) -> Iterator[GaugeMetricFamily]:
+    def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+        return GaugeMetricFamily(f"jobcast_{name}", meaning, labels=["site", *labels])
+
+    version = gauge("model_version", "The version being served; 0 for the fallback.", "target", "model")
+    faults = gauge(
+        "refresh_faults", "Parts (store, registry, a target's model) that the last refresh failed on."
+    )
+    jobs = gauge("jobs", "Jobs in the history that predictions read.")
+    age = gauge("data_age_seconds", "Time since the latest submission or end in the logs.")
+    live = gauge("live_score", "Scores of served predictions whose jobs have ended.", "target", "score")
+    held_out = gauge("held_out_score", "The champion's scores when it was promoted.", "target", "score")
+    drift = gauge("drift", "Population stability index of recent jobs against earlier ones.", "column")
+    for site, state in list(champions.states.items()):
+        for target, served in state.models.items():
+            version.add_metric([site, target, served.model.name], served.version or 0)
+        faults.add_metric([site], len(state.faults))
+        jobs.add_metric([site], len(state.history))
+        if len(state.history):
+            age.add_metric([site], time.time() - latest_moment(state.history.table))
+        if "store" in state.faults or not (health := latest_health(open_database(champions.home), site)):
+            continue
+        for family, scores in (live, health.live), (held_out, health.held_out):
+            for target, named in scores.items():
+                for name, value in named.items():
+                    family.add_metric([site, target, name], value)
+        for column, index in health.drift.items():
+            drift.add_metric([site, column], index)
+    yield from (version, faults, jobs, age, live, held_out, drift)

@@ -1,0 +1,133 @@
+"""The service's own routes."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.metrics_core import Metric
+from pydantic import ValidationError
+from sqlalchemy.exc import DBAPIError
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException as StarletteHTTPException
+
+from jobcast.errors import JobcastError
+from jobcast.reports.pages import render
+from jobcast.serving.answers import answer, queries_of
+from jobcast.serving.champions import Champions, NotFoundError, UnavailableError
+from jobcast.serving.forecast import forecast_metrics, forecast_routes
+from jobcast.serving.metrics import site_metrics
+from jobcast.serving.recorder import Recorder
+from jobcast.serving.schemas import Failure, PredictRequest, PredictResponse
+
+_FAILURES: dict[int | str, dict[str, Any]] = {
+    status: {"model": Failure} for status in (400, 401, 403, 404, 413, 422, 503)
+}
+
+
+def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
+    home = champions.home
+    # The interactive documentation is off, since it loads its scripts from outside.
+    app = FastAPI(
+        title="jobcast", version=version("jobcast"), docs_url=None, redoc_url=None, responses=_FAILURES
+    )
+    app.include_router(forecast_routes(home))
+
+    def respond(request: PredictRequest) -> Response:
+        if request.models_as_of is None:
+            state = champions.state(request.site)
+            models, history = state.models, state.history
+        else:
+            models, history = champions.past(request.site, request.models_as_of)
+        queries = queries_of(request)
+        answers = answer(
+            request, queries, models, history, request.risk or home.settings.site(request.site).advice_risk
+        )
+        recorder.note(request, answers)
+        return Response(json.dumps({"predictions": answers}, allow_nan=False), media_type="application/json")
+
+    # The body is read here, whatever its content type, so that `curl -d` works and parsing is done once.
+    @app.post("/v1/predict", response_model=PredictResponse)
+    async def predict(http: Request) -> Response:
+        """Predicts what each job will use."""
+        request, grant = PredictRequest.model_validate_json(await http.body()), http.scope.get("grant")
+        if _site_of(http) not in (None, request.site):
+            raise HTTPException(403, "This token is another site's.")
+        if grant and grant.scope != "read" and (request.explain or request.models_as_of is not None):
+            raise HTTPException(403, "explain and models_as_of need a token with the scope 'read'.")
+        if len(request.jobs) > (limit := home.settings.service.max_jobs_per_request):
+            raise HTTPException(
+                413, f"jobs: {len(request.jobs):,} are over the limit of {limit:,} a request."
+            )
+        if len(request.jobs) == 1 and request.site in champions.states and request.models_as_of is None:
+            return respond(request)  # Quicker than the hand-over to a thread would be.
+        return await run_in_threadpool(respond, request)
+
+    @app.get("/v1/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    def metrics(http: Request) -> Response:
+        """Models, live accuracy, drift, data age and forecasts, for Prometheus."""
+        return Response(generate_latest(_Metrics(champions, _site_of(http))), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/", response_class=HTMLResponse, include_in_schema=False)
+    def index(http: Request) -> str:
+        only = _site_of(http)
+        return render(
+            "service.html", sites={s: state for s, state in champions.states.items() if only in (None, s)}
+        )
+
+    for kind in (ValidationError, RequestValidationError, StarletteHTTPException, JobcastError, DBAPIError):
+        app.add_exception_handler(kind, _failure)
+    _describe_body(app)
+    return app
+
+
+def _site_of(http: Request) -> str | None:
+    """The one site that a request's token opens, or None for all."""
+    grant = http.scope.get("grant")
+    return grant.site if grant else None
+
+
+class _Metrics:
+    def __init__(self, champions: Champions, site: str | None) -> None:
+        self._champions, self._site = champions, site
+
+    def collect(self) -> Iterator[Metric]:
+        families: list[Metric] = [*site_metrics(self._champions)]
+        # With the store down, the metric that says so must still be served.
+        with suppress(JobcastError, DBAPIError):
+            families += forecast_metrics(self._champions.home)
+        for family in families:
+            family.samples = [
+                each for each in family.samples if self._site in (None, each.labels.get("site"))
+            ]
+            yield family
+
+
+def _failure(_: Request, error: Exception) -> Response:
+    if isinstance(error, ValidationError | RequestValidationError):
+        fault = error.errors()[0]
+        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+        cause = "there is no such field" if fault["type"] == "extra_forbidden" else fault["msg"]
+        return JSONResponse({"error": f"{field[1:200] or 'body'}: {cause[:500]}"}, 422)
+    if isinstance(error, StarletteHTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, DBAPIError):
+        return JSONResponse({"error": "The store is down."}, 503)
+    status = 404 if isinstance(error, NotFoundError) else 503 if isinstance(error, UnavailableError) else 422
+    return JSONResponse({"error": str(error)}, status)
+
+
+def _describe_body(app: FastAPI) -> None:
+    """Adds the body that `predict` parses itself to the OpenAPI description."""
+    description = app.openapi()
+    schema = PredictRequest.model_json_schema(ref_template="#/components/schemas/{model}")
+    description["components"]["schemas"] |= schema.pop("$defs")
+    body = {"required": True, "content": {"application/json": {"schema": schema}}}
+    description["paths"]["/v1/predict"]["post"]["requestBody"] = body
+    description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    description["security"] = [{}, {"token": []}]

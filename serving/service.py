@@ -1,0 +1,76 @@
+"""The BentoML service of the home that `JOBCAST_HOME` names.
+
+`jobcast serve` runs it in one process. `bentoml serve jobcast.serving.service:Jobcast` runs it too.
+"""
+
+import logging
+import os
+import threading
+from collections.abc import Callable
+
+import bentoml
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from jobcast.home import Home
+from jobcast.serving.champions import Champions
+from jobcast.serving.guard import Guard, Tokens
+from jobcast.serving.recorder import Recorder
+from jobcast.serving.routes import build_app
+
+log = logging.getLogger("jobcast.service")
+
+_home = Home()
+_settings = _home.settings.service
+_champions, _tokens, _recorder = Champions(_home), Tokens(_home), Recorder(_home)
+_app = build_app(_champions, _recorder)
+
+
+class OwnIndex:
+    """BentoML's page at / loads a tracker from outside, so jobcast's own takes its place."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (_app if scope.get("path") == "/" else self._app)(scope, receive, send)
+
+
+@bentoml.service(name="jobcast", traffic={"timeout": 600}, logging={"access": {"enabled": False}})
+@bentoml.asgi_app(_app)
+class Jobcast:
+    def __init__(self) -> None:
+        self._stopping = threading.Event()
+        self._attempt(_tokens.refresh)
+        threading.Thread(target=self._keep_fresh, daemon=True).start()
+
+    def _keep_fresh(self) -> None:
+        # A service started for one command loads only the site that it is asked about.
+        steps = [_tokens.refresh, _recorder.flush] + [_champions.refresh_all] * (
+            "JOBCAST_PRIVATE" not in os.environ
+        )
+        while True:
+            for step in steps:
+                self._attempt(step)
+            if self._stopping.wait(_settings.refresh_seconds):
+                return
+
+    @staticmethod
+    def _attempt(step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:  # The next round tries again; meanwhile the last good state answers.
+            log.warning("%s failed: %s", step.__qualname__, str(error).partition("\n")[0])
+
+    @bentoml.on_shutdown  # type: ignore[untyped-decorator]
+    def stop(self) -> None:
+        self._stopping.set()
+        self._attempt(_recorder.flush)
+
+
+Jobcast.add_asgi_middleware(  # type: ignore[attr-defined]
+    Guard,
+    tokens=_tokens,
+    require_tokens=_settings.require_tokens or "JOBCAST_REQUIRE_TOKENS" in os.environ,
+    max_body_bytes=_settings.max_body_bytes,
+)
+Jobcast.add_asgi_middleware(OwnIndex)  # type: ignore[attr-defined]

@@ -1,0 +1,74 @@
+"""Tokens for the service. Only their hashes are kept; they are random enough to need no salt."""
+
+import hashlib
+import secrets
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import Engine, delete, insert, select
+
+from jobcast.errors import JobcastError
+from jobcast.store.operations_schema import tokens
+from jobcast.store.schema import sites
+from jobcast.store.sites import site_info
+
+SCOPES = ("predict", "read")
+_ID_LENGTH = 8
+
+
+class Grant(NamedTuple):
+    """`site` is None for the home's own password, which opens every site."""
+
+    site: str | None
+    scope: str
+
+
+@dataclass(frozen=True)
+class TokenInfo:
+    id: str
+    scope: str
+    label: str
+    created: float
+
+
+def digest(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def create_token(engine: Engine, site: str, scope: str, label: str = "") -> str:
+    if scope not in SCOPES:
+        raise JobcastError(f"There is no scope {scope!r}. Choose from: {', '.join(SCOPES)}.")
+    token, site_id = "jc_" + secrets.token_urlsafe(32), site_info(engine, site).id
+    with engine.begin() as connection:
+        row = {
+            "digest": digest(token),
+            "site_id": site_id,
+            "scope": scope,
+            "label": label,
+            "created": time.time(),
+        }
+        connection.execute(insert(tokens), row)
+    return token
+
+
+def list_tokens(engine: Engine, site: str) -> list[TokenInfo]:
+    query = select(tokens).where(tokens.c.site_id == site_info(engine, site).id).order_by(tokens.c.created)
+    with engine.connect() as connection:
+        return [
+            TokenInfo(t.digest[:_ID_LENGTH], t.scope, t.label, t.created) for t in connection.execute(query)
+        ]
+
+
+def revoke_token(engine: Engine, site: str, token_id: str) -> None:
+    if token_id not in {token.id for token in list_tokens(engine, site)}:
+        raise JobcastError(f"{site} has no token {token_id!r}. See `jobcast tokens list`.")
+    own = tokens.c.site_id == site_info(engine, site).id
+    with engine.begin() as connection:
+        connection.execute(delete(tokens).where(own, tokens.c.digest.startswith(token_id)))
+
+
+def grants(engine: Engine) -> dict[str, Grant]:
+    with engine.connect() as connection:
+        rows = connection.execute(select(tokens.c.digest, sites.c.name, tokens.c.scope).join(sites))
+        return {key: Grant(site, scope) for key, site, scope in rows}
