@@ -11,6 +11,9 @@ from jobcast.jobs import COLUMNS, TEXT_COLUMNS, USAGE_COLUMNS
 BATCH_ROWS = 50_000
 _BATCH_CHARACTERS = 32 * 2**20
 
+# The `source` of rows that say only that a job was deleted at their `moment`. If it was waiting, that ends it.
+DELETIONS = "deletions"
+
 Kind = Literal["jobs", "usage", "scripts", "lustre"]
 
 # Usage is cumulative within a `part` of a job (a host, a program's run), and adds up over parts. `read_base`

@@ -1,6 +1,6 @@
 """A batch of rows that are still text. Reading a column from it notes a fault on each row that is wrong."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobcast.ingest.batches import typed_rows
-from jobcast.ingest.values import UNKNOWN_WORDS, Parser
-from jobcast.jobs import Floats, Mask
+from jobcast.ingest.batches import RowError, typed_rows
+from jobcast.ingest.values import UNKNOWN_WORDS, Parser, text
+from jobcast.jobs import Floats, Mask, Texts
 
 
 def strings(values: Any) -> pa.Array:
@@ -26,7 +26,7 @@ class Cells:
         columns: Mapping[str, pa.Array],
         lines: Any,
         texts: pa.Array,
-        faults: Sequence[str | None] | None = None,
+        faults: Sequence[str | None] | Texts | None = None,
         headings: Mapping[str, str] | None = None,
     ) -> None:
         self.columns, self.texts, self.headings = dict(columns), texts, headings or {}
@@ -39,12 +39,44 @@ class Cells:
     def __contains__(self, name: str) -> bool:
         return name in self.columns
 
-    def select(self, rows: Mask) -> "Cells":
+    @classmethod
+    def of_records(cls, records: Sequence[Mapping[str, Any]], names: Collection[str]) -> "Cells":
+        """Of the dictionaries that `parsed_rows` gives. Each value that is named is spelt as text."""
+        faults = [record.get("fault") for record in records]
+        columns: dict[str, list[str | None]] = {
+            name: [None] * len(records) for name in names if any(name in record for record in records)
+        }
+        for row, record in enumerate(records):
+            try:
+                for name, column in columns.items():
+                    column[row] = text(record.get(name))
+            except RowError as error:
+                faults[row] = str(error)
+        lines, texts = (
+            [record.get("line", 0) for record in records],
+            [record.get("text") for record in records],
+        )
+        return cls({name: strings(column) for name, column in columns.items()}, lines, strings(texts), faults)
+
+    def select(self, rows: Mask, names: Collection[str] | None = None) -> "Cells":
         chosen = pa.array(rows)
-        columns = {name: values.filter(chosen) for name, values in self.columns.items()}
-        cells = Cells(columns, self.lines[rows], self.texts.filter(chosen), headings=self.headings)
-        cells.faults = self.faults[rows]
-        return cells
+        columns = {
+            name: values.filter(chosen) for name, values in self.columns.items() if name in (names or self)
+        }
+        return Cells(columns, self.lines[rows], self.texts.filter(chosen), self.faults[rows], self.headings)
+
+    def joined(self, other: "Cells") -> "Cells":
+        """The rows of both, in the order of their lines."""
+        lines = np.concatenate([self.lines, other.lines])
+        order = np.argsort(lines, kind="stable")
+        columns = {
+            name: pa.concat_arrays([values, other.raw(name)]).take(order)
+            for name, values in self.columns.items()
+        }
+        texts = pa.concat_arrays([self.texts, other.texts]).take(order)
+        return Cells(
+            columns, lines[order], texts, np.concatenate([self.faults, other.faults])[order], self.headings
+        )
 
     def raw(self, *names: str) -> pa.Array:
         """The first of these columns that the file has."""

@@ -4,9 +4,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from jobcast.errors import InputError, JobcastError
-from jobcast.ingest import swf, table
+from jobcast.ingest import (
+    colmet,
+    darshan_logs,
+    flux,
+    lsf,
+    lustre,
+    oar,
+    pbs,
+    sacct,
+    scripts,
+    slurm_records,
+    swf,
+    table,
+)
 from jobcast.ingest.batches import Batch
-from jobcast.ingest.json_records import opens_json
 from jobcast.ingest.source import Source
 
 
@@ -29,9 +41,23 @@ FORMATS = {
     format.name: format
     for format in (
         Format("parquet", table.is_parquet, table.read_parquet),
-        Format("jsonl", opens_json, table.read_json, resumable=True),
+        Format("colmet", colmet.is_hdf5, colmet.read_colmet),
+        Format("darshan", darshan_logs.is_darshan, darshan_logs.read_darshan),
+        Format("sacct-scripts", scripts.is_batch_scripts, scripts.read_batch_scripts),
+        Format("flux", flux.is_flux, flux.read_flux),
+        Format("qstat", pbs.is_qstat, pbs.read_qstat),
+        Format("sacct-json", slurm_records.is_sacct_json, slurm_records.read_sacct_json),
+        Format("squeue-json", slurm_records.is_squeue_json, slurm_records.read_squeue_json),
+        Format("oar", oar.is_oarstat, oar.read_oarstat),
+        Format("jsonl", table.is_json, table.read_json, resumable=True),
+        Format("scontrol", slurm_records.is_key_values, slurm_records.read_key_values, resumable=True),
+        Format("pbs", pbs.is_accounting_log, pbs.read_accounting_log, resumable=True),
+        Format("lsf", lsf.is_lsb_acct, lsf.read_lsb_acct, resumable=True),
+        Format("lustre", lustre.is_job_stats, lustre.read_job_stats, resumable=True),
         Format("owf", swf.is_owf, swf.read_owf),
         Format("swf", swf.is_swf, swf.read_swf),
+        Format("squeue", sacct.is_squeue, sacct.read_squeue),
+        Format("sacct", sacct.is_sacct, sacct.read_sacct, resumable=True),
         Format("csv", table.is_csv, table.read_csv, resumable=True),
     )
 }
@@ -47,6 +73,8 @@ def format_of(source: Source) -> Format:
     chosen = format_named(source.settings.format) if source.settings.format else None
     if not source.head.strip():
         raise NotJobData(source.name, "the file is empty")
+    if chosen is None and table.is_mapped(source):
+        chosen = FORMATS["jsonl" if table.is_json(source) else "csv"]
     chosen = chosen or next((format for format in FORMATS.values() if format.recognises(source)), None)
     if chosen is None:
         raise NotJobData(source.name, _what_it_lacks(source))

@@ -61,11 +61,12 @@ def _as_text(stream: IO[bytes], start: bytes) -> IO[str]:
 
 @dataclass
 class Findings:
-    """What a reader learns of its input, besides rows."""
+    """What a reader learns of its input, besides rows. `passed_over` counts the records that are of no job."""
 
     notes: list[str] = field(default_factory=list)
     capacity_cpus: int | None = None
     timezone: str | None = None
+    passed_over: int = 0
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -14,7 +14,7 @@ from jobcast.ingest import values
 from jobcast.ingest.batches import BATCH_ROWS, Batch, RowError, in_runs, parsed_rows
 from jobcast.ingest.cells import Cells, first_known, strings
 from jobcast.ingest.delimited import Header, cells_of, csv_records, find_header, plain_name
-from jobcast.ingest.json_records import loose_records, opens_json
+from jobcast.ingest.json_records import is_json_lines, loose_records, opens_json
 from jobcast.ingest.source import Source
 from jobcast.ingest.states import state_named
 from jobcast.ingest.times import Clock
@@ -35,6 +35,24 @@ FORMULA_START = r"'*[=+\-@\t\r]"
 
 def is_csv(source: Source) -> bool:
     return not opens_json(source) and (bool(source.settings.columns) or _header(source) is not None)
+
+
+def is_json(source: Source) -> bool:
+    keys = re.findall(r'"([^"\\]{1,80})"\s*:', source.head) if opens_json(source) else []
+    return len(_Table(source).places(dict.fromkeys(keys)).keys() & {"job_id", "submit"}) > 0
+
+
+def is_mapped(source: Source) -> bool:
+    """Whether it has every column of the user's mapping, which makes it their own table whatever it resembles."""
+    wanted = [_Table(source).plain_heading(name) for name in source.settings.mapping]
+    if not wanted or is_parquet(source):
+        return False
+    if opens_json(source):
+        return is_json_lines(source) and set(wanted) <= set(
+            map(plain_name, re.findall(r'"([^"]*)"\s*:', source.head))
+        )
+    header = _header(source)
+    return set(wanted) <= set(map(plain_name, header.names if header else source.settings.columns or ()))
 
 
 def is_parquet(source: Source) -> bool:
@@ -128,6 +146,9 @@ class _Table:
                 heading, self._factors[name] = stem, units[unit.lower()]
             self._headings[name] = heading
         self._plain = {name: plain_name(heading) for name, heading in self._headings.items()}
+
+    def plain_heading(self, name: str) -> str:
+        return self._plain[name]
 
     def places(self, names: Iterable[str]) -> dict[str, int]:
         """Where each of the job table's columns is among a file's."""

@@ -199,6 +199,10 @@ def _readings(wall: Floats, timezone: str | None) -> tuple[Floats, Floats]:
     return np.minimum(one, other), np.maximum(one, other)
 
 
+def local_moment(wall: float, timezone: str | None) -> float:
+    return float(_readings(np.array([wall], dtype=np.float64), timezone)[0][0])
+
+
 def first_reading(moments: Floats, timezone: str | None) -> Floats:
     """Moments in the repeated hour moved to its first pass, so that two readings of one local time agree."""
     if timezone is None:

@@ -122,13 +122,13 @@ class Ingester:
             format_named(settings.format)
         return settings
 
-    def expand(self, paths: Sequence[Path]) -> Iterator[Item]:
+    def expand(self, paths: Sequence[Path], may_be_empty: bool = False) -> Iterator[Item]:
         """Scripts that lie together are one ingest, since there may be a million."""
         scripts: dict[Path, list[Path]] = {}
         for path in paths:
             files = files_under(path) if path.is_dir() else [path]
-            if not files:
-                self._refuse(Item(path, True), InputError(shown(path), "the folder is empty"))
+            if not files and not may_be_empty:
+                self.refuse(InputError(shown(path), "the folder is empty"))
             for file in files:
                 if is_script_file(file):
                     scripts.setdefault(path if path.is_dir() else path.parent, []).append(file)
@@ -142,16 +142,16 @@ class Ingester:
             if report := ingest(item):
                 self._reports.append(report)
         except InputError as error:
-            self._refuse(item, error)
+            self.refuse(error, passable=not item.named and isinstance(error, NotJobData))
 
-    def _refuse(self, item: Item, error: InputError) -> None:
+    def refuse(self, error: InputError, passable: bool = False) -> None:
         self._reports.append(IngestReport(error.file, refused=str(error)))
-        if item.named or not isinstance(error, NotJobData):
+        if not passable:
             self._causes.append(str(error))
 
-    def outcome(self) -> list[IngestReport]:
+    def outcome(self, may_be_idle: bool = False) -> list[IngestReport]:
         refusals = [report.refused for report in self._reports if report.refused]
-        if self._causes or (refusals and len(refusals) == len(self._reports)):
+        if self._causes or (len(refusals) == len(self._reports) and not may_be_idle):
             raise Refused(self._reports, self._causes or refusals)
         return self._reports
 
@@ -210,6 +210,10 @@ class Ingester:
                     break
             if 2 * report.quarantined > report.read and not (partial and report.read < past.FEWEST_JOBS):
                 raise _mostly_bad(report, first_fault)
+            if findings.passed_over:
+                findings.note(
+                    f"{findings.passed_over:,} lines hold no job's request or run, and were passed over."
+                )
             if empty and not partial:
                 raise NotJobData(name, " ".join(["it holds no jobs.", *findings.notes]))
             past.compare(

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from jobcast.ingest.batches import DELETIONS
 from jobcast.jobs import FINAL_STATES, LATER_COLUMNS, SUBMISSION_COLUMNS, USAGE_COLUMNS, Mask, Rows
 
 SCHEDULER = "scheduler"
@@ -93,7 +94,13 @@ def with_measurements(jobs: pd.DataFrame, measurements: pd.DataFrame) -> pd.Data
     jobs.loc[chosen["id"].to_numpy(), "script"] = chosen["script"].array
 
     pairs = match(usage, jobs)
-    totals = _totals(usage.take(pairs["row"].to_numpy()).assign(id=pairs["id"].to_numpy()))
+    usage = usage.take(pairs["row"].to_numpy()).assign(id=pairs["id"].to_numpy())
+    deleted = usage[usage["source"] == DELETIONS].groupby("id")["moment"].min()
+    deleted = deleted[(jobs.loc[deleted.index, "state"] == "pending").to_numpy()]
+    jobs.loc[deleted.index, "end"] = np.maximum(deleted, jobs.loc[deleted.index, "submit"])
+    jobs.loc[deleted.index, "state"] = "cancelled"
+
+    totals = _totals(usage)
     for name, order in PRECEDENCE.items():
         own = jobs[name].notna()
         for source in reversed(order):

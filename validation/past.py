@@ -39,7 +39,7 @@ class Sample:
                 runtime_seconds=runtime, cpu_share=rows["cpu_seconds"] / runtime / cores(rows)
             )
         else:
-            measures = rows[[name for name in USAGE_COLUMNS if name in rows]]
+            measures = rows[[name for name in USAGE_COLUMNS if name in rows]].dropna(how="all")
         # A monitor that has stopped often reports zeros.
         measures = measures.where((measures > 0) & np.isfinite(measures)).set_axis(
             self._random.random(len(measures))

@@ -1,0 +1,90 @@
+"""Writes a job table in the formats that `table` reads back."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from jobcast.errors import JobcastError
+from jobcast.ingest.batches import BATCH_ROWS
+from jobcast.ingest.table import FORMULA_START
+from jobcast.jobs import FLAG_COLUMNS, TIME_COLUMNS
+
+_OPENERS: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS[".zst"] = lambda path, _: pa.CompressedOutputStream(path.open("wb"), "zstd")
+
+
+def write_jobs(jobs: pd.DataFrame, path: Path) -> None:
+    """In the format, and with the compression, that the name's ending says."""
+    compressed = path.suffix.lower() in _OPENERS
+    ending = (path.with_suffix("") if compressed else path).suffix.lower()
+    if ending == ".parquet" and not compressed:
+        times = {name: _datetimes(jobs[name]).dt.tz_localize("UTC") for name in TIME_COLUMNS}
+        with path.open("wb") as file:
+            jobs.assign(**times).to_parquet(file, index=False)
+        return
+    writers = {".csv": write_csv, "": write_csv, ".jsonl": _write_json_lines, ".json": write_json_array}
+    if ending not in writers:
+        raise JobcastError(
+            f"Cannot tell a format from {path.name}. End its name with .csv, .jsonl or .parquet."
+        )
+    with io.TextIOWrapper(
+        _OPENERS.get(path.suffix.lower(), Path.open)(path, "wb"), "utf-8", newline=""
+    ) as text:
+        writers[ending](jobs, text)
+
+
+def write_csv(jobs: pd.DataFrame, stream: IO[str]) -> None:
+    """Text that a spreadsheet would run as a formula gets a quote before it."""
+    stream.write(",".join(jobs.columns) + "\n")
+    for part in _parts(jobs):
+        for name, column in part.items():
+            if pd.api.types.is_numeric_dtype(column):
+                part[name] = column.astype("str").str.removesuffix(".0")
+            else:
+                part[name] = column.mask(column.str.match(FORMULA_START), "'" + column)
+        part.to_csv(stream, header=False, index=False, lineterminator="\n")
+
+
+def write_json_array(jobs: pd.DataFrame, stream: IO[str]) -> None:
+    stream.write("[")
+    for number, record in enumerate(_json_records(jobs)):
+        stream.write(f"{',' if number else ''}\n{record}")
+    stream.write("\n]\n")
+
+
+def _write_json_lines(jobs: pd.DataFrame, stream: IO[str]) -> None:
+    stream.writelines(f"{record}\n" for record in _json_records(jobs))
+
+
+def _json_records(jobs: pd.DataFrame) -> Iterator[str]:
+    def plain(name: str, value: Any) -> Any:
+        if name in FLAG_COLUMNS and value is not None:
+            return bool(value)
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+    for part in _parts(jobs):
+        for record in pa.Table.from_pandas(part, preserve_index=False).to_pylist():
+            yield json.dumps({name: plain(name, value) for name, value in record.items()})
+
+
+def _parts(jobs: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """With times in ISO 8601, which have a fraction only if the job's did."""
+    for begin in range(0, len(jobs), BATCH_ROWS):
+        part = jobs[begin : begin + BATCH_ROWS].copy()
+        for name in TIME_COLUMNS:
+            spelt = pd.Series(np.datetime_as_string(_datetimes(part[name]).to_numpy()), part.index, "str")
+            part[name] = (spelt.str.removesuffix(".000000") + "Z").where(part[name].notna())
+        yield part
+
+
+def _datetimes(seconds: "pd.Series[float]") -> "pd.Series[pd.Timestamp]":
+    return pd.to_datetime((seconds * 1e6).round().astype("Int64"), unit="us").astype("datetime64[us]")
