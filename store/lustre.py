@@ -3,11 +3,12 @@
 Dumps are kept whole. Adding or removing one reworks only it and its neighbours in each target's series.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import ColumnElement, Select, delete, insert, select
+import pyarrow as pa
+from sqlalchemy import ColumnElement, Integer, ScalarSelect, delete, func, insert, select
 
 from jobcast.store.frames import among, insert_frame, pack, read_frame, unpack
 from jobcast.store.records import SiteRecords
@@ -15,101 +16,107 @@ from jobcast.store.schema import io_intervals, lustre_dumps, lustre_targets, mea
 
 _COUNTERS = ["read_bytes", "write_bytes"]
 _KEPT = ["target", "entry", "monitor_id", "moment", "began", *_COUNTERS]
+_PACKED_BYTES_AT_ONCE = 2**21
 
 # Over a longer gap entries expire unseen, so the series is left unknown there.
 LONGEST_INTERVAL_SECONDS = 3600
 
-_own = lustre_targets.alias("own")
+_series, _own = lustre_targets.c, lustre_targets.alias("own").c
 
 
 def add_dumps(site: SiteRecords, ingest_id: int, entries: pd.DataFrame, targets: pd.DataFrame) -> None:
-    added = []
-    for taken_at, present in targets.drop_duplicates().groupby("taken_at"):
-        blob = pack(entries.loc[entries["taken_at"] == taken_at, _KEPT])
-        values = {"site_id": site.site_id, "ingest_id": ingest_id, "taken_at": taken_at, "entries": blob}
-        dump = site.connection.execute(insert(lustre_dumps).values(values).returning(lustre_dumps.c.id))
-        added.append(dump.scalar_one())
-        insert_frame(site.connection, lustre_targets, present, site_id=site.site_id, dump_id=added[-1])
-    _rework(site, {*added, *_dependants(site, added)})
+    entries = entries.sort_values("taken_at", kind="stable")
+    table = pa.Table.from_pandas(entries[_KEPT], preserve_index=False).replace_schema_metadata()
+    times = np.unique(targets["taken_at"])
+    ends = np.searchsorted(entries["taken_at"], times, side="right")
+    owner = {"site_id": site.site_id, "ingest_id": ingest_id}
+    dumps = [
+        owner | {"taken_at": float(taken_at), "entries": pack(table.take(np.arange(begin, end)))}
+        for taken_at, begin, end in zip(times, [0, *ends[:-1]], ends, strict=True)
+    ]
+    added = site.connection.execute(insert(lustre_dumps).returning(*lustre_dumps.c["taken_at", "id"]), dumps)
+    ids = dict(added.tuples().all())
+    present = targets.assign(dump_id=targets["taken_at"].map(ids)).drop_duplicates()
+    insert_frame(site.connection, lustre_targets, present, site_id=site.site_id)
+    _rework(site, {*ids.values(), *_dependants(site, ids.values())})
 
 
 def remove_dumps(site: SiteRecords, ingest_id: int) -> None:
     own = lustre_dumps.c.ingest_id == ingest_id
-    removed = list(site.connection.scalars(select(lustre_dumps.c.id).where(own)))
-    dependants = _dependants(site, removed) - set(removed)
+    removed = set(site.connection.scalars(select(lustre_dumps.c.id).where(own)))
+    dependants = _dependants(site, removed) - removed
     site.connection.execute(delete(lustre_dumps).where(own))
     _rework(site, dependants)
 
 
-def _neighbour(condition: ColumnElement[bool], later: bool = False) -> Select[int]:
+def _neighbour(condition: ColumnElement[bool], later: bool = False) -> ScalarSelect[int]:
     """Of a target's dumps at one moment, the last one ingested counts."""
-    series = lustre_targets.c
-    query = select(series.dump_id).where(series.site_id == _own.c.site_id, series.target == _own.c.target)
-    order = series.taken_at if later else series.taken_at.desc()
-    return query.where(condition).order_by(order, series.dump_id.desc()).limit(1)
+    query = select(_series.dump_id).where(_series.site_id == _own.site_id, _series.target == _own.target)
+    order = _series.taken_at if later else _series.taken_at.desc()
+    return query.where(condition).order_by(order, _series.dump_id.desc()).limit(1).scalar_subquery()
 
 
-def _dependants(site: SiteRecords, dumps: list[int]) -> set[int]:
-    """The other dumps whose increases depend on these."""
-    series = lustre_targets.c
-    following = _neighbour(series.taken_at > _own.c.taken_at, later=True).scalar_subquery()
-    twin = _neighbour(
-        (series.taken_at == _own.c.taken_at) & (series.dump_id < _own.c.dump_id)
-    ).scalar_subquery()
-    rows = site.connection.execute(
-        select(following, twin).where(among(site.connection, _own.c.dump_id, dumps))
-    )
+def _dependants(site: SiteRecords, dumps: Collection[int]) -> set[int]:
+    """The dumps whose increases depend on these."""
+    following = _neighbour(_series.taken_at > _own.taken_at, later=True)
+    twin = _neighbour((_series.taken_at == _own.taken_at) & (_series.dump_id < _own.dump_id))
+    rows = site.connection.execute(select(following, twin).where(among(site.connection, _own.dump_id, dumps)))
     return {dump for row in rows for dump in row if dump is not None}
 
 
-def _rework(site: SiteRecords, dumps: Iterable[int]) -> None:
-    connection, series = site.connection, lustre_targets.c
-    counted = _neighbour(series.taken_at == _own.c.taken_at).scalar_subquery() == _own.c.dump_id
-    previous = _neighbour(series.taken_at < _own.c.taken_at).scalar_subquery().label("previous")
-    loaded: dict[int, tuple[int, float, pd.DataFrame]] = {}
+def _in_groups(site: SiteRecords, dumps: Collection[int]) -> Iterator[list[int]]:
+    sizes = select(lustre_dumps.c.id, func.length(lustre_dumps.c.entries, type_=Integer).label("size"))
+    found = read_frame(
+        site.connection, sizes.where(among(site.connection, lustre_dumps.c.id, dumps)).order_by("id")
+    )
+    for _, group in found.groupby(found["size"].cumsum() // _PACKED_BYTES_AT_ONCE):
+        yield group["id"].tolist()
 
-    def load(dump: int) -> tuple[int, float, pd.DataFrame]:
-        if dump not in loaded:
-            columns = lustre_dumps.c["ingest_id", "taken_at", "entries"]
-            ingest_id, taken_at, blob = connection.execute(
-                select(*columns).where(lustre_dumps.c.id == dump)
-            ).one()
-            loaded[dump] = ingest_id, taken_at, unpack(blob).to_pandas()
-            if len(loaded) > 4:
-                del loaded[next(iter(loaded))]
-        return loaded[dump]
 
-    for dump in sorted(dumps):
-        removed = (
-            delete(measurements).where(measurements.c.dump_id == dump).returning(measurements.c.monitor_id)
+def _rework(site: SiteRecords, dumps: Collection[int]) -> None:
+    connection = site.connection
+    counted = _neighbour(_series.taken_at == _own.taken_at) == _own.dump_id
+    previous = func.coalesce(_neighbour(_series.taken_at < _own.taken_at), -1).label("previous")
+    for group in _in_groups(site, dumps):
+        removed = delete(measurements).where(among(connection, measurements.c.dump_id, group))
+        names = set(connection.scalars(removed.returning(measurements.c.monitor_id)))
+        connection.execute(delete(io_intervals).where(among(connection, io_intervals.c.dump_id, group)))
+        wanted = select(_own.dump_id, _own.target, previous).where(
+            among(connection, _own.dump_id, group), counted
         )
-        names = set(connection.scalars(removed))
-        connection.execute(delete(io_intervals).where(io_intervals.c.dump_id == dump))
-        ingest_id, taken_at, entries = load(dump)
-        owner = {"site_id": site.site_id, "ingest_id": ingest_id, "dump_id": dump, "source": "lustre"}
-        links = read_frame(connection, select(_own.c.target, previous).where(_own.c.dump_id == dump, counted))
-        for before, group in links.fillna({"previous": -1}).groupby("previous"):
-            _, since, earlier = load(int(before)) if before != -1 else (0, -np.inf, entries[:0])  # type: ignore[call-overload]
-            added = increases(entries[entries["target"].isin(group["target"])], earlier)
-            part = f"{taken_at} {group['target'].min()}"
-            by_job = added.groupby("monitor_id", as_index=False)
-            sums = by_job.agg({"read_bytes": "sum", "write_bytes": "sum", "moment": "max"})
-            insert_frame(connection, measurements, sums, **owner, part=part)
-            names.update(sums["monitor_id"].tolist())
-            if taken_at - since <= LONGEST_INTERVAL_SECONDS:
-                totals = {name: float(added[name].sum()) for name in _COUNTERS}
-                connection.execute(
-                    insert(io_intervals), owner | totals | {"part": part, "start": since, "end": taken_at}
-                )
-        site.remeasure(names)
+        links = read_frame(connection, wanted)
+        about, entries = _load(site, {*group, *links["previous"].tolist()})
+        added = _increases(entries.merge(links), entries.rename(columns={"dump_id": "previous"}))
+
+        # The targets of one dump that were last dumped together make one part, with one interval.
+        parts = links.groupby(["dump_id", "previous"], as_index=False)["target"].min()
+        parts = parts.join(about, on="dump_id").assign(start=parts["previous"].map(about["end"]))
+        parts["part"] = parts["end"].astype("str") + " " + parts["target"]
+        by_job = added.groupby(["dump_id", "previous", "monitor_id"], as_index=False)
+        sums = by_job.agg({"read_bytes": "sum", "write_bytes": "sum", "moment": "max"})
+        insert_frame(connection, measurements, sums.merge(parts), site_id=site.site_id, source="lustre")
+        totals = sums.groupby(["dump_id", "previous"], as_index=False)[_COUNTERS].sum()
+        spans = parts[parts["end"] - parts["start"] <= LONGEST_INTERVAL_SECONDS].merge(totals, how="left")
+        insert_frame(connection, io_intervals, spans.fillna(0), site_id=site.site_id, source="lustre")
+        site.remeasure(names.union(sums["monitor_id"].unique().tolist()))
 
 
-def increases(entries: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
-    """The entries that are new or have grown, with what they added.
+def _load(site: SiteRecords, dumps: Collection[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each dump's ingest and time, and all their entries."""
+    query = select(*lustre_dumps.c["id", "ingest_id", "taken_at", "entries"])
+    rows = site.connection.execute(query.where(among(site.connection, lustre_dumps.c.id, dumps))).all()
+    about = pd.DataFrame([row[:3] for row in rows], columns=["id", "ingest_id", "end"]).set_index("id")
+    tables = [unpack(row.entries) for row in rows]
+    entries = pa.concat_tables(tables).combine_chunks().to_pandas()
+    return about, entries.assign(dump_id=np.repeat(about.index, [len(table) for table in tables]))
+
+
+def _increases(entries: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
+    """The entries that are new or have grown since their `previous` dump, with what they added.
 
     A counter that fell, or whose entry has another start time, began again from zero, so all of it is new.
     """
-    keys = ["target", "entry"]
+    keys = ["previous", "target", "entry"]
     entries = entries.dropna(subset=_COUNTERS, how="all").reset_index(drop=True)
     before = entries[keys].merge(earlier.drop_duplicates(keys), how="left", on=keys)
     now, then = entries[_COUNTERS].fillna(0).to_numpy(), before[_COUNTERS].fillna(0).to_numpy()
