@@ -4,13 +4,15 @@ With true start and end times, only the bytes are predicted. The hourly forecast
 it predicts the times too, and the jobs that have yet to be submitted.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from jobcast import progress
-from jobcast.jobs import Floats, Rows, as_it_stood, column_array
+from jobcast.jobs import Floats, as_it_stood
 from jobcast.pipeline.backtest_models import Hindcaster
 from jobcast.pipeline.forecast_site import Site, past_bandwidth
-from jobcast.prediction import REPORTED_LEVELS, Prediction
+from jobcast.prediction import REPORTED_LEVELS
 from jobcast.simulation.bandwidth import (
     Minutes,
     fit_threshold,
@@ -19,9 +21,10 @@ from jobcast.simulation.bandwidth import (
     timeline,
     true_bandwidth,
 )
-from jobcast.simulation.draws import Beliefs, draw_bytes, sweeps_of
+from jobcast.simulation.draws import Beliefs, draw
 from jobcast.simulation.evaluation import MinuteForecasts
 from jobcast.simulation.futures import DAY, sample_futures
+from jobcast.simulation.like_jobs import LikeJobs
 from jobcast.simulation.snapshot import queue_of
 from jobcast.targets import IO_TARGETS, TARGETS
 
@@ -48,15 +51,39 @@ class IoTest:
         days = np.arange(self._minutes.count) // _DAY_MINUTES
         self._actual = np.where(np.isin(days, days[occupied]), self._known[self._lead :], np.nan)
 
-    def with_true_times(self, when: str) -> MinuteForecasts:
-        """Each job is predicted once, at its `submit` or its `start`."""
+    def run(self, forecasts: int) -> dict[str, MinuteForecasts]:
+        """Up to `forecasts` hourly ones are made, evenly spread over the log."""
+        history, hours = self._hindcaster.history, 60 * np.flatnonzero(np.isfinite(self._actual[::60]))
+        moments = self._minutes.first + 60.0 * hours[:: max(1, int(np.ceil(len(hours) / forecasts)))]
+        queues = [queue_of(as_it_stood(self._site.jobs, moment)).index.to_numpy() for moment in moments]
+        queued = np.concatenate([*queues, np.zeros(0, np.int64)])
+        sizes = [len(queue) for queue in queues]
+        as_of, ran, submit = np.repeat(moments, sizes), len(self._rows), history.jobs.submit[self._rows]
+        # All questions go in one replay, since fitting is most of its cost.
+        beliefs = self._hindcaster.beliefs(
+            np.concatenate([self._rows, self._rows, queued]),
+            np.concatenate([self._start, submit, as_of]),
+        )
+        found = {
+            "at_start": self._with_true_times(beliefs.take(slice(ran)), self._start),
+            "at_submission": self._with_true_times(beliefs.take(slice(ran, 2 * ran)), submit),
+        }
+        parts = []
+        for done, (moment, size, stop) in enumerate(
+            zip(moments, sizes, 2 * ran + np.cumsum(sizes), strict=True)
+        ):
+            parts += self._hourly(moment, beliefs.take(slice(stop - size, stop)))
+            progress.report("Forecasting hour by hour", done + 1, len(moments))
+        if parts:
+            hourly = MinuteForecasts(*np.array(parts).transpose(1, 0, 2))
+            found |= {"next_hour": hourly.first(60), "whole_horizon": hourly}
+        return {name: minutes for name, minutes in found.items() if minutes.scored.any()}
+
+    def _with_true_times(self, beliefs: Beliefs, as_of: Floats) -> MinuteForecasts:
         history, rows, settings = self._hindcaster.history, self._rows, self._site.settings
-        moments = column_array(history.table, when)[rows]
-        whole = self._predict(rows, moments)
-        beliefs = Beliefs.of(whole, whole["runtime"].take(slice(0)), np.zeros(len(rows)))
         rng = np.random.default_rng(settings.seed)
-        levels = np.tile(_middle_level(whole["runtime"], self._end - self._start), (settings.futures, 1))
-        amounts = draw_bytes(beliefs, levels, sweeps_of(history.jobs.take(rows)), rng).sum(axis=0)
+        jobs, like_jobs, runtimes = history.jobs.take(rows), LikeJobs(history.table), self._end - self._start
+        amounts = draw(beliefs, jobs, as_of, like_jobs, rng, settings.futures, runtimes).io.sum(axis=0)
         background = self._background()
         parts = np.full((7, self._minutes.count), np.nan)
         for first in range(0, self._minutes.count, _DAY_MINUTES):
@@ -74,35 +101,16 @@ class IoTest:
             parts[:, day] = _summed_up(total, threshold, self._before(hours), share_over(past, threshold))
         return MinuteForecasts(np.where(np.isnan(parts[0]), np.nan, self._actual), *parts)
 
-    def hourly(self, count: int) -> MinuteForecasts | None:
-        """A row for each of up to `count` forecasts, evenly spread over the hours of the log."""
-        site, history = self._site, self._hindcaster.history
-        places = np.flatnonzero(np.isfinite(self._actual[::60])) * 60
-        places = places[self._minutes.first + 60 * places >= history.jobs.submit[0]]
-        moments = self._minutes.first + 60.0 * places[:: max(1, int(np.ceil(len(places) / count)))]
-        queues = [queue_of(as_it_stood(site.jobs, moment)).index.to_numpy() for moment in moments]
-        sizes = [len(queue) for queue in queues]
-        rows, as_of = np.concatenate([*queues, np.zeros(0, np.int64)]), np.repeat(moments, sizes)
-        elapsed = np.fmax(as_of - history.start[rows], 0)
-        whole, started = self._predict(rows, as_of), elapsed > 0
-        running = self._hindcaster.at_moments("runtime", rows[started], as_of[started], elapsed[started])
-        beliefs = Beliefs.of(whole, running, elapsed)
-        found = []
-        for done, (moment, size, stop) in enumerate(zip(moments, sizes, np.cumsum(sizes), strict=True), 1):
-            now = site.at(moment)
-            if (threshold := now.threshold_bytes_per_second) is not None:
-                futures = sample_futures(now, beliefs.take(slice(stop - size, stop)), site.settings)
-                actual = np.full(futures.minutes.count, np.nan)
-                known = self._actual[round((moment - self._minutes.first) / 60) :][: len(actual)]
-                actual[: len(known)] = known
-                naive = self._before(np.array([moment])), share_over(now.bandwidth, threshold)
-                found.append([actual, *_summed_up(futures.read + futures.write, threshold, *naive)])
-            progress.report("Forecasting hour by hour", done, len(moments))
-        return MinuteForecasts(*np.array(found).transpose(1, 0, 2)) if found else None
-
-    def _predict(self, rows: Rows, moments: Floats) -> dict[str, Prediction]:
-        ask, unstarted = self._hindcaster.at_moments, np.zeros(len(rows))
-        return {target: ask(target, rows, moments, unstarted) for target in self._hindcaster.families}
+    def _hourly(self, moment: float, beliefs: Beliefs) -> Iterator[list[Floats]]:
+        """The fields of `MinuteForecasts` for one forecast, unless it is too early for a threshold."""
+        now = self._site.at(moment)
+        if (threshold := now.threshold_bytes_per_second) is None:
+            return
+        futures = sample_futures(now, beliefs, self._site.settings)
+        later = np.append(self._actual, np.full(futures.minutes.count, np.nan))
+        actual = later[round((moment - self._minutes.first) / 60) :][: futures.minutes.count].copy()
+        naive = self._before(np.array([moment])), share_over(now.bandwidth, threshold)
+        yield [actual, *_summed_up(futures.read + futures.write, threshold, *naive)]
 
     def _past(self, moment: float) -> Floats:
         site = self._site
@@ -124,11 +132,6 @@ class IoTest:
             axis=0
         )
         return np.fmax(rest, 0)
-
-
-def _middle_level(runtime: Prediction, actual_seconds: Floats) -> Floats:
-    """Where each runtime lies in its distribution; the middle of a stretch of like ones, such as timeouts."""
-    return (runtime.share_below(0.98 * actual_seconds) + runtime.share_below(1.02 * actual_seconds)) / 2
 
 
 def _summed_up(total: Floats, threshold: float, unchanged: Floats, base_rate: float) -> list[Floats]:

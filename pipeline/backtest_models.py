@@ -1,7 +1,6 @@
 """What a model would have said of a site's past jobs, knowing at each moment only what had happened by then."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -9,31 +8,39 @@ from jobcast import progress
 from jobcast.features.history import History, Queries
 from jobcast.jobs import Floats, Rows
 from jobcast.models.contract import Model
-from jobcast.models.families import family_named
 from jobcast.models.replay import BATCH_JOBS, replay
 from jobcast.pipeline.contest import new_model
+from jobcast.pipeline.forecast_site import forecast_targets
 from jobcast.prediction import Prediction
 from jobcast.settings.training import TrainingSettings
-from jobcast.targets import IO_TARGETS, TARGETS, lack
+from jobcast.simulation.draws import Beliefs
+from jobcast.targets import TARGETS
 
 
 @dataclass(frozen=True)
 class Hindcaster:
-    """`families` names the model of each target that the site supports."""
-
     history: History
-    families: dict[str, str]
+    family: str
     settings: TrainingSettings
 
-    @classmethod
-    def of(cls, history: History, family: str, settings: TrainingSettings) -> Self:
-        family_named(family)
-        targets = ["runtime", *(name for name in IO_TARGETS if not lack(TARGETS[name], history.table))]
-        return cls(history, dict.fromkeys(targets, family), settings)
+    @property
+    def targets(self) -> list[str]:
+        return forecast_targets(self.history.table)
 
     def at_submission(self, target: str, rows: Rows) -> Prediction:
         model = self._model(target)
         return replay(model, self.history, rows, stage=self._stage(model)).prediction
+
+    def beliefs(self, rows: Rows, moments: Floats) -> Beliefs:
+        """Of each job at a moment when it was waiting or running."""
+        elapsed, unstarted = np.fmax(moments - self.history.start[rows], 0), np.zeros(len(rows))
+        whole = {target: self.at_moments(target, rows, moments, unstarted) for target in self.targets[1:]}
+        again = np.concatenate([np.arange(len(rows)), np.flatnonzero(elapsed)])
+        both = self.at_moments(
+            "runtime", rows[again], moments[again], np.append(unstarted, elapsed[elapsed > 0])
+        )
+        whole["runtime"] = both.take(slice(len(rows)))
+        return Beliefs.of(whole, both.take(slice(len(rows), None)), elapsed)
 
     def at_moments(self, target: str, rows: Rows, moments: Floats, elapsed_seconds: Floats) -> Prediction:
         """The replay's rhythm of refits, for questions that are asked later than the submission."""
@@ -54,7 +61,7 @@ class Hindcaster:
         return Prediction.join(batches).take(np.argsort(order))
 
     def _model(self, target: str) -> Model:
-        return new_model(self.families[target], TARGETS[target], self.settings)
+        return new_model(self.family, TARGETS[target], self.settings)
 
     def _stage(self, model: Model) -> str:
         return f"Replaying {model.name} for {model.target.label}"

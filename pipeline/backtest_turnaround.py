@@ -11,12 +11,13 @@ import numpy as np
 
 from jobcast import progress
 from jobcast.features.history import Queries
-from jobcast.jobs import Floats, Rows
+from jobcast.jobs import Floats, Rows, as_it_stood
 from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, given_elapsed, requested
 from jobcast.pipeline.backtest_models import Hindcaster
 from jobcast.pipeline.forecast_site import Site
 from jobcast.prediction import REPORTED_LEVELS
-from jobcast.simulation.draws import Beliefs, draw, sweeps_of
+from jobcast.simulation.delays import LOOKED_BACK, Delays
+from jobcast.simulation.draws import draw_levels, draw_runtimes, sweeps_of
 from jobcast.simulation.engine import simulate
 from jobcast.simulation.evaluation import Turnarounds
 from jobcast.simulation.schedules import logged_workload
@@ -26,7 +27,7 @@ from jobcast.targets import RUNTIME
 FUTURES = 50
 # Where queues are long, snapshots are spread more thinly, so that they hold about this many jobs in all.
 SNAPSHOT_JOBS = 1_000_000
-_BATCH = 100
+_BATCH = 40
 
 
 class TurnaroundTest:
@@ -34,9 +35,9 @@ class TurnaroundTest:
         history = hindcaster.history
         rows = np.flatnonzero(history.end > history.start)
         self._jobs, self._policy = history.jobs.take(rows), POLICIES[site.settings.policy]
-        self._rng = np.random.default_rng(site.settings.seed)
+        self._seed, self._table, self._cluster = site.settings.seed, history.table, site.cluster(site.jobs)
         self._requests = requested(RUNTIME, self._jobs, DEFAULT_RUNTIME_SECONDS)
-        self._workload = logged_workload(history.table.take(rows), site.cluster(site.jobs), self._requests)
+        self._workload = logged_workload(history.table.take(rows), self._cluster, self._requests)
         simulated = simulate(self._workload, self._policy)
         fits = np.isfinite(simulated)
         self._starts = {"simulated": simulated, "logged": np.where(fits, history.start[rows], np.nan)}
@@ -56,7 +57,8 @@ class TurnaroundTest:
         asked = self._asked[:: max(1, int(np.ceil(crowds.sum() / SNAPSHOT_JOBS)))]
         found = []
         for first in range(0, len(asked), _BATCH):
-            found += self._forecasts(asked[first : first + _BATCH], starts, ends)
+            delays = self._delays(asked[first]) if truth == "logged" else None
+            found += self._forecasts(asked[first : first + _BATCH], starts, ends, delays)
             progress.report(f"Forecasting turnarounds in the {truth} system", len(found), len(asked))
         by_request, waits, turnarounds = (np.array(part) for part in zip(*found, strict=True))
         order = np.argsort(starts)
@@ -71,7 +73,9 @@ class TurnaroundTest:
             turnarounds=turnarounds,
         )
 
-    def _forecasts(self, asked: Rows, starts: Floats, ends: Floats) -> Iterator[tuple[float, Floats, Floats]]:
+    def _forecasts(
+        self, asked: Rows, starts: Floats, ends: Floats, delays: Delays | None
+    ) -> Iterator[tuple[float, Floats, Floats]]:
         """For each job: its turnaround by the requests, and the ranges of its wait and its turnaround."""
         moments = self._jobs.submit[asked]
         pool = self._first + np.flatnonzero(ends[self._first : asked[-1] + 1] > moments[0])
@@ -79,16 +83,28 @@ class TurnaroundTest:
         sizes = [len(crowd) for crowd in crowds]
         rows, as_of = np.concatenate(crowds), np.repeat(moments, sizes)
         queries = Queries(self._jobs.take(rows), as_of, np.maximum(as_of - starts[rows], 0))
-        beliefs = Beliefs(given_elapsed(self._runtime.take(rows - self._first), queries), np.zeros(len(rows)))
+        runtime = given_elapsed(self._runtime.take(rows - self._first), queries)
         for crowd, moment, stop in zip(crowds, moments, np.cumsum(sizes), strict=True):
-            own = beliefs.take(slice(stop - len(crowd), stop))
-            runtimes = np.vstack(
-                [self._requests[crowd], draw(own, self._sweeps[crowd], FUTURES, self._rng).runtime]
-            )
-            waits = simulate(self._snapshot(crowd, moment, starts), self._policy, runtimes)[:, -1] - moment
+            own = runtime.take(slice(stop - len(crowd), stop))
+            rng, sweeps = np.random.default_rng([self._seed, crowd[-1]]), self._sweeps[crowd]
+            snapshot = self._snapshot(crowd, moment, starts)
+            # The first future is the one that the requests foretell.
+            runtimes = np.vstack([self._requests[crowd], draw_runtimes(own, sweeps, FUTURES, rng)])
+            releases = np.full(runtimes.shape, moment)
+            if delays:
+                waited = np.where(np.isnan(snapshot.jobs["start"]), moment - self._jobs.submit[crowd], np.nan)
+                releases[1:] += delays.draw(
+                    self._jobs.take(crowd), moment, waited, draw_levels(sweeps, FUTURES, rng)
+                )
+            waits = simulate(snapshot, self._policy, runtimes, releases)[:, -1] - moment
             turnarounds = waits + runtimes[:, -1]
             ranges = np.quantile([waits[1:], turnarounds[1:]], list(REPORTED_LEVELS.values()), axis=1).T
             yield turnarounds[0], ranges[0], ranges[1]
+
+    def _delays(self, job: int) -> Delays:
+        moment = self._jobs.submit[job]
+        relevant = ~(self._table["end"] < self._jobs.submit[max(0, job - 2 * LOOKED_BACK)])
+        return Delays(as_it_stood(self._table[relevant], moment), moment, self._cluster, self._policy)
 
     def _snapshot(self, crowd: Rows, moment: float, starts: Floats) -> Workload:
         """The last of `crowd` has just been submitted."""

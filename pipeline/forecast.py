@@ -16,14 +16,15 @@ from jobcast.forecast import Forecast, IoForecast
 from jobcast.home import Home
 from jobcast.jobs import FLAG_COLUMNS, SUBMISSION_COLUMNS, column_array
 from jobcast.pipeline.forecast_scores import score_forecasts
-from jobcast.pipeline.forecast_site import Site
+from jobcast.pipeline.forecast_site import Site, forecast_targets, has_io
 from jobcast.pipeline.forecast_webhook import announce_bursts
 from jobcast.pipeline.train import ensure_past_models
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.simulation.bandwidth import share_over
 from jobcast.simulation.draws import Beliefs
-from jobcast.simulation.futures import Futures, Situation, sample_futures
+from jobcast.simulation.futures import Futures, sample_futures
 from jobcast.simulation.outlook import band, bursts, job_forecasts
+from jobcast.simulation.snapshot import Situation
 from jobcast.store.database import open_database
 from jobcast.store.forecasts import latest_forecast, load_forecast, mark_stale, save_forecast
 from jobcast.store.sites import site_info
@@ -48,7 +49,7 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
         logs = Site.load(home, site)
         at = _default_moment(home, logs) if at is None else _checked_moment(logs, at)
         now = logs.at(max(time.time() // 1, logs.latest // 1 + 1) if at is None else at)
-        targets = ["runtime", *(name for name in IO_TARGETS if not lack(TARGETS[name], now.past))]
+        targets = forecast_targets(now.past)
         options = {"as_of": now.moment, "quantiles": LEVELS.tolist()}
         if now.moment <= logs.latest:
             if reason := lack(TARGETS["runtime"], now.past):
@@ -186,7 +187,7 @@ def _notes(
         yield f"The queue is as it was at the last ingest, {spell_duration(now.moment - last_ingest)} earlier."
     if not site.described.partitions:
         yield "The capacity is the most that the log shows in use. Set capacity_cpus if the machine is larger."
-    if io is None and (site.has_io(now.past) or len(now.series)):
+    if io is None and (has_io(now.past) or len(now.series)):
         yield "There is some IO data, but too little yet to learn from."
     if (
         io

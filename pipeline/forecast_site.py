@@ -14,12 +14,12 @@ from jobcast.jobs import Floats, as_it_stood, column_array, in_submission_order,
 from jobcast.settings.forecast import Cluster, ForecastSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
 from jobcast.simulation.cluster import peak_cpus, pooled
-from jobcast.simulation.futures import DAY, Situation
-from jobcast.simulation.snapshot import queue_of
+from jobcast.simulation.futures import DAY
+from jobcast.simulation.snapshot import Situation, queue_of
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_io_series, load_jobs
 from jobcast.store.sites import site_info
-from jobcast.targets import IO_TARGETS, MIN_JOBS
+from jobcast.targets import IO_TARGETS, MIN_JOBS, TARGETS, lack
 
 LIVE_WITHIN_SECONDS = 3 * DAY
 THRESHOLD_DAYS = 365
@@ -69,9 +69,6 @@ class Site:
     def is_live(self) -> bool:
         return self.latest > time.time() - LIVE_WITHIN_SECONDS
 
-    def has_io(self, jobs: pd.DataFrame) -> bool:
-        return bool(jobs[list(IO_TARGETS)].notna().any(axis=None))
-
     def cluster(self, jobs: pd.DataFrame) -> Cluster:
         return self.described if self.described.partitions else pooled(self.described, peak_cpus(jobs))
 
@@ -109,6 +106,15 @@ class Site:
         load = passed(submit) - passed(left) + (passed(left) - passed(end)) / 100
         # The very longest queue is usually one user's sweep, and says little of the site.
         return float(moments[np.argsort(load, kind="stable")[round(0.98 * (len(moments) - 1))]])
+
+
+def forecast_targets(jobs: pd.DataFrame) -> list[str]:
+    """The runtime, then the kinds of IO that there are enough jobs to learn."""
+    return ["runtime", *(name for name in IO_TARGETS if not lack(TARGETS[name], jobs))]
+
+
+def has_io(jobs: pd.DataFrame) -> bool:
+    return bool(jobs[list(IO_TARGETS)].notna().any(axis=None))
 
 
 def past_bandwidth(past: pd.DataFrame, series: pd.DataFrame, moment: float) -> Floats:

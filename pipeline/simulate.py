@@ -18,24 +18,27 @@ from jobcast.ingest import values
 from jobcast.ingest.batches import RowError
 from jobcast.ingest.delimited import csv_records, find_header, plain_name
 from jobcast.ingest.paths import opened
-from jobcast.ingest.table import FORMULA_START
+from jobcast.ingest.writing import write_csv
 from jobcast.jobs import Floats, Texts
 from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, requested
 from jobcast.models.families import FAMILIES, family_named
 from jobcast.pipeline.backtest_models import Hindcaster
-from jobcast.pipeline.forecast_site import Site
+from jobcast.pipeline.forecast_site import Site, forecast_targets, has_io
 from jobcast.prediction import Prediction
 from jobcast.settings.ingest import ReadSettings
 from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
+from jobcast.simulation.draws import Beliefs, draw
 from jobcast.simulation.engine import simulate
+from jobcast.simulation.like_jobs import LikeJobs
 from jobcast.simulation.schedules import io_shares, logged_workload, measure_schedule, scheduling_estimate
 from jobcast.simulation.workload import POLICIES, policy_named
 from jobcast.targets import IO_TARGETS, RUNTIME
-from jobcast.units import iso
 
 # With a request or a file for the runtimes, bandwidth still has to be guessed somehow.
 PLAIN_IO_MODEL = "last2"
+BANDWIDTH_DRAWS = 25
+BANDWIDTH_LEVEL = 0.5
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,7 @@ def compare_schedules(
                 "policy": policy.name,
                 "estimates": name,
                 "submit": ran["submit"],
+                "eligible": workload.jobs["release"],
                 "start": starts,
                 "end": starts + workload.jobs["runtime"],
                 "cpus": workload.jobs["cpus"],
@@ -103,12 +107,8 @@ def compare_schedules(
 
 def write_schedules(schedules: Sequence[Schedule], path: Path) -> None:
     table = pd.concat([schedule.jobs for schedule in schedules], ignore_index=True)
-    for name in ("job_id", "estimates"):
-        table[name] = table[name].str.replace(f"^({FORMULA_START})", r"'\1", regex=True)
-    for name in ("submit", "start", "end"):
-        table[name] = table[name].map(iso, na_action="ignore")
-    with replacing(path) as draft:
-        table.to_csv(draft, index=False, float_format="%.15g")
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        write_csv(table, file)
 
 
 class _Guesser:
@@ -142,13 +142,17 @@ class _Guesser:
             moved: Floats = self.ran[list(IO_TARGETS)].sum(axis=1).to_numpy()
             return moved / np.maximum(self.runtimes(name), 1)
         family = name if name in FAMILIES and name != "request" else PLAIN_IO_MODEL
-        targets = Hindcaster.of(self._history, family, self._training).families
-        runtime, *amounts = (self._predict(family, target).estimate for target in targets)
-        return sum(amounts) / np.maximum(runtime, 1)
+        history, jobs = self._history, self._history.jobs.take(self._rows)
+        whole = {target: self._predict(family, target) for target in forecast_targets(self.ran)}
+        beliefs = Beliefs.of(whole, whole["runtime"].take(slice(0)), np.zeros(len(jobs)))
+        rng = np.random.default_rng(self._training.seed)
+        drawn = draw(beliefs, jobs, jobs.submit, LikeJobs(history.table), rng, BANDWIDTH_DRAWS)
+        rates: Floats = np.quantile(drawn.io.sum(axis=0) / drawn.runtime, BANDWIDTH_LEVEL, axis=0)
+        return rates
 
     def _predict(self, family: str, target: str) -> Prediction:
         if (family, target) not in self._replayed:
-            hindcaster = Hindcaster.of(self._history, family, self._training)
+            hindcaster = Hindcaster(self._history, family, self._training)
             self._replayed[family, target] = hindcaster.at_submission(target, self._rows)
         return self._replayed[family, target]
 
@@ -194,7 +198,7 @@ def _seconds(text: str, delimiter: str) -> float:
 
 def _io_limit(site: Site) -> float | None:
     """A comparison of policies is no forecast, so its threshold may be fitted to the whole log."""
-    if not site.has_io(site.jobs):
+    if not has_io(site.jobs):
         return None
     minutes = Minutes.between(site.jobs["start"].min(), site.latest)
     fitted = fit_threshold(true_bandwidth(site.jobs, site.series, minutes))

@@ -14,10 +14,14 @@ from scipy.special import ndtr, ndtri
 
 from jobcast.jobs import Floats, Rows, Submissions
 from jobcast.prediction import LEVELS, Prediction
+from jobcast.simulation.like_jobs import LikeJobs
 from jobcast.targets import IO_TARGETS
 
 SWEEP_CORRELATION = 0.8
-BYTES_CORRELATION = 0.9
+BYTES_CORRELATION = 0.6
+LIKE_JOBS_SHARE = 0.8
+# No job moves just what a like one did. This is the deviation of the logarithm of their ratio.
+SCATTER = 0.2
 
 
 @dataclass(frozen=True)
@@ -61,25 +65,51 @@ def sweeps_of(jobs: Submissions) -> Rows:
     return keys.groupby(list(columns), dropna=False, sort=False).ngroup().to_numpy(dtype=np.int64)
 
 
-def draw(beliefs: Beliefs, sweeps: Rows, futures: int, rng: np.random.Generator) -> Draws:
-    levels = ndtr(_together(sweeps, futures, rng))
-    runtime = np.maximum(beliefs.runtime.quantile(levels), 1.0)
-    return Draws(
-        runtime, draw_bytes(beliefs, beliefs.outlived + levels * (1 - beliefs.outlived), sweeps, rng)
+def draw_levels(sweeps: Rows, futures: int, rng: np.random.Generator) -> Floats:
+    levels: Floats = ndtr(_together(sweeps, futures, rng))
+    return levels
+
+
+def draw_runtimes(runtime: Prediction, sweeps: Rows, futures: int, rng: np.random.Generator) -> Floats:
+    return np.maximum(runtime.quantile(draw_levels(sweeps, futures, rng)), 1.0)
+
+
+def draw(
+    beliefs: Beliefs,
+    jobs: Submissions,
+    as_of: Floats,
+    like_jobs: LikeJobs,
+    rng: np.random.Generator,
+    futures: int,
+    runtimes: Floats | None = None,
+) -> Draws:
+    """Runtimes, unless they are given, and then bytes that go with them: a like job's, or else the model's."""
+    sweeps = sweeps_of(jobs)
+    if runtimes is None:
+        runtimes = draw_runtimes(beliefs.runtime, sweeps, futures, rng)
+    runtimes = np.broadcast_to(runtimes, (futures, len(jobs)))
+    modelled = np.zeros((2, *runtimes.shape))
+    if all(part is None for part in beliefs.io):
+        return Draws(runtimes, modelled)
+    own, source, scatter = (_together(sweeps, futures, rng) for _ in range(3))
+    length = beliefs.outlived + (1 - beliefs.outlived) * _levels(beliefs.runtime, runtimes)
+    length = ndtri(np.clip(length, LEVELS[0], LEVELS[-1]))
+    levels = ndtr(BYTES_CORRELATION * length + np.sqrt(1 - BYTES_CORRELATION**2) * own)
+    for table, prediction in zip(modelled, beliefs.io, strict=True):
+        if prediction is not None:
+            table[:] = prediction.quantile(levels)
+    borrowed, trust = like_jobs.draw(jobs, as_of, runtimes, ndtr(own))
+    amounts = np.where(ndtr(source) < LIKE_JOBS_SHARE * trust, borrowed * np.exp(SCATTER * scatter), modelled)
+    # No draw is faster than any job has ever been.
+    possible = np.minimum(1, like_jobs.fastest(as_of) * runtimes / np.maximum(amounts.sum(axis=0), 1))
+    return Draws(runtimes, amounts * possible)
+
+
+def _levels(runtime: Prediction, seconds: Floats) -> Floats:
+    """Where each runtime lies in its distribution; the middle of a stretch of like ones, such as timeouts."""
+    return (
+        np.array([runtime.share_below(0.98 * row) + runtime.share_below(1.02 * row) for row in seconds]) / 2
     )
-
-
-def draw_bytes(beliefs: Beliefs, runtime_levels: Floats, sweeps: Rows, rng: np.random.Generator) -> Floats:
-    """Bytes read and written, given where each runtime lies in the job's whole distribution."""
-    amounts = np.zeros((2, *runtime_levels.shape))
-    if any(part is not None for part in beliefs.io):
-        length = ndtri(np.clip(runtime_levels, LEVELS[0], LEVELS[-1]))
-        rest = _together(sweeps, len(runtime_levels), rng)
-        levels = ndtr(BYTES_CORRELATION * length + np.sqrt(1 - BYTES_CORRELATION**2) * rest)
-        for table, prediction in zip(amounts, beliefs.io, strict=True):
-            if prediction is not None:
-                table[:] = prediction.quantile(levels)
-    return amounts
 
 
 def _together(sweeps: Rows, futures: int, rng: np.random.Generator) -> Floats:

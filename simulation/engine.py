@@ -7,8 +7,13 @@ from jobcast.simulation.kernel import CHANGE, COUNTS, END, JOB_STATE, PARTITION_
 from jobcast.simulation.workload import IO_SHARES, JOB, PARTITION, Policy, Workload
 
 
-def simulate(workload: Workload, policy: Policy, runtimes: Floats | None = None) -> Floats:
-    """Each job's start, NaN if it never starts. With a row of `runtimes` a future, a row of starts each."""
+def simulate(
+    workload: Workload, policy: Policy, runtimes: Floats | None = None, releases: Floats | None = None
+) -> Floats:
+    """Each job's start, NaN if it never starts.
+
+    With a row of `runtimes` for each future, and perhaps one of `releases`, there is a row of starts for each.
+    """
     size = len(workload.jobs)
     jobs, partitions = np.zeros(size, JOB_STATE), np.zeros(len(workload.partitions), PARTITION_STATE)
     jobs[list(JOB.fields or ())] = workload.jobs
@@ -18,8 +23,11 @@ def simulate(workload: Workload, policy: Policy, runtimes: Floats | None = None)
     events = 2 * leader + at_end
     jobs["due"], jobs["awaited"] = np.nan, np.bincount(follower, minlength=size)
     fixed = np.isfinite(jobs["start"])
-    jobs["release"] = np.where(fixed, jobs["start"], jobs["release"])
-    arrivals = np.argsort(np.maximum(jobs["release"], workload.begin), kind="stable")
+    releases = np.atleast_2d(
+        np.where(fixed, jobs["start"], jobs["release"] if releases is None else releases)
+    )
+    releases = np.ascontiguousarray(np.maximum(releases, workload.begin))
+    arrivals = np.argsort(releases, axis=1, kind="stable")
     state = State(
         np.empty_like(jobs),
         partitions,
@@ -40,5 +48,5 @@ def simulate(workload: Workload, policy: Policy, runtimes: Floats | None = None)
     futures = np.array(jobs["runtime"] if runtimes is None else runtimes, np.float64, ndmin=2, order="C")
     reservations = np.flatnonzero(fixed & (jobs["start"] > workload.begin))
     rules = policy.promises, policy.backfills, policy.shortest_first
-    run_futures(state, jobs, futures, arrivals, reservations, float(workload.begin), rules)
+    run_futures(state, jobs, futures, releases, arrivals, reservations, float(workload.begin), rules)
     return futures[0] if runtimes is None else futures

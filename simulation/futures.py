@@ -13,33 +13,21 @@ import numpy as np
 import pandas as pd
 
 from jobcast.jobs import Floats, Submissions, column_array
-from jobcast.settings.forecast import Cluster, ForecastSettings
-from jobcast.simulation.bandwidth import Minutes, logged_timeline, measured_timeline, timeline
-from jobcast.simulation.draws import Beliefs, Draws, draw, sweeps_of
+from jobcast.settings.forecast import ForecastSettings
+from jobcast.simulation.background import background_days, in_step_with_the_series
+from jobcast.simulation.bandwidth import Minutes, timeline
+from jobcast.simulation.delays import Delays
+from jobcast.simulation.draws import Beliefs, Draws, draw, draw_levels, sweeps_of
 from jobcast.simulation.engine import simulate
+from jobcast.simulation.like_jobs import LikeJobs
 from jobcast.simulation.schedules import io_shares
-from jobcast.simulation.snapshot import Snapshot, take_snapshot
+from jobcast.simulation.snapshot import Situation, Snapshot, take_snapshot
 from jobcast.simulation.workload import POLICIES
 from jobcast.targets import IO_TARGETS
 
 DAY = 86_400
-BORROWED_DAYS = 21
-
-
-@dataclass(frozen=True)
-class Situation:
-    """All that is known at `moment`: `queue` is `queue_of(past)`, and `series` the measured IO, if any.
-
-    `bandwidth` is that of past minutes, from the series or else from the jobs.
-    """
-
-    moment: float
-    past: pd.DataFrame
-    queue: pd.DataFrame
-    series: pd.DataFrame
-    cluster: Cluster
-    bandwidth: Floats
-    threshold_bytes_per_second: float | None
+BORROWED_DAYS = 28
+FEWEST_DAYS = 4
 
 
 @dataclass(frozen=True)
@@ -64,7 +52,8 @@ class Futures:
 def sample_futures(now: Situation, beliefs: Beliefs, settings: ForecastSettings) -> Futures:
     rng = np.random.default_rng([settings.seed, abs(int(now.moment))])
     minutes = Minutes(Minutes.between(now.moment, now.moment).first, 60 * settings.horizon_hours)
-    known = draw(beliefs, sweeps_of(Submissions.of_table(now.queue)), settings.futures, rng)
+    jobs, as_of = Submissions.of_table(now.queue), np.full(len(now.queue), now.moment)
+    known = draw(beliefs, jobs, as_of, LikeJobs(now.past), rng, settings.futures)
     shifts = _shifts(now, settings.horizon_hours)
     arrivals = _arrivals(now, shifts, settings.horizon_hours)
     # A borrowed job that has not finished has no outcome yet, and gets the one drawn for it in the queue.
@@ -76,9 +65,13 @@ def sample_futures(now: Situation, beliefs: Beliefs, settings: ForecastSettings)
     expected[:, len(now.queue) + np.flatnonzero(queued >= 0)] = typical[:, queued[queued >= 0]]
     rates = expected[1:].sum(axis=0) / np.maximum(expected[0], 1)
     shares = io_shares(rates, now.threshold_bytes_per_second)
-    snapshot = take_snapshot(now.past, now.queue, arrivals, now.cluster, now.moment, expected[0], shares)
+    snapshot = take_snapshot(now, arrivals, expected[0], shares)
 
-    size = len(now.queue)
+    size, policy = len(now.queue), POLICIES[settings.policy]
+    delays, queue = Delays(now.past, now.moment, now.cluster, policy), snapshot.workload.jobs[:size]
+    waited = np.where(np.isnan(queue["start"]), np.maximum(now.moment - queue["release"], 0), np.nan)
+    held = delays.draw(jobs, now.moment, waited, draw_levels(sweeps_of(jobs), settings.futures, rng))
+    held_again = delays.seconds.reindex(arrivals.index, fill_value=0).to_numpy()
     starts = np.empty((settings.futures, size))
     io, unsubmitted, background = np.zeros((3, 2, settings.futures, minutes.count))
 
@@ -92,7 +85,10 @@ def sample_futures(now: Situation, beliefs: Beliefs, settings: ForecastSettings)
         runtimes = np.tile(workload.jobs["runtime"], (len(futures), 1))
         later = slice(len(workload.jobs) - len(chosen), None)
         runtimes[:, :size], runtimes[:, later] = known.runtime[futures], outcomes[0]
-        began = simulate(workload, POLICIES[settings.policy], runtimes)
+        releases = np.tile(np.maximum(workload.jobs["release"], now.moment), (len(futures), 1))
+        releases[:, :size] += held[futures]
+        releases[:, later] += held_again[chosen]
+        began = simulate(workload, policy, runtimes, releases)
         starts[futures], ended = began[:, :size], began + runtimes
         for way in range(2):
             io[way, futures] = timeline(began[:, :size], ended[:, :size], known.io[way, futures], minutes)
@@ -101,25 +97,29 @@ def sample_futures(now: Situation, beliefs: Beliefs, settings: ForecastSettings)
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1) if size > 500 else 1) as threads:
         list(threads.map(borrow, range(min(len(shifts), settings.futures))))
     if len(now.series):
-        days = _background(now, Draws(typical[0], typical[1:]), shifts, minutes)
-        background = days[:, np.arange(settings.futures) % len(shifts)]
-    read, write = io + unsubmitted + background
+        days = background_days(now, Draws(typical[0], typical[1:]), shifts, minutes)
+        background = in_step_with_the_series(
+            now, known, days[:, np.arange(settings.futures) % len(shifts)], minutes
+        )
+    read, write = np.maximum(io + unsubmitted + background, 0)
     ends = np.maximum(starts + known.runtime, now.moment)
-    parts = unsubmitted.sum(axis=0), background.sum(axis=0)
+    parts = unsubmitted.sum(axis=0), np.maximum(background.sum(axis=0), 0)
     return Futures(snapshot, starts, ends, known.io.sum(axis=0), minutes, read, write, *parts)
 
 
 def _shifts(now: Situation, horizon_hours: int) -> list[float]:
-    """How far back each borrowed day lies. Weekends stand in for weekends, and a gap in the log for nothing."""
+    """How far back each borrowed day lies, within the log. Weekends stand in for weekends."""
     step = DAY * math.ceil(horizon_hours / 24)
     submits = column_array(now.past, "submit")
     age = now.moment - submits[submits >= now.moment - (BORROWED_DAYS + 1) * DAY].min(initial=now.moment)
     shifts = [float(step * n) for n in range(1, max(1, int(min(age, BORROWED_DAYS * DAY) // step)) + 1)]
 
-    def is_weekend(shift: float) -> bool:
-        return not np.is_busday(np.datetime64(int((now.moment + 1800 * horizon_hours - shift) // DAY), "D"))
+    def working_days(shift: float) -> list[bool]:
+        ends = now.moment - shift + np.array([0, 3600 * horizon_hours - 1])
+        return list(np.is_busday((ends // DAY).astype("datetime64[D]")))
 
-    return [shift for shift in shifts if is_weekend(shift) == is_weekend(0)] or shifts
+    alike = [shift for shift in shifts if working_days(shift) == working_days(0)]
+    return alike if len(alike) >= FEWEST_DAYS else shifts
 
 
 def _arrivals(now: Situation, shifts: list[float], horizon_hours: int) -> pd.DataFrame:
@@ -132,17 +132,3 @@ def _arrivals(now: Situation, shifts: list[float], horizon_hours: int) -> pd.Dat
     again = past.assign(shift=shift, submit=past["submit"] + shift, runtime=past["end"] - past["start"])
     again = again[shift.notna()].sort_values("submit", kind="stable")
     return again.assign(start=np.nan, eligible=again["eligible"] + again["shift"])
-
-
-def _background(now: Situation, typical: Draws, shifts: list[float], minutes: Minutes) -> Floats:
-    """What the measured series had on each borrowed day beyond the jobs' own IO: (read or write, day, minute)."""
-    span = Minutes.between(minutes.first - shifts[-1], minutes.first)
-    started = column_array(now.queue, "start")
-    running = [timeline(started, started + typical.runtime, amounts, span) for amounts in typical.io]
-    rest = measured_timeline(now.series, span) - logged_timeline(now.past, span) - running
-    for row in rest:
-        gaps = np.isnan(row)
-        row[gaps] = 0 if gaps.all() else np.median(row[~gaps])
-    places = (shifts[-1] - np.array(shifts, dtype=np.int64))[:, None] // 60 + np.arange(minutes.count)
-    days: Floats = np.maximum(rest, 0)[:, places.astype(np.int64)]
-    return days

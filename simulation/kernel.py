@@ -56,19 +56,26 @@ class State(NamedTuple):
 
 @_compiled
 def run_futures(
-    s: Any, jobs: Any, futures: Floats, arrivals: Rows, reservations: Rows, begin: float, rules: Any
+    s: Any,
+    jobs: Any,
+    futures: Floats,
+    releases: Floats,
+    arrivals: Rows,
+    reservations: Rows,
+    begin: float,
+    rules: Any,
 ) -> None:
     """Replaces each future's runtimes by its starts. A run gives back all that it takes from a limit."""
-    for future in futures:
-        counts = s.counts[0]
+    for number, future in enumerate(futures):
+        counts, variant = s.counts[0], number % len(releases)
         counts.first, counts.last, counts.started, counts.free_io = 0, 0, 0, IO_SHARES
         for partition in s.partitions:
             partition.free_cpus, partition.free_gpus = partition.cpus, partition.gpus
             partition.smallest = np.inf
         for row in range(len(jobs)):
             s.jobs[row] = jobs[row]
-            s.jobs[row].runtime = future[row]
-        _run(s, arrivals, reservations, begin, rules)
+            s.jobs[row].runtime, s.jobs[row].release = future[row], releases[variant, row]
+        _run(s, arrivals[variant], reservations, begin, rules)
         for row in range(len(jobs)):
             future[row] = s.jobs[row].start
 

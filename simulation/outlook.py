@@ -77,13 +77,12 @@ def bursts(queue: pd.DataFrame, futures: Futures, threshold: float, least_probab
         began, ended = futures.starts[bursting], futures.ends[bursting]
         inside = np.clip(ended, start, end) - np.clip(began, start, end)
         moved = np.nan_to_num(futures.bytes[bursting] * inside / (ended - began))
+        rest = [
+            60 * part[bursting, first:stop].sum(axis=1) for part in (futures.unsubmitted, futures.background)
+        ]
+        parts = np.column_stack([moved, *rest])
         # Each future has one vote: bytes are so heavy-tailed that one wild draw would decide a sum.
-        volumes = 60 * total[bursting, first:stop].sum(axis=1)
-        shares = (moved / volumes[:, None]).mean(axis=0)
-        unsubmitted, background = (
-            float((60 * part[bursting, first:stop].sum(axis=1) / volumes).mean())
-            for part in (futures.unsubmitted, futures.background)
-        )
+        shares, (unsubmitted, background) = np.split((parts / parts.sum(axis=1)[:, None]).mean(axis=0), [-2])
         heaviest = np.argsort(-shares, kind="stable")[:CAUSES_NAMED]
         found.append(
             Burst(

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from jobcast.jobs import FINAL_STATES, Floats, Mask, Rows, Submissions, column_array, in_submission_order
+from jobcast.jobs import FINAL_STATES, Floats, Mask, Rows, Submissions, column_array
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.cluster import UNKNOWN_QUEUE, limits_of, needs_of
 from jobcast.simulation.dependencies import dependencies_of
@@ -21,6 +21,22 @@ _ITS_TURN = re.compile(
     re.IGNORECASE,
 )
 _AT_A_LIMIT = re.compile(r"^(qos|assoc|max).*(job|cpu|node|gres|gpu)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Situation:
+    """All that is known at `moment`: `queue` is `queue_of(past)`, and `series` the measured IO, if any.
+
+    `bandwidth` is that of past minutes, from the series or else from the jobs.
+    """
+
+    moment: float
+    past: pd.DataFrame
+    queue: pd.DataFrame
+    series: pd.DataFrame
+    cluster: Cluster
+    bandwidth: Floats
+    threshold_bytes_per_second: float | None
 
 
 @dataclass(frozen=True)
@@ -41,22 +57,17 @@ class Snapshot:
 
 
 def queue_of(past: pd.DataFrame) -> pd.DataFrame:
-    """The jobs that are running or waiting, in the scheduler's order of priority and then of submission."""
+    """The rows that are running or waiting, with their labels, by priority and then by submission."""
     unfinished = past["end"].isna() & ~past["state"].isin(FINAL_STATES)
-    queue = in_submission_order(past[unfinished & (past["start"].notna() | (past["state"] == "pending"))])
-    return queue.sort_values("priority", ascending=False, kind="stable")
+    queue = past[unfinished & (past["start"].notna() | (past["state"] == "pending"))]
+    return queue.sort_values(["priority", "submit"], ascending=[False, True], kind="stable")
 
 
 def take_snapshot(
-    past: pd.DataFrame,
-    queue: pd.DataFrame,
-    arrivals: pd.DataFrame,
-    cluster: Cluster,
-    moment: float,
-    guesses_seconds: Floats,
-    io_shares: Floats | float = 0,
+    now: Situation, arrivals: pd.DataFrame, guesses_seconds: Floats, io_shares: Floats
 ) -> Snapshot:
-    """The scheduler plans by requests. `guesses_seconds` stand in where a job of either table has none."""
+    """The scheduler plans by requests. `guesses_seconds` stand in where a job, queued or arriving, has none."""
+    past, queue, cluster, moment = now.past, now.queue, now.cluster, now.moment
     table = pd.concat([queue, arrivals], ignore_index=True)
     jobs, start = Submissions.of_table(table), column_array(table, "start")
     needs, said = needs_of(jobs, cluster), column_array(table, "pending_reason")

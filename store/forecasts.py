@@ -15,6 +15,8 @@ from jobcast.units import spell_duration
 
 # A burst that has moved by less than this since it was announced is still the same one.
 SAME_BURST_SECONDS = 1800
+# Job ids recur.
+SAME_JOB_SECONDS = 7 * 86_400
 
 
 def save_forecast(engine: Engine, forecast: Forecast) -> None:
@@ -95,7 +97,7 @@ def was_announced(engine: Engine, site: str, burst: Burst) -> bool:
     known = announced_bursts.c
     same = (known.start <= burst.end + SAME_BURST_SECONDS) & (known.end >= burst.start - SAME_BURST_SECONDS)
     if job_id := _main_cause(burst):
-        same |= known.job_id == job_id
+        same |= (known.job_id == job_id) & (known.end > burst.start - SAME_JOB_SECONDS)
     query = select(known.id).filter_by(site_id=site_info(engine, site).id).where(same)
     with engine.connect() as connection:
         return connection.scalar(query.limit(1)) is not None

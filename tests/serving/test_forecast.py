@@ -1,0 +1,97 @@
+import shutil
+import time
+
+import pytest
+from playwright.sync_api import sync_playwright
+from prometheus_client.parser import text_string_to_metric_families
+
+from jobcast.forecast import NO_IO, Score
+from jobcast.jobs import job_table
+from jobcast.store.database import open_database
+from jobcast.store.forecasts import save_forecast, save_score
+from jobcast.units import iso
+from support.queues import DAY, HOUR, NOW, example_forecast, finished
+from support.service import call, serving
+from support.sites import store
+
+
+@pytest.fixture(scope="module")
+def url(new_home):
+    home = new_home()
+    for site in ("test", "old", "bare"):
+        store(home, site, job_table([finished("1", DAY)]))
+    engine = open_database(home)
+    save_forecast(engine, example_forecast(timezone="Asia/Kolkata"))
+    save_score(engine, "test", Score(moment=NOW, figures={"start_jobs": 3, "start_coverage": 0.5}))
+    save_forecast(engine, example_forecast("old", time.time() - DAY, live=True, io=None, jobs=[]))
+    with serving(home) as address:
+        yield address
+
+
+def test_the_latest_forecast_is_served(url):
+    status, body = call(f"{url}/v1/forecast?site=test")
+    assert status == 200 and body["moment"] == iso(NOW) and not body["stale"]
+    assert body["jobs"][0]["start"]["p50"] == body["io"]["bursts"][0]["start"] == iso(NOW + HOUR)
+    assert len(body["io"]["write"]["p90"]) == 1440
+    assert call(f"{url}/v1/forecast?site=old")[1]["stale"]
+
+
+def test_when_gives_times_and_reasons_but_no_names(url):
+    status, body = call(f"{url}/v1/when?site=test&job_id=8")
+    assert status == 200 and [job["job_id"] for job in body["jobs"]] == ["8_1", "8_2"]
+    assert set(body["jobs"][0]) == {"job_id", "status", "reason", "start", "end"}
+    assert call(f"{url}/v1/when?site=test&job_id=80")[1]["jobs"][0]["reason"] == "It is held (JobHeldUser)."
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "cause"),
+    [
+        ("/v1/forecast?site=bare", 404, "no forecast yet"),
+        ("/forecast?site=none", 404, "no site 'none'"),
+        ("/v1/when?site=test&job_id=5", 404, "was not in the queue"),
+        ("/v1/when?site=test", 422, "job_id"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_no_other_site(url, path, status, cause):
+    answer = call(url + path)
+    assert answer[0] == status and cause in answer[1]["error"] and "old" not in answer[1]["error"]
+
+
+def test_metrics(url):
+    families = text_string_to_metric_families(call(f"{url}/v1/metrics")[1])
+    values = {
+        (sample.name.removeprefix("jobcast_forecast_"), *sorted(sample.labels.values())): sample.value
+        for family in families
+        for sample in family.samples
+    }
+    assert (values["stale", "test"], values["stale", "old"]) == (0, 1)
+    assert values["jobs", "test", "waiting"] == 3
+    assert values["next_burst_timestamp_seconds", "test"] == NOW + HOUR
+    assert values["score", "start_coverage", "test"] == 0.5
+    assert ("bursts", "old") not in values
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_page_in_chromium(url):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        fetched = []
+        page.on("request", lambda request: fetched.append(request.url))
+        page.goto(f"{url}/forecast?site=test")
+        assert "Wed 12 Mar 2025 17:30 IST" in page.inner_text("h2")
+        assert "90\N{NO-BREAK SPACE}% job 7 <script>" in page.inner_text("#bursts")
+        assert page.title() == "Forecast for test · jobcast"
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True, True]
+        assert "It is held" in page.inner_text("#jobs") and "50\N{NO-BREAK SPACE}%" in page.inner_text(
+            "#score"
+        )
+
+        page.get_by_label("Job id, user or name").fill("ADA")
+        page.get_by_role("button", name="Find").click()
+        page.wait_for_url("**find=ADA*")
+        assert page.locator("#jobs tr").count() == 2 and "Wed 18:30" in page.inner_text("#jobs")
+
+        page.goto(f"{url}/forecast?site=old")
+        assert "No forecast has been made for 24 h" in page.inner_text("#stale")
+        assert NO_IO in page.inner_text("main") and "No job is running" in page.inner_text("main")
+        assert all(address.startswith((url, "data:")) for address in fetched)

@@ -1,0 +1,95 @@
+"""Small queues, and futures of them, for the tests of forecasts."""
+
+import numpy as np
+import pandas as pd
+
+from jobcast.forecast import Band, Burst, Cause, Forecast, IoForecast, JobForecast, Range
+from jobcast.jobs import column_array, job_table
+from jobcast.pipeline.forecast_site import Site
+from jobcast.prediction import LEVELS, Prediction
+from jobcast.settings.forecast import Cluster, ForecastSettings
+from jobcast.simulation.draws import Beliefs
+from jobcast.simulation.futures import sample_futures
+
+HOUR, DAY = 3600, 86_400
+NOW = 1_741_780_800.0  # Wednesday 12 March 2025, noon in UTC.
+NO_SERIES = pd.DataFrame({"minute": [], "read_bytes_per_second": [], "write_bytes_per_second": []})
+
+
+def waiting(job_id, cpus=1, hours=1, **columns):
+    asked = {"job_id": job_id, "submit": NOW - 60, "cpus": cpus, "requested_seconds": hours * HOUR}
+    return asked | {"state": "pending"} | columns
+
+
+def running(job_id, cpus=1, hours=1, **columns):
+    """It has `hours` left."""
+    return waiting(job_id, cpus, hours + 1, submit=NOW - HOUR, start=NOW - HOUR, state="running") | columns
+
+
+def finished(job_id, ago, hours=1, **columns):
+    times = {"submit": NOW - ago, "start": NOW - ago, "end": NOW - ago + hours * HOUR}
+    return waiting(job_id, hours=hours, state="completed", **times) | columns
+
+
+def between(low, high):
+    """Each job's amount is uniform between the two."""
+    low, high = np.broadcast_arrays(np.asarray(low, dtype=float), high)
+    return Prediction((low + high) / 2, low[:, None] + (high - low)[:, None] * LEVELS)
+
+
+def site_of(jobs, cluster=None, series=NO_SERIES, **settings):
+    described = Cluster.model_validate(cluster or {"partitions": {"main": {"cpus": 4}}})
+    return Site("test", job_table(jobs), series, ForecastSettings(**settings), described)
+
+
+def futures_of(site, written=None, shortest_share=1.0):
+    """Jobs run for between `shortest_share` of their request and all of it, and write `written[job_id]`."""
+    now = site.at(NOW)
+    request = column_array(now.queue, "requested_seconds")
+    amounts = np.array([(written or {}).get(job_id, 0) for job_id in now.queue["job_id"]])
+    beliefs = Beliefs(
+        between(shortest_share * request, request), 0 * request, (None, between(amounts, amounts))
+    )
+    return now, sample_futures(now, beliefs, site.settings)
+
+
+def burst_at(start, job_id="7", share=0.9):
+    return Burst(
+        start=start,
+        end=start + HOUR,
+        probability=0.8,
+        peak_bytes_per_second=5e9,
+        causes=[Cause(job_id=job_id, share=share)],
+        unsubmitted_share=1 - share,
+        background_share=0,
+    )
+
+
+def example_forecast(site="test", moment=NOW, bursts=None, **fields):
+    def job(job_id, user, start=None, **own):
+        ranges = {
+            event: Range(p10=moment + at - 600, p50=moment + at, p90=moment + at + 900)
+            for event, at in ((("start", start), ("end", start + HOUR)) if start else ())
+        }
+        own = {"status": "waiting", "name": "solve"} | ranges | own
+        return JobForecast(job_id=job_id, submit=moment - 60, user=user, cpus=4, **own)
+
+    band = Band(p10=[1e8] * 1440, p50=[2e8] * 1440, p90=[4e9] * 1440)
+    io = IoForecast(
+        first_minute=moment,
+        threshold_bytes_per_second=1e9,
+        threshold_source="job log",
+        base_rate=0.15,
+        **dict.fromkeys(("read", "write", "total"), band),
+        burst_probability=[0.2] * 1440,
+        bursts=[burst_at(moment + HOUR)] if bursts is None else bursts,
+    )
+    jobs = [
+        job("7", "ada", HOUR, name="<script>document.title = 'run'</script>"),
+        job("8_1", "bob", 2 * HOUR),
+        job("8_2", "bob", 3 * HOUR),
+        job("80", "bob", status="blocked", reason="It is held (JobHeldUser)."),
+    ]
+    usual = {"live": False, "generated": False, "timezone": None, "horizon_hours": 24, "futures": 200}
+    usual |= {"policy": "easy", "capacity_cpus": 8, "capacity_source": "log", "models": {}, "notes": []}
+    return Forecast(site=site, moment=moment, **{"made_at": moment, "jobs": jobs, "io": io} | usual | fields)
