@@ -1,6 +1,7 @@
 """What readers yield. Every input row is in some batch, whether or not it could be read."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -75,6 +76,15 @@ def in_runs(records: Iterable[tuple[int, str, Any]]) -> Iterator[list[tuple[int,
             run, length = [], 0
     if run:
         yield run
+
+
+def read_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
+    """Reads the next batch on another core while this one is stored. Close it before closing the file."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 class RowError(ValueError):

@@ -44,7 +44,7 @@ class Header:
             counts = [line.count(delimiter) - len(names) for line in lines]
             return sum(count in (-1, 0) for count in counts), sum(count >= -2 for count in counts)
 
-        best = max([*_DELIMITERS, *sorted(runs, key=lambda run: (-len(run), run))], key=fitting)
+        best = max(sorted([*_DELIMITERS, *sorted(runs)], key=len, reverse=True), key=fitting)
         if lines and not any(fitting(best)):
             widest = max(lines[0].count(delimiter) for delimiter in _DELIMITERS) + 1
             raise source.error(f"--columns names {len(names)} columns, but its first row has {widest}.")
@@ -80,13 +80,15 @@ def csv_records(source: Source, header: Header) -> Iterator[tuple[int, str, Any]
     taken: list[tuple[int, str]] = []
     width, heading = len(header.names), [plain_name(name) for name in header.names]
 
+    spaced = not header.line or f"{header.delimiter} " in source.head_lines[header.line - 1]
+
     def feed() -> Iterator[str]:
         while entry := again.popleft() if again else next(lines, None):
             taken.append(entry)
             yield entry[1] + "\n"
 
     def new_reader() -> Iterator[list[str]]:
-        return csv.reader(feed(), delimiter=header.delimiter, strict=True, skipinitialspace=True)
+        return csv.reader(feed(), delimiter=header.delimiter, strict=True, skipinitialspace=spaced)
 
     reader = new_reader()
     while True:

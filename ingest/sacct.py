@@ -12,7 +12,7 @@ from jobcast.ingest.batches import Batch, in_runs
 from jobcast.ingest.cells import Cells
 from jobcast.ingest.delimited import Header, cells_of, csv_records, find_header, plain_name
 from jobcast.ingest.queues import as_listing
-from jobcast.ingest.sacct_rows import RowSplitter
+from jobcast.ingest.sacct_rows import MOST_LINES, RowSplitter
 from jobcast.ingest.slurm import JOB_COLUMNS, STEP_COLUMNS, SlurmJobs
 from jobcast.ingest.source import Source
 from jobcast.ingest.values import matches
@@ -137,12 +137,17 @@ def _is_quoted(source: Source, header: Header) -> bool:
     mark = re.escape(header.delimiter)
     if header.line and '"' in source.head_lines[header.line - 1]:
         return True
-    return header.delimiter in ",;\t" and bool(re.search(rf'(?m)(^|{mark})"[^"]*"({mark}|$)', source.head))
+    return header.delimiter in ",;\t" and bool(
+        re.search(rf'(?m)(^|{mark})"(?:[^"]|""){{0,2000}}"({mark}|$)', source.head)
+    )
 
 
 def _last_job_line(cells: Cells) -> int:
+    """Where rows may begin that belong with the next ones. A few rows with no job may be the start of one."""
     lines = cells.lines[~_is_step(cells) & pd.isna(cells.faults)]
-    return int(lines[-1]) if len(lines) else 2**62
+    if len(lines):
+        return int(lines[-1])
+    return int(cells.lines[0]) if 0 < len(cells) <= MOST_LINES else 2**62
 
 
 def _is_step(cells: Cells) -> Mask:

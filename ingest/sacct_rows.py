@@ -46,7 +46,7 @@ _LISTS = {
 }
 _UNUSUAL = 10_000
 _MOST_EXTRA_FIELDS = 400
-_MOST_LINES = 2000
+MOST_LINES = 2000
 
 Record = tuple[int, str, Any]
 
@@ -124,7 +124,7 @@ class RowSplitter:
         """The shortest run of lines from here that is a record, never swallowing one that stands alone."""
         delimiters = lines[at].count(self._delimiter)
         for end in range(
-            at + 1, min(at + _MOST_LINES, len(lines)) if delimiters and self._begins(lines[at]) else 0
+            at + 1, min(at + MOST_LINES, len(lines)) if delimiters and self._begins(lines[at]) else 0
         ):
             if alone[end] or (self._id_place == 0 and self._begins(lines[end], surely=True)):
                 break
@@ -138,7 +138,7 @@ class RowSplitter:
     def _loose(self, found: Sequence[tuple[int, int, object]], place: int, lines: list[str]) -> int:
         """How many lines from here on are neither records nor damaged records."""
         count = 0
-        for begin, _, fields in found[place : place + _MOST_LINES]:
+        for begin, _, fields in found[place : place + MOST_LINES]:
             line = lines[begin]
             if fields or self._begins(line, surely=True) or self._is_header(line):
                 break

@@ -13,11 +13,11 @@ _WORD = (
     r"(?:pass(?:word|wd|phrase)|[_-]pass|[_-]pwd|secrets?|token|credentials?"
     r"|(?:api|access|secret|private|license|auth|account)[_-]?key)(?:[_-][\w-]*|\d*)"
 )
-_VALUE = r"""(?:"[^$"\n][^"\n]*"|'[^'\n]+'|\\?["']?[^\s$"'\\][^\s"']*)"""
+_VALUE = r"""(?:"[^$"\n][^"\n]*"|'[^'\n]+'|\\?["']?[^\s$"'\\\[][^\s"']*)"""
 
 # What the first group matches is kept.
 _PATTERNS = (
-    r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*).*?(?:-----END [A-Z ]*-----|\z)",
+    r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*).*?(?P<after>\s*-----END [A-Z ]*-----|\z)",
     r"(://[^\s/:@]*:)[^\s/$][^\s/]*(?P<after>@)",
     r"(?i)(authorization:\s*(?:bearer|basic|token)\s+)[\w.~+/=-]+",
     rf"""(?i)((?:{_WORD}|\bpass)\\?["']?\]?[ \t]*[=:][ \t]*){_VALUE}""",

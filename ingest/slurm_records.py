@@ -204,7 +204,7 @@ _KEYS = {
     "reservation": "Reservation|ReservationName",
 }
 _FREE_VALUES = {
-    "jobname": re.compile(r"(?s)\s(?:Job)?Name=(.*?)(?:\n +| )(?=UserId=|JobState=)"),
+    "jobname": re.compile(r"(?s)\s(?:Job)?Name=(.*?)(?:\n +| )(?=UserId=|JobState=|HetJobIdSet=)"),
     "workdir": re.compile(r"(?s)\sWorkDir=(.*?)(?:\s+(?=[A-Z]\w+=)|\s*\Z)"),
 }
 

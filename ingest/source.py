@@ -23,7 +23,7 @@ from jobcast.errors import InputError
 from jobcast.ingest import limits
 from jobcast.settings.ingest import ReadSettings
 
-BLOCK_CHARACTERS = 16 * 2**20
+BLOCK_CHARACTERS = 20 * 2**20
 _HEAD_CHARACTERS = 256 * 2**10
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {

@@ -41,7 +41,7 @@ def read_swf(source: Source) -> Iterator[Batch]:
     origin = _read_header(source)
     queues = {}
     for entry in _header(source, "Queue"):
-        if named := re.match(r"(\d+)\s+\[?([A-Za-z][\w.-]*)", entry):
+        if named := re.match(r"(\d+)\s+(?:- )?\[?([A-Za-z][\w.-]*)", entry):
             queues[named[1]] = named[2]
     partial, has_waits = _survey(source)
     if not has_waits:

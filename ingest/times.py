@@ -2,8 +2,8 @@
 
 import itertools
 import re
-import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -166,16 +166,20 @@ def _worded(values: pa.Array) -> tuple[Floats, Mask]:
     """Dates with a month's name. dateutil fills in what is missing, so two defaults must agree."""
     moments, local = np.full(len(values), np.nan), np.zeros(len(values), dtype=bool)
     defaults = [pd.Timestamp(day).to_pydatetime() for day in ("2001-01-01", "2002-03-03")]
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        for row in np.flatnonzero(matches(values, _WORDED)):
-            try:
-                one, other = (dateutil_parser.parse(values[row].as_py()[:80], default=d) for d in defaults)
-                if one == other:
-                    moments[row], local[row] = pd.Timestamp(one).timestamp(), one.tzinfo is None
-            except (ValueError, OverflowError, Warning):
-                continue
+    for row in np.flatnonzero(matches(values, _WORDED)):
+        spelt = values[row].as_py()[:80]
+        with suppress(ValueError, OverflowError):
+            one, other = (
+                dateutil_parser.parse(spelt, default=day, tzinfos=_stated_offset) for day in defaults
+            )
+            if one == other:
+                moments[row], local[row] = pd.Timestamp(one).timestamp(), one.tzinfo is None
     return moments, local
+
+
+def _stated_offset(name: str | None, offset: int | None) -> int | None:
+    """A zone's abbreviation alone, like CST, could be anywhere, so the site's zone is used."""
+    return offset
 
 
 def _seconds(stamps: pd.DatetimeIndex) -> Floats:

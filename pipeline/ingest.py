@@ -1,6 +1,7 @@
 """Ingest: reads files, validates their rows, and stores them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 from jobcast import progress
 from jobcast.errors import InputError, JobcastError
 from jobcast.home import Home, checked_site_name
-from jobcast.ingest.batches import Batch
+from jobcast.ingest.batches import Batch, read_ahead
 from jobcast.ingest.formats import NotJobData, format_named, format_of
 from jobcast.ingest.paths import files_under, matching, opened, shown
 from jobcast.ingest.scripts import is_script_file, read_script_files
@@ -168,13 +169,14 @@ class Ingester:
 
         def batches() -> Iterator[Batch]:
             progress.report(stage, 0, source.size)
-            for batch in format.read(source):
+            for batch in ahead:
                 yield batch
                 progress.report(stage, min(source.bytes_read, source.size - 1), source.size)
             progress.report(stage, source.size, source.size)
 
         partial = source.offset > 0 or source.growing or source.started_at is not None
-        return self.store(source.name, format.name, batches(), source.findings, before_commit, partial)
+        with closing(read_ahead(format.read(source))) as ahead:
+            return self.store(source.name, format.name, batches(), source.findings, before_commit, partial)
 
     def store(
         self,

@@ -23,6 +23,10 @@ from sqlalchemy import (
     select,
 )
 
+from jobcast.jobs import Texts
+
+_SQLITE_PARAMETERS = 8000
+
 
 def among(connection: Connection, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
     """`column IN values` with one parameter, so that no limit on their number applies."""
@@ -33,17 +37,22 @@ def among(connection: Connection, column: ColumnElement[Any], values: Iterable[A
 
 
 def read_arrow(connection: Connection, query: Select[*tuple[Any, ...]]) -> pa.Table:
-    wanted = query.selected_columns
+    schema = arrow_schema(query.selected_columns)
     with connection.execute(query) as result:
         rows = result.cursor.fetchall()
-    values = list(zip(*rows, strict=True)) or [()] * len(wanted)
-    arrays = [pa.array(found, _arrow_type(column)) for column, found in zip(wanted, values, strict=True)]
-    return pa.table(arrays, names=wanted.keys())
+    values = list(zip(*rows, strict=True)) or [()] * len(schema)
+    return pa.table(
+        [pa.array(found, kind) for found, kind in zip(values, schema.types, strict=True)], schema=schema
+    )
 
 
 def read_frame(connection: Connection, query: Select[*tuple[Any, ...]]) -> pd.DataFrame:
     frame: pd.DataFrame = read_arrow(connection, query).to_pandas()
     return frame
+
+
+def arrow_schema(columns: Iterable[ColumnElement[Any]]) -> pa.Schema:
+    return pa.schema([(column.key, _arrow_type(column)) for column in columns])
 
 
 def _arrow_type(column: ColumnElement[Any]) -> pa.DataType:
@@ -60,9 +69,13 @@ def insert_frame(connection: Connection, table: Table, frame: pd.DataFrame, **co
     frame = frame[[name for name in frame.columns if name in table.c and frame[name].notna().any()]]
     names = ", ".join(f'"{name}"' for name in frame.columns)
     if connection.dialect.name == "sqlite":
-        rows = list(zip(*(_python_values(frame[name]) for name in frame.columns), strict=True))
-        marks = ", ".join("?" * frame.shape[1])
-        connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
+        # Many rows a statement: the driver gives up Python's lock for each one, and must wait to get it back.
+        values = np.column_stack([_python_values(frame[name]) for name in frame.columns])
+        row, step = f"({','.join('?' * frame.shape[1])})", _SQLITE_PARAMETERS // frame.shape[1]
+        for begin in range(0, len(values), step):
+            rows = values[begin : begin + step]
+            statement = f"INSERT INTO {table.name} ({names}) VALUES {','.join([row] * len(rows))}"
+            connection.exec_driver_sql(statement, tuple(rows.ravel().tolist()))
         return
     text = BytesIO()
     options = pyarrow.csv.WriteOptions(include_header=False)
@@ -72,12 +85,12 @@ def insert_frame(connection: Connection, table: Table, frame: pd.DataFrame, **co
         copy.write(text.getbuffer())
 
 
-def _python_values(column: "pd.Series[Any]") -> list[Any]:
+def _python_values(column: "pd.Series[Any]") -> Texts:
     """SQLite stores NaN as NULL, and Python binds it several times faster than None."""
     if pd.api.types.is_numeric_dtype(column):
-        return column.tolist()
+        return column.to_numpy(dtype=object)
     codes, values = pd.factorize(column)
-    return list(np.append(np.asarray(values, dtype=object), np.nan)[codes].tolist())
+    return np.append(np.asarray(values, dtype=object), np.nan)[codes]
 
 
 def pack(table: pa.Table | pd.DataFrame) -> bytes:

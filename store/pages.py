@@ -7,16 +7,17 @@ written again.
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from sqlalchemy import Connection, delete, insert, select, update
 
 from jobcast.jobs import COLUMNS, Rows
-from jobcast.store.frames import among, pack, read_arrow, unpack
+from jobcast.store.frames import among, arrow_schema, pack, read_arrow, unpack
 from jobcast.store.schema import SOURCE_COLUMNS, job_pages, jobs, sites
 
 PAGE_JOBS = 2048
 _IDS_PER_SITE = 2**40
-_PAGED = ("id", *COLUMNS, *SOURCE_COLUMNS)
+_PAGED = [jobs.c[name] for name in ("id", *COLUMNS, *SOURCE_COLUMNS)]
 
 
 def new_job_ids(connection: Connection, site_id: int, count: int) -> Rows:
@@ -30,6 +31,17 @@ def new_job_ids(connection: Connection, site_id: int, count: int) -> Rows:
 def drop_pages(connection: Connection, site_id: int, job_ids: Rows) -> None:
     stale = among(connection, job_pages.c.page, np.unique(job_ids % _IDS_PER_SITE // PAGE_JOBS))
     connection.execute(delete(job_pages).where(job_pages.c.site_id == site_id, stale))
+
+
+def write_whole_pages(connection: Connection, site_id: int, merged: pd.DataFrame) -> None:
+    """Writes the pages that lie wholly in jobs just stored, which are in order of id, and saves reading them."""
+    numbers = merged["id"].to_numpy() % _IDS_PER_SITE // PAGE_JOBS
+    for page, begin, count in zip(*np.unique(numbers, return_index=True, return_counts=True), strict=True):
+        if count == PAGE_JOBS:
+            part = merged[begin : begin + count]
+            table = pa.Table.from_pandas(part, arrow_schema(_PAGED), preserve_index=False)
+            blob = pack(table.replace_schema_metadata())
+            connection.execute(insert(job_pages).values(site_id=site_id, page=int(page), jobs=blob))
 
 
 def write_missing_pages(connection: Connection, site_id: int) -> None:
@@ -55,5 +67,5 @@ def _numbered(connection: Connection, site_id: int) -> int:
 
 def _from_rows(connection: Connection, site_id: int, page: int) -> pa.Table:
     first = site_id * _IDS_PER_SITE + page * PAGE_JOBS
-    query = select(*(jobs.c[name] for name in _PAGED)).where(jobs.c.id.between(first, first + PAGE_JOBS - 1))
+    query = select(*_PAGED).where(jobs.c.id.between(first, first + PAGE_JOBS - 1))
     return read_arrow(connection, query)

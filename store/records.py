@@ -154,6 +154,7 @@ class SiteRecords:
         pages.drop_pages(self.connection, self.site_id, old_ids)
         if merged is not None:
             insert_frame(self.connection, jobs, merged, site_id=self.site_id)
+            pages.write_whole_pages(self.connection, self.site_id, merged)
         return names
 
     def _apply_measurements(self) -> None:
