@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from jobcast.cli import forecast, ingest, models, operate, run, serve, site, train
+from jobcast.cli import forecast, ingest, models, operate, run, serve, site, slurm, train
 from jobcast.cli.common import say
 from jobcast.errors import JobcastError
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (run, ingest, train, models, serve, forecast, site, operate):
+for commands in (run, ingest, train, models, serve, forecast, site, slurm, operate):
     app.add_typer(commands.app)
 app.add_typer(operate.tokens)
 
@@ -29,6 +29,14 @@ def main() -> None:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except Exception as error:
+        # Imported only now, since help must not wait for it.
+        from sqlalchemy.exc import OperationalError
+
+        if not isinstance(error, OperationalError):
+            raise
+        cause = str(error.orig).strip().partition("\n")[0]
+        _fail(f"The database failed ({cause}). Nothing is half done: run this again once it is well.")
 
 
 def _fail(message: str) -> None:

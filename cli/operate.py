@@ -55,6 +55,11 @@ def status(as_json: JsonOption = False) -> None:
         ],
     )
     for site in sites:
+        for name, scores in site.health.starts.items():
+            error = spell_duration(scores["median_absolute_error"])
+            say(
+                f"{site.name}: start times by {name}: a median error of {error}, over {scores['jobs']:,.0f} jobs"
+            )
         for warning in site.warnings:
             say(f"{site.name}: {warning}", "yellow")
 

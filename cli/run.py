@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from jobcast.cli import ingest
 from jobcast.cli.common import JsonOption, SiteOption, print_json, progress_bars, say
 from jobcast.cli.train import print_training
 
@@ -23,18 +24,34 @@ def run(
     files: Annotated[list[str], typer.Argument(help="Logs: files, folders or globs.", metavar="FILE...")],
     site: SiteOption,
     out: ReportOption = None,
-    file_format: Annotated[str | None, typer.Option("--format", help="Where it cannot be detected.")] = None,
-    columns: Annotated[str | None, typer.Option(help="A,B,... for a file with no header.")] = None,
-    timezone: Annotated[str | None, typer.Option(help="Of times that name none, like Europe/Paris.")] = None,
-    capacity: Annotated[int | None, typer.Option(min=1, metavar="CPUS", help="The cluster's size.")] = None,
+    file_format: ingest.FormatOption = None,
+    columns: ingest.ColumnsOption = None,
+    timezone: ingest.TimezoneOption = None,
+    capacity: ingest.CapacityOption = None,
+    mapping: ingest.MapOption = None,
+    date_format: ingest.DateFormatOption = None,
+    decimal: ingest.DecimalOption = None,
+    lustre_job_id: ingest.LustreOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Ingest logs, train, promote, serve, forecast and report, once."""
     from jobcast.home import Home
 
-    names = [name.strip() for name in columns.split(",")] if columns else None
-    reading = {"format": file_format, "columns": names, "timezone": timezone, "capacity": capacity}
-    _run(Home(), site, files, out, as_json, **reading)
+    _run(
+        Home(),
+        site,
+        files,
+        out,
+        as_json,
+        format=file_format,
+        columns=columns and [name.strip() for name in columns.split(",")],
+        timezone=timezone,
+        capacity=capacity,
+        mapping=ingest.parsed_mapping(mapping),
+        date_format=date_format,
+        decimal=decimal,
+        lustre_job_id=lustre_job_id,
+    )
 
 
 @app.command()
@@ -82,7 +99,7 @@ def _run(home: "Home", site: str, paths: list[str], out: Path | None, as_json: b
         return print_json(
             {
                 "site": site,
-                "ingests": [ingest.to_json() for ingest in result.ingests],
+                "ingests": [each.to_json() for each in result.ingests],
                 "training": result.training.to_json(),
                 "forecast": result.forecast.to_json(),
                 "report": str(result.report),
@@ -91,11 +108,7 @@ def _run(home: "Home", site: str, paths: list[str], out: Path | None, as_json: b
     say()
     if reading.get("generated"):
         say("This site is generated: its figures say nothing about any real cluster.", "yellow")
-    for ingest in result.ingests[:8]:
-        for line in (ingest.summary(), *ingest.notes, *ingest.warnings):
-            say(line)
-    if len(result.ingests) > 8:
-        say(f"... and {len(result.ingests) - 8:,} more files.")
+    ingest.show_reports(result.ingests, site)
     say(f"\n{site} has {result.training.jobs:,} jobs. On the latest of them, held out:", "bold")
     print_training(result.training, reasons=False)
     say("\nForecast", "bold")

@@ -4,11 +4,56 @@ from typing import Annotated
 
 import typer
 
-from jobcast.cli.common import JsonOption, SiteOption, print_json, say
+from jobcast.cli.common import JsonOption, SiteOption, print_json, progress_bars, say
+from jobcast.errors import JobcastError
 
 app = typer.Typer(name="site", help="Add or remove a site, or erase a user's jobs.", no_args_is_help=True)
 
 YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+
+
+@app.command()
+def add(
+    name: Annotated[str, typer.Argument()],
+    slurm: Annotated[
+        bool, typer.Option("--slurm", help="Follow the Slurm that this machine belongs to.")
+    ] = False,
+    days: Annotated[int | None, typer.Option(min=1, help="Of history to pull.  [default: 90]")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add a live cluster: find its partitions, pull its history and scripts, and read its queue."""
+    from jobcast.home import Home
+    from jobcast.pipeline.slurm_poll import poll_slurm
+    from jobcast.pipeline.slurm_site import add_slurm_site
+    from jobcast.settings.forecast import Cluster
+
+    if not slurm:
+        raise JobcastError(
+            f"Give --slurm. A site of log files needs no adding: jobcast ingest FILE --site {name}"
+        )
+    home, lacks = add_slurm_site(Home(), name, days)
+    with progress_bars():
+        ingests = poll_slurm(home, name, None).ingests
+    cluster = Cluster.model_validate_json((home.folder("sites", name) / "cluster.json").read_text())
+    counts = {
+        kind: sum(getattr(each, kind) for each in ingests if each.format != "scripts")
+        for kind in ("stored", "quarantined")
+    }
+    if as_json:
+        return print_json(
+            {"site": name, **counts, "cluster": cluster.model_dump(mode="json"), "lacks": lacks}
+        )
+    for partition, shape in cluster.partitions.items():
+        say(
+            f"{', '.join([partition, *shape.queues])}: {shape.cpus:,} CPUs"
+            + f", {shape.gpus} GPUs" * bool(shape.gpus)
+        )
+    say(f"{counts['stored']:,} jobs stored, {counts['quarantined']:,} rows quarantined.")
+    for lack in lacks:
+        say(lack, "yellow")
+    say(
+        "Next, `jobcast up` follows the queue, trains and forecasts. It changes no job unless the settings say so."
+    )
 
 
 @app.command()

@@ -98,13 +98,15 @@ def replay(
 
     from jobcast.files import replacing
     from jobcast.home import Home
-    from jobcast.pipeline.replays import Replayer, write_replay
+    from jobcast.ingest.writing import write_csv
+    from jobcast.pipeline.replays import Replayer
 
     with replacing(out) if out else nullcontext() as draft, progress_bars():
         replayer = Replayer(Home(), site, every, window, lag)
         replays = replayer.beside_baselines(model, target, dict(map(_option, option or ())))
         if draft:
-            write_replay(replays[model], replayer.history, draft)
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                write_csv(replays[model].table(replayer.history), file)
     scores = {family: each.scores for family, each in replays.items()}
     if as_json:
         own = scores.pop(model)

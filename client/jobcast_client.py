@@ -1,14 +1,29 @@
-"""Talks to the jobcast service. It needs only the standard library, so a copy of this one file works."""
+"""Talks to the jobcast service. It needs only Python 3.8's standard library, so a copy of this one file works.
+
+    python3 jobcast_client.py predict job.sh --site mycluster
+    python3 jobcast_client.py when 1234 --site mycluster
+
+JOBCAST_URL, JOBCAST_SITE and JOBCAST_TOKEN stand in for the options. As a module, use `Client`.
+"""
 
 from __future__ import annotations
 
+import argparse
+import getpass
+import http.client
 import json
 import os
+import re
+import sys
 import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
 from typing import Any, ClassVar
+
+DEFAULT_URL = "http://127.0.0.1:3000"
 
 
 class ServiceError(Exception):
@@ -25,7 +40,7 @@ class Client:
     tokens: ClassVar[dict[str, str]] = {}
 
     def __init__(
-        self, url: str = "http://127.0.0.1:3000", timeout_seconds: float = 120, token: str | None = None
+        self, url: str = DEFAULT_URL, timeout_seconds: float = 120, token: str | None = None
     ) -> None:
         self.url, self.timeout_seconds = url.rstrip("/"), timeout_seconds
         self._token = token or self.tokens.get(self.url) or os.environ.get("JOBCAST_TOKEN")
@@ -40,17 +55,20 @@ class Client:
     def forecast(self, site: str) -> dict[str, Any]:
         return dict(self._call("/v1/forecast?" + urllib.parse.urlencode({"site": site})))
 
+    def when(self, site: str, job_id: str) -> dict[str, Any]:
+        return dict(self._call("/v1/when?" + urllib.parse.urlencode({"site": site, "job_id": job_id})))
+
     def _call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
         data = None if body is None else json.dumps(body, allow_nan=False).encode()
-        request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
-        if self._token:
-            request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:
+            request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
+            if self._token:
+                request.add_unredirected_header("Authorization", f"Bearer {self._token}")
             with self._opener.open(request, timeout=self.timeout_seconds) as response:
                 return json.load(response)
         except urllib.error.HTTPError as error:
             raise ServiceError(_cause(error), error.code) from None
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
             raise ServiceError(f"The service at {self.url} did not answer ({cause}).") from None
 
@@ -66,3 +84,71 @@ def _cause(error: urllib.error.HTTPError) -> str:
         return str(json.load(error)["error"])
     except (OSError, ValueError, KeyError, TypeError):
         return f"The service answered {error.code} {error.reason}."
+
+
+def _predict(client: Client, site: str, path: Path) -> tuple[dict[str, Any], list[str]]:
+    raw = path.read_bytes()
+    script = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    job = {"user": getpass.getuser(), "workdir": str(Path.cwd()), "script": script.replace("\r\n", "\n")}
+    if not re.search(r"(?m)^#(SBATCH.* (-J|--job-name)|PBS.* -N|OAR.* (-n|--name)|BSUB.* -J)", script):
+        job["name"] = path.name
+    answer = client.predict(site, [job], read_directives=True)[0]
+    spellings = [("runtime", "runtime", spell_time_limit), ("mem_max", "peak memory", _mebibytes)]
+    spellings += [("read_bytes", "reads", _mebibytes), ("write_bytes", "writes", _mebibytes)]
+    lines = []
+    for target, label, spell in spellings:
+        if own := answer.get(target):
+            advice = f"; ask for {spell(own['advice']['limit'])}" if "advice" in own else ""
+            spread = f"8 times in 10, {spell(own['p10'])} to {spell(own['p90'])}"
+            lines.append(f"{label}: {spell(own['estimate'])} ({spread}){advice}")
+    if answer["runtime"].get("little_evidence") or answer["runtime"].get("fallback"):
+        lines.append("There is little to go on for this job.")
+    return answer, lines
+
+
+def _when(client: Client, site: str, job_id: str) -> tuple[dict[str, Any], list[str]]:
+    answer, lines = client.when(site, job_id), []
+    for job in answer["jobs"]:
+        events = [("start", job["start"] if job["status"] == "waiting" else None), ("end", job["end"])]
+        times = [
+            f"{name} {_clock(at['p50'])} ({_clock(at['p10'])} to {_clock(at['p90'])})"
+            for name, at in events
+            if at
+        ]
+        lines.append(f"{job['job_id']} {job['status']}: " + (", ".join(times) or str(job["reason"])))
+    if answer["stale"]:
+        lines.append(f"This forecast is stale: it is from {_clock(answer['moment'])}.")
+    return answer, lines
+
+
+def _mebibytes(count: float) -> str:
+    return f"{count / 2**20:,.0f} MiB"
+
+
+def _clock(moment: str) -> str:
+    return datetime.fromisoformat(moment[:19] + "+00:00").astimezone().strftime("%a %d %b %H:%M")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Asks jobcast what a job will use, or when it will start.")
+    parser.add_argument("command", choices=["predict", "when"])
+    parser.add_argument("subject", help="a job script for predict; a job's id for when")
+    parser.add_argument(
+        "--site", default=os.environ.get("JOBCAST_SITE"), required="JOBCAST_SITE" not in os.environ
+    )
+    parser.add_argument("--url", default=os.environ.get("JOBCAST_URL", DEFAULT_URL))
+    parser.add_argument("--json", action="store_true", help="print the service's whole answer")
+    given = parser.parse_args()
+    client = Client(given.url, timeout_seconds=10)
+    try:
+        if given.command == "predict":
+            answer, lines = _predict(client, given.site, Path(given.subject))
+        else:
+            answer, lines = _when(client, given.site, given.subject)
+    except (ServiceError, OSError) as error:
+        sys.exit(f"jobcast: {error}")
+    print(json.dumps(answer, indent=2) if given.json else "\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()

@@ -16,7 +16,7 @@ from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
 from jobcast.home import Home
-from jobcast.pipeline.processes import announced_url
+from jobcast.pipeline.service import reachable_url, running_service
 from jobcast.store.database import open_database
 from jobcast.store.sites import site_names
 
@@ -31,6 +31,13 @@ def scheduled_ingest(home: str, site: str) -> None:
     from jobcast.pipeline.sources import ingest_sources
 
     ingest_sources(Home(home), site)
+
+
+@flow(name="scheduled-slurm-poll", flow_run_name="poll {site}", **_RETRIES)
+def scheduled_poll(home: str, site: str) -> None:
+    from jobcast.pipeline.slurm_poll import poll_slurm
+
+    poll_slurm(Home(home), site, running_service(Home(home)))
 
 
 @flow(name="scheduled-check", flow_run_name="check {site}", **_RETRIES)
@@ -50,13 +57,17 @@ def scheduled_check(home: str, site: str) -> None:
 @flow(name="scheduled-forecast", flow_run_name="forecast {site}", **_RETRIES)
 def scheduled_forecast(home: str, site: str) -> None:
     from jobcast.pipeline.forecast import forecast_site
-    from jobcast.pipeline.service import reachable_url, trusted
+    from jobcast.pipeline.slurm_source import SlurmSource
+    from jobcast.pipeline.slurm_starts import record_starts
 
     own = Home(home)
-    url = announced_url(own, "service")
     # With the service down, the forecast fails on its usual address, and so marks the last one stale.
-    usual = reachable_url(own.settings.service.host, own.settings.service.port)
-    forecast_site(own, site, trusted(own, url) if url else usual)
+    url = running_service(own) or reachable_url(own.settings.service.host, own.settings.service.port)
+    if own.settings.site(site).slurm is None:
+        forecast_site(own, site, url)
+    else:
+        SlurmSource(own, site).pull()
+        record_starts(own, forecast_site(own, site, url))
 
 
 def wanted_deployments(home: Home) -> dict[tuple[Any, str], int]:
@@ -66,6 +77,8 @@ def wanted_deployments(home: Home) -> dict[tuple[Any, str], int]:
         settings = home.settings.site(site)
         if settings.ingest.sources:
             wanted[scheduled_ingest, site] = settings.schedule.ingest_seconds
+        if settings.slurm:
+            wanted[scheduled_poll, site] = settings.schedule.ingest_seconds
         if site in stored:
             wanted[scheduled_check, site] = settings.schedule.check_seconds
             wanted[scheduled_forecast, site] = settings.schedule.forecast_seconds

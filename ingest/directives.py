@@ -13,6 +13,8 @@ Columns = dict[str, Any]
 
 _DIRECTIVE = re.compile(r"\s*#(SBATCH|PBS|OAR|BSUB)\s+(.*)")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([kmgtp]?)(i?b|w)?", re.IGNORECASE)
+# Quoted text is matched too, and kept, so that a # inside it starts no comment.
+_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|\s#.*""")
 _NO_LIMIT = ("unlimited", "infinite", "0", "-1")
 _MIB = 2**20
 _MAX_LINE = 10_000
@@ -50,10 +52,10 @@ class _Directives:
 
     def _pairs(self, scheduler: str, line: str, number: int) -> Iterator[tuple[str, str]]:
         try:
-            words = shlex.split(re.sub(r"\s#[^\"']*$", "", line))
+            words = shlex.split(_COMMENT.sub(r"\1", line))
         except ValueError:
             raise InputError(self._file, "a quote is not closed", number) from None
-        for word, following in zip(words, [*words[1:], ""], strict=True):
+        for word, following in zip(words, [*words[1:], ""], strict=False):
             if word.startswith("--") and "=" in word:
                 option, _, value = word.partition("=")
                 yield option, value

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from jobcast.errors import JobcastError
+from jobcast.errors import InputError, JobcastError
 from jobcast.settings import Settings, load_settings
 
 _SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -27,6 +27,11 @@ class Home:
                 f"Cannot use {self.path} ({error.strerror}). Set JOBCAST_HOME to a folder that you can write."
             ) from None
         self.settings: Settings = load_settings(self.path / "jobcast.toml")
+        try:
+            for site in self.settings.sites:
+                checked_site_name(site)
+        except JobcastError as error:
+            raise InputError(str(self.path / "jobcast.toml"), str(error)) from None
 
     @property
     def database_url(self) -> str:

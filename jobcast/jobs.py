@@ -126,7 +126,7 @@ def as_it_stood(jobs: pd.DataFrame, moment: float) -> pd.DataFrame:
     """
     past = jobs[jobs["submit"] <= moment].reset_index(drop=True)
     unfinished = past["end"] >= moment
-    unstarted = past["start"] > moment
+    unstarted = (past["start"] > moment) | (unfinished & past["start"].isna())
     past.loc[unfinished, ["end", *USAGE_COLUMNS]] = np.nan
     past.loc[unstarted, ["start", "allocated_cpus"]] = np.nan
     past.loc[past["eligible"] > moment, "eligible"] = np.nan

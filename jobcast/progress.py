@@ -29,3 +29,13 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listeners.remove(listener)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For the many small steps inside a stage that reports for them all."""
+    listeners, _listeners[:] = list(_listeners), []
+    try:
+        yield
+    finally:
+        _listeners[:] = listeners

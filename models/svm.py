@@ -32,7 +32,7 @@ class Svm(Model):
         "cost": 2.0,
         "grid_search": False,
         "recent_jobs": 500,
-        "max_rows": 3_000,
+        "max_rows": 2_500,
     }
 
     _levels: dict[str, Level]

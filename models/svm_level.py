@@ -1,11 +1,13 @@
 """One libsvm classifier over Evalix's inputs, fitted in bounded time however many jobs there are.
 
 libsvm's time grows faster than the square of its rows, and it has no weights. But jobs repeat, so each
-distinct (inputs, class) pair is given to it a number of times that rises with how often it occurred.
+distinct input is given to it a number of times that rises, more slowly, with how often it occurred.
 """
 
+import atexit
 import ctypes
 import math
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -65,12 +67,14 @@ class Kernel:
     @property
     def arguments(self) -> str:
         kind = {"polynomial": 1, "rbf": 2}[self.kind]
-        return f"-q -t {kind} -d {self.degree} -g {self.gamma} -c {self.cost}"
+        # Rows that differ only in class leave a flat optimum, which libsvm would spend a minute settling.
+        return f"-q -e 0.1 -h 0 -t {kind} -d {self.degree} -g {self.gamma} -c {self.cost}"
 
 
 class Level:
     def __init__(self, traits: dict[str, int], kernel: Kernel, machine: Any) -> None:
         self.traits, self.kernel, self.machine = traits, kernel, machine
+        _living.add(self)
 
     @classmethod
     def fit(cls, pairs: Sequence[Pair], kernel: Kernel, max_rows: int, seed: int) -> Self:
@@ -102,20 +106,41 @@ class Level:
         return cls(state["traits"], Kernel(**state["kernel"]), machine)
 
 
-def bounded_rows(pairs: Sequence[Pair], max_rows: int) -> list[Pair]:
-    """At most `max_rows` rows, in which a pair that occurred n times stands n ** power times.
+_living: "weakref.WeakSet[Level]" = weakref.WeakSet()
 
-    The power is the highest that fits, so few jobs are left as they are. Of more distinct pairs than
-    two thirds of the rows, the latest are kept.
+
+@atexit.register
+def _leave_to_the_system() -> None:
+    """libsvm's destructor prints a traceback if it runs once Python has torn the library down."""
+    for level in _living:
+        level.machine.__createfrom__ = "python"
+
+
+def bounded_rows(pairs: Sequence[Pair], max_rows: int) -> list[Pair]:
+    """At most `max_rows` rows, in which inputs that occurred n times stand n ** power times.
+
+    Their classes keep their shares, as far as whole rows allow. The power is the highest that fits, so few jobs
+    are left as they are. Of more distinct inputs than two thirds of the rows, the latest are kept.
     """
-    counts = Counter(reversed(pairs))
-    distinct = list(counts)[: max_rows if len(pairs) <= max_rows else max(1, 2 * max_rows // 3)]
-    occurred = np.array([counts[pair] for pair in distinct])
+    if len(pairs) <= max_rows:
+        return list(pairs)
+    classes: dict[Inputs, list[int]] = {}
+    for inputs, label in reversed(pairs):
+        classes.setdefault(inputs, []).append(label)
+    kept = list(classes)[: max(1, 2 * max_rows // 3)]
+    occurred = np.array([len(classes[inputs]) for inputs in kept])
     for power in np.linspace(1, 0, 51):
         copies = np.rint(occurred**power).astype(int)
         if copies.sum() <= max_rows:
             break
-    return [pair for pair, count in zip(distinct, copies, strict=True) for _ in range(count)]
+    rows = []
+    for inputs, count in zip(kept, copies, strict=True):
+        tally = Counter(classes[inputs])
+        by_frequency = [label for label, times in tally.most_common() for _ in range(times)]
+        rows += [
+            (inputs, by_frequency[(4 * row + 1) * len(by_frequency) // (4 * count)]) for row in range(count)
+        ]
+    return rows
 
 
 def best_kernel(pairs: Sequence[Pair], seed: int) -> Kernel:

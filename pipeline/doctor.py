@@ -14,6 +14,7 @@ from jobcast.models.registry import Registry
 from jobcast.models.tracking import connect, explained
 from jobcast.pipeline.contest import new_model
 from jobcast.pipeline.processes import announced_url, is_answering
+from jobcast.pipeline.slurm_source import slurm_of
 from jobcast.pipeline.train import proven_model
 from jobcast.serving.guard import is_loopback
 from jobcast.store.database import open_database
@@ -48,6 +49,8 @@ def examine() -> Iterator[Check]:
     stored = site_names(open_database(home))
     for site in sorted({*stored, *home.settings.sites}):
         yield _check(f"{site}: sources", partial(_sources, home, site))
+        if home.settings.site(site).slurm:
+            yield _check(f"{site}: Slurm", partial(_slurm, home, site))
         yield _check(f"{site}: training settings", partial(_training, home, site))
         if site in stored:
             yield _check(f"{site}: tokens", partial(_tokens, home, site))
@@ -90,6 +93,11 @@ def _sources(home: Home, site: str) -> None:
             raise JobcastError(
                 f"the command {command[0]} is not on PATH. Give its whole path in jobcast.toml."
             )
+
+
+def _slurm(home: Home, site: str) -> None:
+    if lacks := slurm_of(home, site).lacks():
+        raise JobcastError(" ".join(lacks))
 
 
 def _training(home: Home, site: str) -> None:

@@ -11,6 +11,7 @@ from jobcast.home import Home
 from jobcast.jobs import latest_moment
 from jobcast.models.registry import Registry
 from jobcast.models.tracking import Run, explained
+from jobcast.pipeline.slurm_starts import start_scores
 from jobcast.scores import relative_accuracy
 from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import open_database
@@ -67,6 +68,7 @@ def check_health(home: Home, site: str, history: History | None = None) -> Healt
         held_out=held_out,
         drift=moved,
         warnings=warnings,
+        starts=start_scores(home, site, history.table),
         retrain=_retraining_reason(history, trained[0] if trained else None, changes, settings.training),
     )
     save_health(engine, site, found)

@@ -8,8 +8,7 @@ from jobcast.client.jobcast_client import Client, ServiceError
 from jobcast.errors import InputError, JobcastError
 from jobcast.home import Home
 from jobcast.ingest.directives import read_directives
-from jobcast.pipeline.processes import announced_url
-from jobcast.pipeline.service import trusted
+from jobcast.pipeline.service import running_service
 from jobcast.serving.schemas import MAX_SCRIPT, PredictRequest
 
 
@@ -38,9 +37,7 @@ def predict_job(
     home: Home, site: str, job: dict[str, Any], url: str | None, **options: Any
 ) -> dict[str, Any]:
     """Asks `url`, or the home's running service. With neither, the same code answers in this process."""
-    if url is None and (own := announced_url(home, "service")):
-        url = trusted(home, own)
-    if url:
+    if url := url or running_service(home):
         try:
             return Client(url).predict(site, [job], **options)[0]
         except ServiceError as error:

@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.features.scripts import EMBEDDINGS
 from jobcast.home import Home
-from jobcast.ingest.table import FORMULA_START
 from jobcast.models.contract import Rhythm
 from jobcast.models.families import BASELINES, family_named, obstacle
 from jobcast.models.replay import Replay, replay
@@ -102,11 +100,3 @@ class Replayer:
             for label, each in replays.items()
         }
         return scores, plots
-
-
-def write_replay(replayed: Replay, history: History, path: Path) -> None:
-    table = replayed.table(history)
-    # A spreadsheet would run an id that begins like a formula.
-    table.assign(job_id=table["job_id"].str.replace(f"^({FORMULA_START})", r"'\1", regex=True)).to_csv(
-        path, index=False
-    )

@@ -19,7 +19,12 @@ def reachable_url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def trusted(home: Home, url: str) -> str:
+def running_service(home: Home) -> str | None:
+    url = announced_url(home, "service")
+    return url and _trusted(home, url)
+
+
+def _trusted(home: Home, url: str) -> str:
     """Lets this process's clients into the home's own service at `url`, also where it requires tokens."""
     Client.tokens[url] = home.password()
     return url
@@ -28,10 +33,10 @@ def trusted(home: Home, url: str) -> str:
 @contextmanager
 def service_url(home: Home) -> Iterator[str]:
     """The address of the home's running service, or of one that is started for the occasion."""
-    if url := announced_url(home, "service"):
-        yield trusted(home, url)
+    if url := running_service(home):
+        yield url
         return
     port = free_port()
     with service_server(home, port, private=True) as server:
         server.wait_until_ready()
-        yield trusted(home, reachable_url(LOOPBACK, port))
+        yield _trusted(home, reachable_url(LOOPBACK, port))

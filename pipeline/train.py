@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -132,11 +132,18 @@ class Training:
 
     def _enrol(self, contest: Contest, entry: Entry, run_id: str, reason: str) -> Version:
         """Brings a contender up to date and registers it, if it answers after loading from the registry."""
+        recipe = self._data_and_options(entry)
+        # A training that was killed, or held back, may have registered this very model already.
+        for version in self.registry.versions(contest.target):
+            if version.fingerprint == recipe and self.until is None:
+                with suppress(JobcastError):
+                    proven_model(self.registry, version, self.history)
+                    return version
         model, lag = entry.model(), self.settings.ingest_lag_seconds
         window = contest.rhythm(model.name).window
         model.fit(self.history.examples(model.target, np.inf, window, lag), self.history)
         known_until = latest_moment(self.history.table)
-        version = self.registry.register(model, run_id, known_until, self._data_and_options(entry), reason)
+        version = self.registry.register(model, run_id, known_until, recipe, reason)
         try:
             proven_model(self.registry, version, self.history)
         except JobcastError:

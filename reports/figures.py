@@ -44,5 +44,5 @@ def png(figure: Figure, dpi: int = 150) -> bytes:
 
 
 def inline_image(figure: Figure, description: str) -> Markup:
-    data = base64.b64encode(png(figure)).decode()
-    return Markup('<img src="data:image/png;base64,{}" alt="{}">').format(data, description)
+    data, width = base64.b64encode(png(figure)).decode(), round(99 * figure.get_figwidth())
+    return Markup('<img src="data:image/png;base64,{}" alt="{}" width="{}">').format(data, description, width)

@@ -32,11 +32,7 @@ log = logging.getLogger("jobcast.service")
 
 
 class NotFoundError(JobcastError):
-    pass
-
-
-class UnavailableError(JobcastError):
-    pass
+    """What a request names is not there."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +98,7 @@ class Champions:
             except Exception as error:  # Whatever failed, the last good state goes on answering.
                 last = old or self._from_disk(site)
                 if last is None:
-                    raise UnavailableError(
+                    raise JobcastError(
                         f"The store is down, and {site} has not been served before."
                     ) from error
                 state = SiteState(last.info, last.history, last.models, {"store": _cause(error)})

@@ -16,10 +16,10 @@ from sqlalchemy.exc import DBAPIError
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException as StarletteHTTPException
 
-from jobcast.errors import JobcastError
+from jobcast.errors import InputError, JobcastError
 from jobcast.reports.pages import render
 from jobcast.serving.answers import answer, queries_of
-from jobcast.serving.champions import Champions, NotFoundError, UnavailableError
+from jobcast.serving.champions import Champions, NotFoundError, log
 from jobcast.serving.forecast import forecast_metrics, forecast_routes
 from jobcast.serving.metrics import site_metrics
 from jobcast.serving.recorder import Recorder
@@ -116,10 +116,11 @@ def _failure(_: Request, error: Exception) -> Response:
         return JSONResponse({"error": f"{field[1:200] or 'body'}: {cause[:500]}"}, 422)
     if isinstance(error, StarletteHTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-    if isinstance(error, DBAPIError):
-        return JSONResponse({"error": "The store is down."}, 503)
-    status = 404 if isinstance(error, NotFoundError) else 503 if isinstance(error, UnavailableError) else 422
-    return JSONResponse({"error": str(error)}, status)
+    if isinstance(error, NotFoundError | InputError):
+        return JSONResponse({"error": str(error)}, 404 if isinstance(error, NotFoundError) else 422)
+    # The cause may hold the database's address, so it goes to the log alone.
+    log.warning("A request failed: %s", str(error).partition("\n")[0])
+    return JSONResponse({"error": "The store or the registry is down."}, 503)
 
 
 def _describe_body(app: FastAPI) -> None:

@@ -3,7 +3,6 @@
 `jobcast serve` runs it in one process. `bentoml serve jobcast.serving.service:Jobcast` runs it too.
 """
 
-import logging
 import os
 import threading
 from collections.abc import Callable
@@ -12,12 +11,10 @@ import bentoml
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from jobcast.home import Home
-from jobcast.serving.champions import Champions
+from jobcast.serving.champions import Champions, log
 from jobcast.serving.guard import Guard, Tokens
 from jobcast.serving.recorder import Recorder
 from jobcast.serving.routes import build_app
-
-log = logging.getLogger("jobcast.service")
 
 _home = Home()
 _settings = _home.settings.service

@@ -11,7 +11,10 @@ from jobcast.store.sites import site_info
 
 @dataclass(frozen=True)
 class Health:
-    """`live` and `held_out` are scores by target. `retrain` says why a training is due, if one is."""
+    """`live` and `held_out` are scores by target. `retrain` says why a training is due, if one is.
+
+    `starts` scores our start-time forecasts beside the scheduler's own.
+    """
 
     checked: float
     jobs: int
@@ -22,6 +25,7 @@ class Health:
     drift: dict[str, float]
     warnings: list[str]
     retrain: str | None
+    starts: dict[str, dict[str, float]]
 
 
 def save_health(engine: Engine, site: str, found: Health) -> None:

@@ -1,6 +1,6 @@
-"""The tables of running a site: its tokens, what was served, and its health."""
+"""The tables of running a site: its tokens, what was served, its health, and the changes made to its jobs."""
 
-from sqlalchemy import JSON, Column, Double, ForeignKey, Integer, Table, Text
+from sqlalchemy import JSON, Column, Double, ForeignKey, Index, Integer, Table, Text
 
 from jobcast.store.schema import metadata
 
@@ -35,3 +35,28 @@ served = Table(
 )
 
 health = Table("health", metadata, _site(), Column("document", JSON, nullable=False))
+
+changes = Table(
+    "changes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _site(primary_key=False),
+    Column("at", Double, nullable=False),
+    Column("job_id", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("old", Text, nullable=False),
+    Column("new", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Index("ix_changes_site_at", "site_id", "at"),
+)
+
+start_estimates = Table(
+    "start_estimates",
+    metadata,
+    _site(),
+    Column("job_id", Text, primary_key=True),
+    Column("submit", Double, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("jobcast", Double, nullable=False),
+    Column("scheduler", Double, nullable=False),
+)

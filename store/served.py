@@ -1,13 +1,13 @@
-"""The predictions that the service gave. Of several for one job, the first is kept."""
+"""The predictions and start estimates that were given. Of several for one job, the first is kept."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
-from sqlalchemy import Engine, delete, select
+from sqlalchemy import Connection, Engine, Table, delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from jobcast.store.operations_schema import served
+from jobcast.store.operations_schema import changes, served, start_estimates
 from jobcast.store.sites import find_site, site_info
 
 _IDS_A_STATEMENT = 10_000
@@ -25,9 +25,25 @@ def save_served(engine: Engine, site: str, answers: Sequence[tuple[Mapping[str, 
             for target, answer in own.items()
             if target != "job_id"
         ]
-        if rows:
-            dialect: Any = postgresql if engine.dialect.name == "postgresql" else sqlite
-            connection.execute(dialect.insert(served).on_conflict_do_nothing(), rows)
+        _add_new(connection, served, rows)
+
+
+def save_start_estimates(engine: Engine, site: str, rows: Sequence[dict[str, Any]]) -> None:
+    own = {"site_id": site_info(engine, site).id}
+    with engine.begin() as connection:
+        _add_new(connection, start_estimates, [row | own for row in rows])
+
+
+def _add_new(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+    dialect: Any = postgresql if connection.dialect.name == "postgresql" else sqlite
+    if rows:
+        connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
+
+
+def load_start_estimates(engine: Engine, site: str) -> pd.DataFrame:
+    query = select(start_estimates).where(start_estimates.c.site_id == site_info(engine, site).id)
+    with engine.connect() as connection:
+        return pd.read_sql(query, connection, dtype={"job_id": "str", "submit": "float64"})
 
 
 def load_served(engine: Engine, site: str, since: float = 0) -> pd.DataFrame:
@@ -37,15 +53,20 @@ def load_served(engine: Engine, site: str, since: float = 0) -> pd.DataFrame:
 
 
 def prune_served(engine: Engine, site: str, before: float) -> int:
-    own = served.c.site_id == site_info(engine, site).id
+    """Start estimates go too. The audit log is never pruned."""
+    site_id = site_info(engine, site).id
     with engine.begin() as connection:
-        return connection.execute(delete(served).where(own, served.c.served_at < before)).rowcount
+        return sum(
+            connection.execute(delete(at.table).where(at.table.c.site_id == site_id, at < before)).rowcount
+            for at in (served.c.served_at, start_estimates.c.at)
+        )
 
 
 def forget_served(engine: Engine, site: str, job_ids: Sequence[str]) -> None:
-    own = served.c.site_id == site_info(engine, site).id
+    """With what else names these jobs: their start estimates, and their entries in the audit log."""
+    site_id = site_info(engine, site).id
     with engine.begin() as connection:
         for first in range(0, len(job_ids), _IDS_A_STATEMENT):
-            connection.execute(
-                delete(served).where(own, served.c.job_id.in_(job_ids[first : first + _IDS_A_STATEMENT]))
-            )
+            some = job_ids[first : first + _IDS_A_STATEMENT]
+            for table in served, start_estimates, changes:
+                connection.execute(delete(table).where(table.c.site_id == site_id, table.c.job_id.in_(some)))

@@ -11,6 +11,7 @@ from jobcast.errors import InputError
 from jobcast.settings.base import Section
 from jobcast.settings.forecast import ForecastSettings
 from jobcast.settings.ingest import IngestSettings
+from jobcast.settings.slurm import SlurmSettings
 from jobcast.settings.training import TrainingSettings
 
 
@@ -29,6 +30,7 @@ class SiteSettings(Section):
     retention_days: PositiveFloat = 90
     stale_data_hours: PositiveFloat = 24
     schedule: ScheduleSettings = ScheduleSettings()
+    slurm: SlurmSettings | None = None
     ingest: IngestSettings = IngestSettings()
     training: TrainingSettings = TrainingSettings()
     forecast: ForecastSettings = ForecastSettings()
@@ -72,12 +74,14 @@ class Settings(Section):
         return self.sites.get(name, self.defaults)
 
 
+def settings_text(path: Path) -> str:
+    raw = path.read_bytes() if path.exists() else b""
+    return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+
+
 def load_settings(path: Path) -> Settings:
     try:
-        raw = path.read_bytes()
-        tables = tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
-    except FileNotFoundError:
-        return Settings()
+        tables = tomllib.loads(settings_text(path))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(str(path), f"not valid TOML: {error}") from None
     if isinstance(tables.get("sites"), dict):

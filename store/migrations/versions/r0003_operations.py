@@ -1,4 +1,4 @@
-"""Tokens, served predictions and health."""
+"""Tokens, served predictions, health, the audit log and start estimates."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -34,3 +34,21 @@ def upgrade() -> None:
         sa.Column("p90", sa.Double()),
     )
     op.create_table("health", _site(), sa.Column("document", sa.JSON(), nullable=False))
+    op.create_table(
+        "changes",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        _site(primary_key=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        *(
+            sa.Column(name, sa.Text(), nullable=False)
+            for name in ("job_id", "action", "old", "new", "outcome")
+        ),
+        sa.Index("ix_changes_site_at", "site_id", "at"),
+    )
+    op.create_table(
+        "start_estimates",
+        _site(),
+        sa.Column("job_id", sa.Text(), primary_key=True),
+        sa.Column("submit", sa.Double(), primary_key=True),
+        *(sa.Column(name, sa.Double(), nullable=False) for name in ("at", "jobcast", "scheduler")),
+    )

@@ -1,0 +1,94 @@
+"""`jobcast slurm`: a site that follows a live Slurm."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, progress_bars, say
+
+app = typer.Typer(
+    name="slurm", help="Poll a live Slurm, and audit or stop changes to its jobs.", no_args_is_help=True
+)
+
+
+@app.command()
+def poll(
+    site: SiteOption,
+    forecast: Annotated[
+        bool, typer.Option("--forecast", help="Also forecast, beside Slurm's estimates.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Read what is new, predict every queued job, and make the changes that the settings allow."""
+    from jobcast.home import Home
+    from jobcast.pipeline.forecast import forecast_site
+    from jobcast.pipeline.service import service_url
+    from jobcast.pipeline.slurm_poll import poll_slurm
+    from jobcast.pipeline.slurm_source import slurm_of
+    from jobcast.pipeline.slurm_starts import record_starts
+
+    home = Home()
+    slurm_of(home, site)
+    with progress_bars(), service_url(home) as url:
+        found = poll_slurm(home, site, url)
+        if made := forecast_site(home, site, url) if forecast else None:
+            record_starts(home, made)
+    stored = sum(each.stored for each in found.ingests)
+    if as_json:
+        counts = {"stored": stored, "predicted": found.predicted, "changes": found.changes}
+        return print_json(counts | {"forecast": made and made.to_json()})
+    changes = ", ".join(f"{count:,} {outcome}" for outcome, count in found.changes.items()) or "none"
+    say(f"{stored:,} new jobs stored, and {found.predicted:,} queued jobs predicted. Changes: {changes}.")
+    for line in made.summary() if made else ():
+        say(line)
+
+
+@app.command()
+def audit(
+    site: SiteOption,
+    days: Annotated[float, typer.Option(min=0, help="How far back to list.")] = 7,
+    as_json: JsonOption = False,
+) -> None:
+    """Every change that was made, tried or, in a dry run, would have been."""
+    import time
+
+    from jobcast.home import Home
+    from jobcast.store.audit import load_changes
+    from jobcast.store.database import open_database
+    from jobcast.units import iso
+
+    entries = load_changes(open_database(Home()), site, time.time() - 86_400 * days)
+    if as_json:
+        return print_json([asdict(entry) for entry in entries])
+    print_table(
+        ["when", "job", "action", "from", "to", "outcome"],
+        [
+            [iso(round(each.at)), each.job_id, each.action, each.old, each.new, each.outcome]
+            for each in entries
+        ],
+    )
+
+
+@app.command()
+def off(site: SiteOption) -> None:
+    """Stop changing jobs at once, whatever the settings say. Predictions go on."""
+    from jobcast.home import Home
+    from jobcast.pipeline.slurm_poll import off_switch
+    from jobcast.pipeline.slurm_source import slurm_of
+
+    slurm_of(home := Home(), site)
+    off_switch(home, site).touch()
+    say(f"No job of {site} will be changed until `jobcast slurm on`.")
+
+
+@app.command()
+def on(site: SiteOption) -> None:
+    """Undo `off`: the settings decide again."""
+    from jobcast.home import Home
+    from jobcast.pipeline.slurm_poll import off_switch
+    from jobcast.pipeline.slurm_source import slurm_of
+
+    settings = slurm_of(home := Home(), site).settings
+    off_switch(home, site).unlink(missing_ok=True)
+    say(f"comment: {settings.comment}; licences: {settings.licences}; limits: {settings.limits}")

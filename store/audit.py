@@ -1,0 +1,49 @@
+"""The audit log: every change to a job that jobcast made, tried, or would have made."""
+
+import time
+from dataclasses import dataclass, fields
+
+from sqlalchemy import Engine, insert, select, update
+
+from jobcast.store.operations_schema import changes
+from jobcast.store.sites import site_info
+
+BEGUN, DONE, DRY_RUN = "begun", "done", "dry run"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`outcome` is BEGUN, DONE, DRY_RUN, or why it failed. A time limit is in minutes."""
+
+    at: float
+    job_id: str
+    action: str
+    old: str
+    new: str
+    outcome: str
+
+
+def record_change(
+    engine: Engine, site: str, job_id: str, action: str, old: str, new: str, outcome: str
+) -> int:
+    """Written before the change is made, so that none can go unrecorded. Returns the entry's number."""
+    entry = Entry(time.time(), job_id, action, _storable(old), _storable(new), outcome)
+    row = vars(entry) | {"site_id": site_info(engine, site).id}
+    with engine.begin() as connection:
+        return int(connection.execute(insert(changes).returning(changes.c.id), row).scalar_one())
+
+
+def record_outcome(engine: Engine, number: int, outcome: str) -> None:
+    with engine.begin() as connection:
+        connection.execute(update(changes).where(changes.c.id == number).values(outcome=_storable(outcome)))
+
+
+def load_changes(engine: Engine, site: str, since: float = 0) -> list[Entry]:
+    columns = [changes.c[field.name] for field in fields(Entry)]
+    query = select(*columns).where(changes.c.site_id == site_info(engine, site).id, changes.c.at >= since)
+    with engine.connect() as connection:
+        return [Entry(*row) for row in connection.execute(query.order_by(changes.c.id))]
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,187 @@
+"""The checks that every model family must pass."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from jobcast.errors import JobcastError
+from jobcast.features.history import History, Queries
+from jobcast.ingest.writing import write_jobs
+from jobcast.jobs import USAGE_COLUMNS, Submissions, as_it_stood
+from jobcast.models.contract import Rhythm
+from jobcast.models.families import FAMILIES, NETWORKS, family_named, load_model
+from jobcast.models.registry import Registry
+from jobcast.models.replay import replay
+from jobcast.pipeline.generate import generate_site
+from jobcast.targets import TARGETS
+
+CASES = [(family, "runtime") for family in FAMILIES if family != "svm"]
+CASES += [(family, "mem_avg_class") for family in FAMILIES if family not in ("cnn1d", "mlp")]
+CASES += [(family, "write_bytes") for family in ("last2", "rf", "cnn2d", "precedent")]
+LATER = np.arange(300, 400)
+
+every_case = pytest.mark.parametrize(("family", "target"), CASES)
+
+
+@cache
+def history():
+    return History(generate_site(seed=2, jobs=400))
+
+
+def new(family, target):
+    return family_named(family)(TARGETS[target], 7, {"epochs": 3} if family in NETWORKS else None)
+
+
+def newly_fitted(family, target, count=200):
+    model = new(family, target)
+    model.fit(history().examples(model.target, history().jobs.submit[LATER[0]], count), history())
+    return model
+
+
+fitted = cache(newly_fitted)
+
+
+def numbers(prediction):
+    spread = prediction.quantiles if prediction.probabilities is None else prediction.probabilities
+    return np.column_stack([prediction.estimate, spread])
+
+
+def later_numbers(model):
+    return numbers(model.predict(history().queries(LATER), history()))
+
+
+def assert_sound(model, prediction, count):
+    assert len(prediction) == count
+    assert np.isfinite(numbers(prediction)).all()
+    assert (numbers(prediction) >= 0).all()
+    if model.target.is_class:
+        assert set(prediction.estimate) <= {1, 2, 3, 4}
+        assert prediction.probabilities.sum(axis=1) == pytest.approx(np.ones(count))
+    else:
+        assert (np.diff(prediction.quantiles, axis=1) >= 0).all()
+
+
+@every_case
+def test_answers_are_sound_and_repeat_with_the_seed(family, target):
+    model = fitted(family, target)
+    assert_sound(model, model.predict(history().queries(LATER), history()), len(LATER))
+    assert (later_numbers(model) == later_numbers(newly_fitted(family, target))).all()
+
+
+@every_case
+def test_saved_without_a_pickle_it_answers_the_same(family, target, tmp_path):
+    fitted(family, target).save(tmp_path)
+    assert later_numbers(load_model(tmp_path)) == pytest.approx(
+        later_numbers(fitted(family, target)), rel=1e-9
+    )
+    for path in tmp_path.iterdir():
+        assert path.suffix in (".json", ".npz", ".libsvm")
+        if path.suffix == ".npz":
+            assert all(array.dtype != object for array in np.load(path, allow_pickle=False).values())
+
+
+@every_case
+def test_an_answer_does_not_depend_on_the_rest_of_its_batch(family, target):
+    model = fitted(family, target)
+    alone = [numbers(model.predict(history().queries(LATER[i : i + 1]), history()))[0] for i in (0, 41, 99)]
+    assert np.array(alone) == pytest.approx(later_numbers(model)[[0, 41, 99]], rel=1e-9)
+
+
+@every_case
+def test_strangers_nothing_and_extremes(family, target):
+    model, now = fitted(family, target), history().jobs.submit[-1]
+    odd = {"script": "\t\u00e9\U0001f680\r\n" * 500, "name": "x" * 5000, "cpus": 1e18, "requested_seconds": 0}
+    jobs = Submissions.of_records([{"submit": now} | job for job in ({}, {"user": "new", "cpus": 0}, odd)])
+    queries = Queries(jobs, jobs.submit, np.zeros(3))
+    assert_sound(model, model.predict(queries, history(), explain=True), 3)
+    assert_sound(model, model.predict(queries, History(history().table[:0])), 3)
+    assert_sound(model, model.predict(queries.take(slice(0)), history()), 0)
+
+
+@every_case
+@pytest.mark.parametrize("count", [0, 1])
+def test_too_little_to_learn_from(family, target, count, tmp_path):
+    newly_fitted(family, target, count).save(tmp_path)
+    model = load_model(tmp_path)
+    assert_sound(model, model.predict(history().queries(LATER), history()), len(LATER))
+
+
+@pytest.mark.parametrize("family", [family for family in FAMILIES if family != "svm"])
+def test_a_running_job_lasts_at_least_as_long_as_it_has_run(family):
+    model, queries = fitted(family, "runtime"), history().queries(LATER)
+    elapsed = np.geomspace(1, 1e6, len(LATER))
+    prediction = model.predict(replace(queries, elapsed_seconds=elapsed), history())
+    assert_sound(model, prediction, len(LATER))
+    assert (numbers(prediction) >= elapsed[:, None]).all()
+
+
+@every_case
+def test_later_outcomes_do_not_move_earlier_predictions(family, target):
+    jobs, rows = history().table, np.arange(200, 400)
+    moment = jobs["submit"][310]
+    altered, later = jobs.copy(), jobs["end"] >= moment
+    altered.loc[altered["start"] > moment, "start"] += 900
+    altered.loc[later, "end"] += 20_000
+    altered.loc[later, list(USAGE_COLUMNS)] *= 37
+    altered.loc[later, "state"] = "failed"
+    altered.loc[altered["submit"] > moment, "script"] = "quite ~another~ script"
+
+    def predicted(table, rows):
+        return numbers(replay(new(family, target), History(table), rows, Rhythm(100, 200)).prediction)
+
+    real, earlier = predicted(jobs, rows), jobs["submit"][rows].to_numpy() <= moment
+    assert (predicted(altered, rows)[earlier] == real[earlier]).all()
+    assert (predicted(as_it_stood(jobs, moment), rows[earlier]) == real[earlier]).all()
+
+
+def test_the_alteration_above_is_one_that_a_leaky_model_would_feel():
+    model, jobs = fitted("last2", "runtime"), history().table
+    altered = History(
+        jobs.assign(end=jobs["end"].mask(jobs["end"] >= jobs["submit"][310], jobs["end"] + 20_000))
+    )
+    peeking = replace(history().queries(LATER[:10]), as_of=np.full(10, np.inf))
+    assert (model.predict(peeking, altered).estimate != model.predict(peeking, history()).estimate).any()
+
+
+def test_loaded_from_the_registry_in_a_new_process_each_answers_the_same(new_home, tmp_path):
+    home = new_home()
+    registry = Registry(home, "s")
+    versions = [
+        registry.register(fitted(*case), registry.tracking.log("run", {}, {}, {}, {}), 0, "", "")
+        for case in CASES
+    ]
+    write_jobs(history().table, tmp_path / "jobs.csv")
+    code = """if True:
+        import json, sys, mlflow, pandas
+        from jobcast.home import Home
+        from jobcast.models.tracking import backend_url
+        mlflow.set_tracking_uri(backend_url(Home(sys.argv[1])))
+        jobs = pandas.read_csv(sys.argv[2], dtype={"job_id": str})
+        answers = [mlflow.pyfunc.load_model(address).predict(jobs) for address in sys.argv[3:]]
+        print(json.dumps([answer[["predicted", "p90"]][300:].values.tolist() for answer in answers]))
+    """
+    addresses = [f"models:/s.{version.target}/{version.number}" for version in versions]
+    command = [sys.executable, "-c", code, home.path, tmp_path / "jobs.csv", *addresses]
+    for case, answer in zip(CASES, json.loads(subprocess.check_output(command, cwd=tmp_path)), strict=True):
+        own = fitted(*case).predict(history().queries(LATER), history()).columns()
+        assert np.array(answer) == pytest.approx(np.column_stack([own["predicted"], own["p90"]])), case
+    assert not [path for path in home.path.rglob("*") if path.suffix in (".pkl", ".pickle", ".pt", ".joblib")]
+
+
+@pytest.mark.parametrize(
+    ("family", "options", "cause"),
+    [
+        ("rf", {"tress": 5}, "no option 'tress'"),
+        ("rf", {"trees": "many"}, "takes a value like 50"),
+        ("svm", {"kernel": "linear"}, "no kernel"),
+        ("cnn2d", {"embedding": "bert"}, "no embedding"),
+    ],
+)
+def test_a_wrong_option_is_named(family, options, cause):
+    with pytest.raises(JobcastError, match=cause):
+        family_named(family)(TARGETS["cpu_class"], 0, options)

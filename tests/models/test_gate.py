@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from jobcast.features.history import History
+from jobcast.jobs import job_table
+from jobcast.models.gate import Gate
+from jobcast.models.replay import Replay
+from jobcast.prediction import LEVELS, Prediction
+from jobcast.targets import TARGETS
+
+JOBS = 1_000
+
+
+def gate(accuracies, sweep=0, target="runtime", actual=None):
+    """Each job is on a day of its own, but for the first `sweep`, which are one user's on one day."""
+    days = np.maximum(np.arange(JOBS) - sweep + 1, 0)
+    history = History(
+        job_table({"job_id": np.arange(JOBS).astype(str), "submit": 86_400.0 * days, "user": "u"})
+    )
+    actual = np.full(JOBS, 100.0) if actual is None else actual
+    replays = {
+        family: replay_of(family, target, actual, accuracy)
+        for family, accuracy in ({"request": 0.1, "last2": 0.5} | accuracies).items()
+    }
+    return Gate(replays, history, "mean_accuracy")
+
+
+def replay_of(family, target, actual, accuracy):
+    estimate = actual * accuracy
+    prediction = Prediction(estimate, np.repeat(estimate[:, None], len(LEVELS), axis=1))
+    return Replay(family, TARGETS[target], np.arange(JOBS), actual, prediction, [0])
+
+
+def test_the_first_champion_is_the_best_even_if_that_is_a_baseline():
+    assert gate({"rf": 0.4}).choose(None).family == "last2"
+    assert gate({"rf": 0.51}).choose(None).family == "rf"
+    assert gate({"rf": 0.5}).choose(None).family == "last2"
+
+
+def test_a_steady_gain_is_promoted_and_a_noisy_one_is_not():
+    noise = np.tile([0.4, -0.4], JOBS // 2)
+    assert gate({"rf": 0.505}).choose("last2").family == "rf"
+    verdict = gate({"rf": 0.505 + noise}).choose("last2")
+    assert (verdict.family, "by more than noise" in verdict.reason) == ("last2", True)
+
+
+@pytest.mark.parametrize(("sweep", "chosen"), [(0, "rf"), (900, "last2"), (JOBS, "last2")])
+def test_a_sweep_is_one_vote(sweep, chosen):
+    assert gate({"rf": np.where(np.arange(JOBS) < 900, 0.9, 0.45)}, sweep).choose("last2").family == chosen
+
+
+def test_a_challenger_must_beat_the_baselines_too():
+    barely = 0.505 + np.tile([0.4, -0.4], JOBS // 2)
+    assert gate({"rf": 0.2, "precedent": barely}).choose("rf").family == "last2"
+
+
+@pytest.mark.parametrize("incumbent", [None, "last2"])
+def test_an_io_model_that_misses_the_big_jobs_is_refused(incumbent):
+    big = np.arange(JOBS) % 100 == 0
+    contest = gate({"rf": np.where(big, 0.01, 0.9)}, target="read_bytes", actual=np.where(big, 1e12, 1e3))
+    verdict = contest.choose(incumbent)
+    assert (verdict.family, "weighted by bytes" in verdict.reason) == ("last2", True)
+
+
+def test_a_fresh_fit_need_only_be_no_worse():
+    contest, actual = gate({"rf": 0.7}), np.full(JOBS, 100.0)
+    assert contest.choose("rf").family == "rf"
+    assert contest.falls_short("rf", replay_of("rf", "runtime", actual, 0.7)) is None
+    assert "worse than the champion" in contest.falls_short("rf", replay_of("rf", "runtime", actual, 0.8))

@@ -1,0 +1,84 @@
+"""The service answers from the last good model, whatever else is down."""
+
+import shutil
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from jobcast.models.registry import Registry
+from jobcast.pipeline.models import promote_family
+from jobcast.pipeline.train import train_site
+from support.service import call, runtime_answer, serving
+from support.sites import QUICK, by_user, configured, eventually, steady_jobs, store
+
+REQUESTS, CLIENTS = 10_000, 16
+
+
+@pytest.fixture
+def home(new_home):
+    home = new_home()
+    store(home, "s", steady_jobs(0, 200, by_user))
+    train_site(home, "s")
+    return home
+
+
+def rename_table(home, old, new):
+    with closing(sqlite3.connect(home.path / "mlflow" / "mlflow.db", timeout=60)) as database:
+        database.execute(f"ALTER TABLE {old} RENAME TO {new}")
+
+
+def faults(url):
+    return 'jobcast_refresh_faults{site="s"} 1.0' in call(f"{url}/v1/metrics")[1]
+
+
+def test_no_request_fails_across_a_champion_swap_and_a_registry_outage(home):
+    promote_family(home, "s", "runtime", "rf")
+    registry, events_over = Registry(home, "s"), threading.Event()
+    registry.promote(registry.version("runtime", 1))
+    with serving(home) as url, ThreadPoolExecutor(CLIENTS) as pool:
+        assert runtime_answer(url, "s")["version"] == 1
+
+        def client(_):
+            versions = []
+            while len(versions) < (REQUESTS // CLIENTS if events_over.is_set() else REQUESTS):
+                versions.append(runtime_answer(url, "s")["version"])
+            return versions
+
+        clients = pool.map(client, range(CLIENTS))
+        try:
+            registry.promote(registry.version("runtime", 2))
+            eventually(lambda: runtime_answer(url, "s")["version"] == 2)
+            rename_table(home, "registered_models", "away")
+            eventually(lambda: faults(url))
+            rename_table(home, "away", "registered_models")
+            eventually(lambda: not faults(url))
+        finally:
+            events_over.set()
+        seen = list(clients)
+    assert sum(map(len, seen)) >= REQUESTS
+    assert all(versions == sorted(versions) and versions[-1] == 2 for versions in seen)
+
+
+def test_the_last_good_model_answers_past_a_corrupt_one_and_with_the_store_down_also_after_a_restart(home):
+    broken, registry = promote_family(home, "s", "runtime", "rf"), Registry(home, "s")
+    registry.promote(registry.version("runtime", 1))
+    next((home.path / "mlflow" / "artifacts" / "s" / broken.run_id).rglob("forest.npz")).write_bytes(
+        b"garbage"
+    )
+    with serving(home) as url:
+        good = runtime_answer(url, "s")
+        registry.promote(broken)
+        eventually(lambda: faults(url))
+        assert runtime_answer(url, "s") == good
+    with serving(home) as url:
+        assert runtime_answer(url, "s") == good
+    shutil.rmtree(home.path / "mlflow")
+    down = configured(home, f'database_url = "postgresql://jobcast@/jobcast?host={home.path}"\n{QUICK}')
+    with serving(down) as url:
+        assert (runtime_answer(url, "s"), good["version"], good["estimate"]) == (good, 1, 200)
+        assert faults(url)
+        assert call(f"{url}/v1/forecast?site=s")[0] == 503
+        assert call(f"{url}/v1/predict", {"site": "new", "jobs": []})[0] == 503

@@ -1,0 +1,254 @@
+"""The real BentoML service, asked over HTTP."""
+
+import base64
+import http.client
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from jobcast.features.history import History
+from jobcast.jobs import SUBMISSION_COLUMNS
+from jobcast.models.registry import Registry
+from jobcast.pipeline.health import check_health
+from jobcast.pipeline.models import promote_family
+from jobcast.pipeline.train import train_site
+from jobcast.store.database import open_database
+from jobcast.store.jobs import load_jobs
+from jobcast.store.served import load_served
+from jobcast.store.tokens import create_token, list_tokens, revoke_token
+from support.command import jobcast, jobcast_json
+from support.service import call, runtime_answer, serving
+from support.sites import by_user, eventually, steady_jobs, store
+
+SETTINGS = """
+[service]
+refresh_seconds = 0.3
+max_body_bytes = 500_000
+max_jobs_per_request = 200
+
+[defaults.training]
+targets = ["runtime", "read_bytes", "mem_max", "cpu_class"]
+models = ["last2"]
+"""
+ELSEWHERE = {"Host": "jobcast.example"}
+
+
+@pytest.fixture(scope="module")
+def home(new_home, site_jobs):
+    """Trained on 400 jobs of site a; 200 more have arrived since. Site b has no champion."""
+    home = new_home(SETTINGS)
+    store(home, "a", site_jobs[:400])
+    train_site(home, "a")
+    promote_family(home, "a", "runtime", "precedent")
+    store(home, "a", site_jobs[400:])
+    store(home, "b", steady_jobs(0, 20, by_user))
+    return home
+
+
+@pytest.fixture(scope="module")
+def url(home):
+    with serving(home) as url:
+        yield url
+
+
+def predict(url, jobs, **options):
+    status, body = call(f"{url}/v1/predict", {"site": "a", "jobs": jobs} | options)
+    assert status == 200, body
+    return body["predictions"]
+
+
+def record(jobs, row):
+    return jobs.loc[row, list(SUBMISSION_COLUMNS)].dropna().to_dict()
+
+
+def test_the_shape_of_an_answer(url):
+    first, second = predict(
+        url,
+        [{"job_id": 7, "requested_seconds": 7200, "end": "ignored", "gpus": ""}, {}],
+        quantiles=[0.99, 0.5],
+    )
+    assert (list(first), first["job_id"], second["job_id"]) == (
+        ["job_id", "runtime", "read_bytes", "mem_max", "cpu_class"],
+        "7",
+        None,
+    )
+    runtime = first["runtime"]
+    assert (runtime["model"], runtime["version"], runtime["advice"]["risk"]) == ("precedent", 2, 0.05)
+    assert (
+        runtime["p10"]
+        <= runtime["p50"]
+        == runtime["quantiles"][1]
+        <= runtime["p90"]
+        <= runtime["quantiles"][0]
+    )
+    assert min(runtime["p90"], 7200) <= runtime["advice"]["limit"] <= 7200
+    assert first["read_bytes"]["bytes_per_second"] == pytest.approx(
+        first["read_bytes"]["estimate"] / runtime["estimate"]
+    )
+    assert first["cpu_class"]["estimate"] in (1, 2, 3, 4)
+    assert sum(first["cpu_class"]["probabilities"]) == pytest.approx(1)
+    assert list(predict(url, [{}], targets=["mem_max", "write_bytes"])[0]) == ["job_id", "mem_max"]
+    assert predict(url, []) == []
+    assert predict(url, [{"elapsed_seconds": 90_000}])[0]["runtime"]["p10"] >= 90_000
+
+
+def test_served_answers_equal_the_replays_and_use_jobs_that_ended_since_training(url, home):
+    history, registry = History(load_jobs(open_database(home), "a")), Registry(home, "a")
+    rows = np.arange(450, 600, 10)
+    replayed = registry.load(registry.champion("runtime")).predict(history.queries(rows), history).columns()
+    served = [
+        predict(url, [record(history.table, row)], as_of=history.jobs.submit[row], explain=True)[0]["runtime"]
+        for row in rows
+    ]
+    for column, field in ("predicted", "estimate"), ("p10", "p10"), ("p90", "p90"):
+        assert [answer[field] for answer in served] == pytest.approx(replayed[column], rel=1e-9)
+    rested_on = {each.get("job_id") for answer in served for each in answer["precedents"]}
+    assert rested_on & set(history.jobs.job_id[400:])
+
+
+def test_reasons_never_show_another_users_names_paths_or_scripts(url, site_jobs):
+    copied = record(site_jobs, site_jobs["script"].last_valid_index())
+    own, stranger = (
+        each["runtime"] for each in predict(url, [copied, copied | {"user": "newcomer"}], explain=True)
+    )
+    assert {key for each in own["precedents"] for key in each} == {
+        "own",
+        "weight",
+        "amount",
+        "job_id",
+        "name",
+        "end",
+        "state",
+    }
+    assert {key for each in stranger["precedents"] for key in each} == {"own", "weight", "amount"}
+    assert "precedents" not in predict(url, [copied])[0]["runtime"]
+
+
+def test_a_site_with_no_champion_gets_a_labelled_fallback_that_follows_new_jobs(url, home):
+    answer = runtime_answer(url, "b")
+    assert (answer["estimate"], answer["fallback"], answer["version"], "advice" in answer) == (
+        200,
+        True,
+        None,
+        False,
+    )
+    store(home, "b", steady_jobs(20, 20, lambda _: 50))
+    eventually(lambda: runtime_answer(url, "b")["estimate"] == 50)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "named"),
+    [
+        ({"jobs": []}, 422, "site"),
+        ({"site": "a", "jobs": [{}, {"cpus": "many"}]}, 422, "jobs[1].cpus"),
+        ({"site": "a", "jobs": [{"cpus": -1}]}, 422, "jobs[0].cpus"),
+        ({"site": "a", "jobs": [{"walltime": 5}]}, 422, "jobs[0].walltime: there is no such field"),
+        ({"site": "a", "jobs": [{"submit": "tomorrow"}]}, 422, "jobs[0].submit"),
+        ({"site": "a", "jobs": [], "targets": ["speed"]}, 422, "targets[0]"),
+        ({"site": "a", "jobs": [{"script": "#SBATCH -t x"}], "read_directives": True}, 422, "line 1"),
+        ({"site": "a", "jobs": [], "models_as_of": 5}, 404, "no models as of"),
+        ({"site": "../a", "jobs": []}, 404, "cannot name a site"),
+        ({"site": "c", "jobs": []}, 404, "no site 'c'"),
+        ({"site": "a", "jobs": [{}] * 201}, 413, "limit of 200"),
+        (b'{"site": "a", "jobs": [{"cpus": NaN}]}', 422, "jobs[0].cpus"),
+        (b"{", 422, "Invalid JSON"),
+        (b"[" * 100_000, 422, "Invalid JSON"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_bad_request_is_told_what_is_wrong(url, body, status, named):
+    found, answer = call(f"{url}/v1/predict", body)
+    assert (found, named in answer["error"]) == (status, True), answer
+
+
+def test_too_large_a_body_is_refused_before_it_is_sent_or_once_it_passes_the_limit(url):
+    for headers, body in ({"Content-Length": str(10**10)}, None), ({}, iter([b" " * 250_001] * 2)):
+        connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=30)
+        connection.request("POST", "/v1/predict", body, headers)
+        assert connection.getresponse().status == 413
+        connection.close()
+
+
+def test_tokens(url, home):
+    engine, asked = open_database(home), {"site": "a", "jobs": [{}]}
+    shared, reader, other = (
+        create_token(engine, *each) for each in (("a", "predict"), ("a", "read"), ("b", "read"))
+    )
+
+    def status(path, token=None, body=None):
+        return call(url + path, body, token, ELSEWHERE)[0]
+
+    eventually(lambda: status("/", other) == 200)
+    assert [status("/v1/predict", token, asked) for token in (None, "jc_x", other, shared, reader)] == [
+        401,
+        401,
+        403,
+        200,
+        200,
+    ]
+    assert [status("/v1/predict", token, asked | {"explain": True}) for token in (shared, reader)] == [
+        403,
+        200,
+    ]
+    for path in "/v1/forecast?site=a", "/forecast?site=a", "/v1/forecast?site=b&site=a":
+        assert [status(path, token) for token in (None, other, shared)] == [401, 403, 403]
+    assert [status(path) for path in ("/metrics", "/v1/metrics", "/", "/readyz")] == [401, 401, 401, 200]
+    assert call(f"{url}/", headers={"X-Forwarded-For": "192.0.2.1"})[0] == 401
+    browser = {"Authorization": "Basic " + base64.b64encode(f"me:{other}".encode()).decode()}
+    for path, own, foreign in ("/v1/metrics", 'site="b"', 'site="a"'), ("/", "<h2>b</h2>", "<h2>a</h2>"):
+        page = call(url + path, headers=ELSEWHERE | browser)[1]
+        assert (own in page, foreign in page) == (True, False)
+    assert not [
+        path for path in home.path.rglob("*") if path.is_file() and shared.encode() in path.read_bytes()
+    ]
+    revoke_token(engine, "a", list_tokens(engine, "a")[0].id)
+    eventually(lambda: status("/v1/predict", shared, asked) == 401)
+
+
+def test_live_predictions_are_kept_and_those_about_the_past_are_not(url, home):
+    predict(url, [{"job_id": "past"}], as_of="2025-03-04T00:00:00Z")
+    predict(url, [{"job_id": "live"}])
+    eventually(lambda: "live" in set(load_served(open_database(home), "a")["job_id"]))
+    assert "past" not in set(load_served(open_database(home), "a")["job_id"])
+
+
+def test_metrics_and_pages(url, home):
+    check_health(home, "a")
+    runtime_answer(url, "a")
+    metrics = call(f"{url}/v1/metrics")[1]
+    assert 'jobcast_model_version{model="precedent",site="a",target="runtime"} 2.0' in metrics
+    assert 'jobcast_held_out_score{score="mean_accuracy",site="a",target="runtime"}' in metrics
+    assert "bentoml_service_request_total" in call(f"{url}/metrics")[1]
+    index = call(f"{url}/")[1]
+    assert ("precedent" in index, "<script" in index, "//" in index) == (True, False, False)
+
+
+def test_the_service_keeps_to_its_openapi_description(url, tmp_path):
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    # Left to itself, schemathesis would never guess a site, and so never see an answer.
+    (tmp_path / "schemathesis.toml").write_text('[parameters]\n"body.site" = "a"\n"query.site" = "a"\n')
+    command = [
+        Path(sys.executable).with_name("schemathesis"),
+        "run",
+        f"{url}/openapi.json",
+        "--checks",
+        checks,
+    ]
+    command += ["--phases", "coverage,fuzzing", "--max-examples", "40", "--seed", "1"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=600)
+    assert done.returncode == 0, done.stdout[-5000:]
+
+
+def test_predict_prints_a_prediction_for_a_person(url, home, site_jobs, tmp_path):
+    job = site_jobs.loc[site_jobs["script"].last_valid_index()]
+    (script := tmp_path / "job.sh").write_text(job["script"])
+    arguments = "predict", script, "--site", "a", "--user", job["user"]
+    printed = jobcast(*arguments, "--explain", home=home).stdout
+    for expected in job["name"], "bytes read", "precedent v2", "time limit", "memory", "The runtime rests on":
+        assert expected in printed
+    answer = jobcast_json(*arguments, "--url", url, home=home)
+    assert answer["job"]["requested_seconds"] == job["requested_seconds"]
+    assert "There is no site 'z'" in jobcast("predict", script, "--site", "z", home=home, ok=False).stderr

@@ -1,0 +1,64 @@
+"""Small sites that train in a second or two."""
+
+import time
+
+from jobcast.home import Home
+from jobcast.ingest.writing import write_jobs
+from jobcast.jobs import TIME_COLUMNS, job_table
+from jobcast.pipeline.ingest import ingest_files
+
+QUICK = """
+[service]
+refresh_seconds = 0.3
+
+[defaults.training]
+targets = ["runtime"]
+models = ["rf"]
+"""
+FIRST = 1_700_000_000
+
+
+def store(home, site, jobs):
+    path = home.path / "jobs.parquet"
+    write_jobs(jobs, path)
+    return ingest_files(home, site, [path])
+
+
+def configured(home, settings):
+    (home.path / "jobcast.toml").write_text(settings)
+    return Home(home.path)
+
+
+def steady_jobs(first, count, runtime_of):
+    """Five users take turns, a job every 20 minutes, with one of four sizes in no pattern."""
+    rows = []
+    for number in range(first, first + count):
+        submit, cpus = FIRST + 1200 * number, 2 ** (number * 2654435761 // 2**13 % 4)
+        job = {"job_id": str(number), "user": f"u{number % 5}", "cpus": cpus, "requested_seconds": 86_400}
+        rows.append(
+            job | {"submit": submit, "start": submit, "end": submit + runtime_of(job), "state": "completed"}
+        )
+    return job_table(rows)
+
+
+def by_user(job):
+    """`last2` is exact on this, and so no forest can beat it."""
+    return 100 * (1 + int(job["user"][1]))
+
+
+def by_size(job):
+    """A forest learns this at once, and `last2` never does."""
+    return 15 * job["cpus"] ** 2
+
+
+def ending_now(jobs):
+    shift = time.time() // 1 - 60 - jobs["end"].max()
+    return jobs.assign(**{name: jobs[name] + shift for name in TIME_COLUMNS})
+
+
+def eventually(check, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := check()):
+        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        time.sleep(0.2)
+    return found
