@@ -19,9 +19,9 @@ from jobcast.targets import IO_TARGETS
 
 SWEEP_CORRELATION = 0.8
 BYTES_CORRELATION = 0.6
-LIKE_JOBS_SHARE = 0.8
+LIKE_JOBS_SHARE = 0.9
 # No job moves just what a like one did. This is the deviation of the logarithm of their ratio.
-SCATTER = 0.2
+SCATTER = 0.3
 
 
 @dataclass(frozen=True)

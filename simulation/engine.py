@@ -3,7 +3,8 @@
 import numpy as np
 
 from jobcast.jobs import Floats
-from jobcast.simulation.kernel import CHANGE, COUNTS, END, JOB_STATE, PARTITION_STATE, State, run_futures
+from jobcast.simulation.kernel import run_futures
+from jobcast.simulation.kernel_state import CHANGE, COUNTS, END, ENTRY, JOB_STATE, PARTITION_STATE, State
 from jobcast.simulation.workload import IO_SHARES, JOB, PARTITION, Policy, Workload
 
 
@@ -37,11 +38,10 @@ def simulate(
         np.ascontiguousarray(workload.limits.amounts),
         follower[np.argsort(events, kind="stable")],
         np.bincount(events + 1, minlength=2 * size + 1).cumsum(),
-        queue=np.empty(size, np.int64),
+        queue=np.empty(size, ENTRY),
         running=np.empty(size, np.int64),
         ends=np.empty(size, END),
         changes=np.empty(2 * size, CHANGE),
-        waiting=np.empty(len(partitions), np.int64),
         to_promise=np.empty(size, np.int64),
         candidates=np.empty(size, np.int64),
     )

@@ -8,50 +8,18 @@ The work of a pass is put off until it is needed: promises are made only once so
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit
 
 from jobcast.jobs import Floats, Rows
-from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES, JOB, PARTITION, Records
-
-JOB_STATE = np.dtype([*JOB.descr, ("due", float), ("growths", int), ("awaited", int), ("holds", int)])
-PARTITION_STATE = np.dtype(
-    [*PARTITION.descr, ("free_cpus", float), ("free_gpus", float), ("smallest", float)]
-)
-# A promise takes resources at one time (sign -1) and returns them at another. The rest is what is spare then.
-CHANGE = np.dtype(
-    [("time", float), ("job", int), ("sign", float), ("cpus", float), ("gpus", float), ("io", float)]
-)
-COUNTS = np.dtype(
-    [(name, int) for name in ("first", "last", "running", "ends", "started", "changes")]
-    + [("free_io", float)]
-)
-END = np.dtype([("time", float), ("job", int)])
+from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES
 
 F = TypeVar("F")
 
 # These functions allocate nothing. Counting references to their arrays would take most of the time.
 _compiled: Callable[[F], F] = njit(cache=True, nogil=True, _nrt=False, forceinline=True)
-
-
-class State(NamedTuple):
-    jobs: Records
-    partitions: Records
-    counts: Records
-    room: Floats
-    limit_ids: Rows
-    limit_amounts: Floats
-    followers: Rows  # jobs that wait for event 2j (j starts) or 2j + 1 (j ends), in order of event
-    first_follower: Rows
-    queue: Rows  # between counts.first and counts.last, in order of priority
-    running: Rows  # latest due first
-    ends: Records  # latest first
-    changes: Records  # earliest first
-    waiting: Rows  # of each partition: how many jobs this pass has found unable to start
-    to_promise: Rows
-    candidates: Rows
 
 
 @_compiled
@@ -68,7 +36,7 @@ def run_futures(
     """Replaces each future's runtimes by its starts. A run gives back all that it takes from a limit."""
     for number, future in enumerate(futures):
         counts, variant = s.counts[0], number % len(releases)
-        counts.first, counts.last, counts.started, counts.free_io = 0, 0, 0, IO_SHARES
+        counts.first, counts.last, counts.free_io = 0, 0, IO_SHARES
         for partition in s.partitions:
             partition.free_cpus, partition.free_gpus = partition.cpus, partition.gpus
             partition.smallest = np.inf
@@ -113,10 +81,11 @@ def _arrive(s: Any, row: int, now: float) -> None:
     elif job.cpus <= partition.cpus and job.gpus <= partition.gpus:
         partition.smallest = min(partition.smallest, job.cpus)
         place = counts.last
-        while place > counts.first and s.queue[place - 1] > row:
+        while place > counts.first and s.queue[place - 1].job > row:
             s.queue[place] = s.queue[place - 1]
             place -= 1
-        s.queue[place] = row
+        entry = s.queue[place]
+        entry.job, entry.partition, entry.cpus, entry.estimate = row, job.partition, job.cpus, job.estimate
         counts.last += 1
 
 
@@ -191,86 +160,99 @@ def _review_estimates(s: Any, now: float) -> None:
 @_compiled
 def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
     """One pass over the queue. Whether another is due, because a job started that others waited for."""
-    promises, backfills, shortest_first = rules
+    promises, _, shortest_first = rules
     counts, awaited = s.counts[0], False
-    counts.changes = wanted = promised = candidates = 0
-    for place in range(len(s.waiting)):
-        s.waiting[place] = 0
+    counts.changes, counts.wanted, counts.promised = 0, 0, 0
+    for partition in s.partitions:
+        partition.waiting = 0
     for row in reservations:
         if np.isnan(s.jobs[row].due):
-            s.to_promise[wanted] = row
-            wanted += 1
-    reached, hope = counts.first, _any_room(s, rules)
-    while hope and reached < counts.last:
-        row = s.queue[reached]
-        job = s.jobs[row]
-        reached += 1
-        behind = s.waiting[job.partition] >= promises
-        fits = _fits_now(s, job)
-        if (behind and not (backfills and fits)) or _held_back(s, row, now):
-            continue
-        if fits:
-            while promised < wanted:
-                _promise(s, s.to_promise[promised], now)
-                promised += 1
-            fits = _delays_nothing(s, job, now)
-        if fits and behind and shortest_first:
-            s.candidates[candidates] = row
-            candidates += 1
-        elif fits:
-            awaited |= _start_now(s, row, now)
-            hope = _any_room(s, rules)
-        elif not behind:
-            s.waiting[job.partition] += 1
-            s.to_promise[wanted] = row
-            wanted += 1
-            hope = _any_room(s, rules)
+            s.to_promise[counts.wanted] = row
+            counts.wanted += 1
+    place, furthest, candidates = counts.first - 1, -1, 0
+    while _set_sieve(s, rules):
+        place = _sift(s, place + 1, now)
+        if place == counts.last:
+            break
+        row = s.queue[place].job
+        partition = s.partitions[s.jobs[row].partition]
+        behind = partition.waiting >= promises
+        if _can_start(s, row, now):
+            if behind and shortest_first:
+                s.candidates[candidates] = place
+                candidates += 1
+            else:
+                awaited, furthest = _start_now(s, place, now) or awaited, place
+        elif not behind and not _held_back(s, row, now):
+            partition.waiting += 1
+            s.to_promise[counts.wanted] = row
+            counts.wanted += 1
     while candidates:
-        while promised < wanted:
-            _promise(s, s.to_promise[promised], now)
-            promised += 1
         left, shortest = 0, -1
-        for place in range(candidates):
-            row = s.candidates[place]
-            job = s.jobs[row]
-            if np.isnan(job.start) and _fits_now(s, job) and _delays_nothing(s, job, now):  # noqa: SIM102
-                if not _held_back(s, row, now):
-                    s.candidates[left] = row
-                    left += 1
-                    if shortest < 0 or job.estimate < s.jobs[shortest].estimate:
-                        shortest = row
+        for place in s.candidates[:candidates]:
+            if s.queue[place].job >= 0 and _can_start(s, s.queue[place].job, now):
+                s.candidates[left] = place
+                left += 1
+                if shortest < 0 or s.queue[place].estimate < s.queue[shortest].estimate:
+                    shortest = place
         candidates = left
         if left:
-            awaited |= _start_now(s, shortest, now)
-    if counts.started:
-        kept = reached
-        for place in range(reached - 1, counts.first - 1, -1):
-            if np.isnan(s.jobs[s.queue[place]].start):
-                kept -= 1
-                s.queue[kept] = s.queue[place]
-        counts.first, counts.started = kept, 0
+            awaited, furthest = _start_now(s, shortest, now) or awaited, max(furthest, shortest)
+    kept = max(furthest + 1, counts.first)
+    for place in range(furthest, counts.first - 1, -1):
+        if s.queue[place].job >= 0:
+            kept -= 1
+            s.queue[kept] = s.queue[place]
+    counts.first = kept
     return awaited
 
 
 @_compiled
-def _any_room(s: Any, rules: Any) -> bool:
+def _set_sieve(s: Any, rules: Any) -> bool:
+    """Rules out, by CPUs and time alone, jobs that can neither start nor get a promise. Whether any may start."""
     promises, backfills, _ = rules
+    hope = False
     for number, partition in enumerate(s.partitions):
-        if max(partition.free_cpus, 0) >= partition.smallest and (backfills or s.waiting[number] < promises):
-            return True
-    return False
+        behind = partition.waiting >= promises
+        free = max(partition.free_cpus, 0) if backfills or not behind else -1
+        hope |= free >= partition.smallest
+        partition.any_cpus, partition.brief_cpus = free if behind else np.inf, free
+        for change in s.changes[: s.counts[0].changes if behind else 0]:
+            if change.sign < 0 and s.jobs[change.job].partition == number:
+                partition.any_cpus, partition.until = min(free, max(change.cpus, 0)), change.time
+                break
+    return hope
+
+
+@_compiled
+def _sift(s: Any, place: int, now: float) -> int:
+    """The next place in the queue that gets through the sieve, or its end."""
+    for found in range(place, s.counts[0].last):
+        entry = s.queue[np.uintp(found)]
+        sieve = s.partitions[np.uintp(entry.partition)]
+        # One branch that is almost never taken is much quicker than three that are hard to guess.
+        brief = (entry.cpus <= sieve.brief_cpus) & (now + entry.estimate <= sieve.until)
+        if brief | (entry.cpus <= sieve.any_cpus):
+            return found
+    return int(s.counts[0].last)
+
+
+@_compiled
+def _can_start(s: Any, row: int, now: float) -> bool:
+    job, counts = s.jobs[row], s.counts[0]
+    partition = s.partitions[job.partition]
+    if not _fits(job, partition.free_cpus, partition.free_gpus, counts.free_io) or _held_back(s, row, now):
+        return False
+    while counts.promised < counts.wanted:
+        _promise(s, s.to_promise[counts.promised], now)
+        counts.promised += 1
+    return _delays_nothing(s, job, now)
 
 
 @_compiled
 def _fits(job: Any, cpus: float, gpus: float, io: float) -> bool:
     """A resource that is overdrawn holds up only the jobs that need some of it."""
     return bool(job.cpus <= max(cpus, 0) and job.gpus <= max(gpus, 0) and job.io <= max(io, 0))
-
-
-@_compiled
-def _fits_now(s: Any, job: Any) -> bool:
-    partition = s.partitions[job.partition]
-    return _fits(job, partition.free_cpus, partition.free_gpus, s.counts[0].free_io)
 
 
 @_compiled
@@ -299,9 +281,9 @@ def _delays_nothing(s: Any, job: Any, now: float) -> bool:
 
 
 @_compiled
-def _start_now(s: Any, row: int, now: float) -> bool:
+def _start_now(s: Any, place: int, now: float) -> bool:
+    row, s.queue[place].job = s.queue[place].job, -1
     _claim(s, s.jobs[row], now)
-    s.counts[0].started += 1
     return _start(s, row, now, now)
 
 

@@ -15,6 +15,8 @@ LOOKED_BACK = 10_000
 PENALTIES = {"user": 5.0, "name": 2.0, "script": 2.0, "cpus": 3.0, "requested_seconds": 1.5}
 # Like jobs that weigh this much in all are half trusted.
 NOVELTY = 1e-5
+# Runs whose lengths differ by less than about this share count as equally long.
+SAME_LENGTH = 0.04
 
 
 class LikeJobs:
@@ -39,11 +41,11 @@ class LikeJobs:
         amounts, trust = np.zeros((2, *runtimes.shape)), np.zeros(len(jobs))
         for job, rows, weights in self._likeness.nearest(jobs, as_of):
             order = np.argsort(self._rate[rows], kind="stable")
-            stretch = runtimes[:, job, None] / self._runtime[rows[order]]
-            reached = (weights[order] * np.square(np.square(np.minimum(stretch, 1 / stretch)))).cumsum(axis=1)
-            chosen = (reached < levels[:, job, None] * reached[:, -1:]).sum(axis=1)
-            stretch = stretch[np.arange(len(runtimes)), chosen]
-            # A shorter run keeps the like job's bandwidth, so no draw is a spike that was never seen.
-            amounts[:, :, job] = self._bytes[:, rows[order[chosen]]] * np.minimum(stretch, np.sqrt(stretch))
+            apart = np.abs(np.log(runtimes[:, job, None]) - np.log(self._runtime[rows[order]])) + SAME_LENGTH
+            reached = (weights[order] / (apart * np.sqrt(apart))).cumsum(axis=1)
+            chosen = rows[order[(reached < levels[:, job, None] * reached[:, -1:]).sum(axis=1)]]
+            stretch = runtimes[:, job] / self._runtime[chosen]
+            # A shorter run keeps the like job's bandwidth. A longer one moves more bytes, but slower.
+            amounts[:, :, job] = self._bytes[:, chosen] * np.minimum(stretch, np.sqrt(stretch))
             trust[job] = weights.sum() / (weights.sum() + NOVELTY)
         return amounts, trust

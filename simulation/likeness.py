@@ -9,8 +9,9 @@ import pandas as pd
 from jobcast.jobs import TEXT_COLUMNS, Floats, Rows, Submissions, column_array
 
 CANDIDATES = 128
-# The power by which weight falls with the hours since a job was learned from, and between the submissions.
-AGEING = 0.7
+# The powers by which weight falls with the hours since a job was learned from, and between the submissions.
+AGEING = 0.3
+PARTING = 1.1
 
 
 class Likeness:
@@ -39,7 +40,7 @@ class Likeness:
             pool = slice(max(0, stop - self._latest), stop)
             since_known = (as_of[job] - self._known[pool]) / 3600 + 0.5
             between_submissions = np.abs(jobs.submit[job] - self._submit[pool]) / 3600 + 0.1
-            penalty = AGEING * np.log(since_known * between_submissions)
+            penalty = AGEING * np.log(since_known) + PARTING * np.log(between_submissions)
             for name, weight in self._penalties.items():
                 apart = np.abs(self._columns[name][pool] - asked[name][job])
                 penalty += weight * ((apart > 0) if name in self._words else (apart > 0) + apart)

@@ -12,12 +12,20 @@ from jobcast.simulation.workload import IO_SHARES, Workload, job_records, partit
 from jobcast.targets import IO_TARGETS
 
 SHORTEST_COUNTED_SECONDS = 10
+LONG_SECONDS = 4 * 3600
 NEGLIGIBLE_IO = 0.05
 
 
 def scheduling_estimate(runtime: Prediction) -> Floats:
-    """The runtime that a scheduler should be told."""
-    return runtime.estimate
+    """The runtime to tell a scheduler, which is not the most accurate one.
+
+    Slowdown is decided by the short jobs, so one that may well be short should be let into a gap: hence a
+    geometric mean, shrunk further. The longest waits come from long jobs let in so, and those are not shrunk.
+    """
+    outcomes = np.maximum(runtime.quantile(np.linspace(0.025, 0.975, 20)[:, None]), SHORTEST_COUNTED_SECONDS)
+    typical = np.exp(np.log(outcomes).mean(axis=0))
+    estimate: Floats = typical * np.sqrt(typical / LONG_SECONDS)
+    return estimate
 
 
 def io_shares(bytes_per_second: Floats, limit_bytes_per_second: float | None) -> Floats:

@@ -83,7 +83,7 @@ class ForecastSettings(Section):
     futures: int = Field(200, ge=10, le=2_000)
     policy: Literal["fcfs", "easy", "sjbf", "conservative", "io-aware"] = "easy"
     threshold_bytes_per_second: PositiveFloat | None = None
-    burst_probability: float = Field(0.4, gt=0, le=1)
+    burst_probability: float = Field(0.5, gt=0, le=1)
     stale_after_hours: PositiveFloat = 2.5
     webhook_url: HttpUrl | None = None
     seed: NonNegativeInt = 0

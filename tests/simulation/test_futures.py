@@ -71,7 +71,7 @@ def test_like_jobs_tell_how_bytes_go_with_runtime_and_no_draw_is_faster_than_any
     drawn = drawn_for([waiting("1", user="ada")], beliefs, past)
     runtime, rate = drawn.runtime[:, 0], drawn.io[1, :, 0] / drawn.runtime[:, 0]
     assert np.median(rate[runtime < 100]) == 0
-    assert np.median(rate[runtime > 1800]) == pytest.approx(GB)
+    assert np.median(rate[runtime > 1800]) == pytest.approx(GB, rel=0.1)
     assert rate.max() == pytest.approx(2 * GB)
 
 

@@ -1,0 +1,49 @@
+"""The arrays in which the compiled simulator keeps its state."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jobcast.jobs import Floats, Rows
+from jobcast.simulation.workload import JOB, PARTITION, Records
+
+
+def _fields(kind: type, *names: str) -> list[tuple[str, type]]:
+    return [(name, kind) for name in names]
+
+
+JOB_STATE = np.dtype([*JOB.descr, ("due", float), *_fields(int, "growths", "awaited", "holds")])
+# `smallest` is the fewest CPUs of any job yet. `waiting` is how many jobs this pass found unable to start.
+# The sieve lets through a job of up to `any_cpus`, and one of up to `brief_cpus` that would end by `until`.
+PARTITION_STATE = np.dtype(
+    [
+        *PARTITION.descr,
+        *_fields(float, "free_cpus", "free_gpus", "smallest", "any_cpus", "brief_cpus", "until"),
+        ("waiting", int),
+    ]
+)
+# All that the sieve needs of a waiting job, so that a long queue stays in the processor's cache.
+ENTRY = np.dtype([*_fields(np.int32, "job", "partition"), *_fields(float, "cpus", "estimate")])
+END = np.dtype([("time", float), ("job", int)])
+# A promise takes resources at one time (sign -1) and returns them at another. The rest is what is spare then.
+CHANGE = np.dtype([("job", int), *_fields(float, "time", "sign", "cpus", "gpus", "io")])
+COUNTS = np.dtype(
+    [*_fields(int, "first", "last", "running", "ends", "changes", "wanted", "promised"), ("free_io", float)]
+)
+
+
+class State(NamedTuple):
+    jobs: Records
+    partitions: Records
+    counts: Records
+    room: Floats
+    limit_ids: Rows
+    limit_amounts: Floats
+    followers: Rows  # jobs that wait for event 2j (j starts) or 2j + 1 (j ends), in order of event
+    first_follower: Rows
+    queue: Records  # between counts.first and counts.last, in order of priority
+    running: Rows  # latest due first
+    ends: Records  # latest first
+    changes: Records  # earliest first
+    to_promise: Rows  # up to counts.wanted, of which counts.promised are done
+    candidates: Rows  # places in the queue
