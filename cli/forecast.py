@@ -234,8 +234,10 @@ def _spell(times: "Range | None", timezone: str | None) -> str:
     from jobcast.forecast import clock
 
     assert times
-    low, middle, high = (
-        clock(moment, timezone, "%a %d %H:%M") for moment in (times.p10, times.p50, times.p90)
+    middle = clock(times.p50, timezone, "%a %d %b %H:%M")
+    low, high = (
+        clock(moment, timezone, "%a %d %b %H:%M").removeprefix(middle[:-5])
+        for moment in (times.p10, times.p90)
     )
     return middle if low == high else f"{middle} ({low} to {high})"
 

@@ -68,7 +68,7 @@ class IoTest:
             "at_start": self._with_true_times(beliefs.take(slice(ran)), self._start),
             "at_submission": self._with_true_times(beliefs.take(slice(ran, 2 * ran)), submit),
         }
-        parts = []
+        parts: list[list[Floats]] = []
         for done, (moment, size, stop) in enumerate(
             zip(moments, sizes, 2 * ran + np.cumsum(sizes), strict=True)
         ):
@@ -97,7 +97,7 @@ class IoTest:
             own = (self._start < minutes.end) & (self._end > minutes.first)
             starts, ends = (np.tile(times[own], (settings.futures, 1)) for times in (self._start, self._end))
             total = timeline(starts, ends, amounts[:, own], minutes) + background[day]
-            hours = minutes.first + 3600 * (np.arange(minutes.count) // 60)
+            hours = minutes.first + 3600 * (np.arange(minutes.count, dtype=np.float64) // 60)
             parts[:, day] = _summed_up(total, threshold, self._before(hours), share_over(past, threshold))
         return MinuteForecasts(np.where(np.isnan(parts[0]), np.nan, self._actual), *parts)
 
@@ -131,7 +131,8 @@ class IoTest:
         rest = true_bandwidth(site.jobs, site.series, earlier) - logged_timeline(site.jobs, earlier).sum(
             axis=0
         )
-        return np.fmax(rest, 0)
+        background: Floats = np.fmax(rest, 0)
+        return background
 
 
 def _summed_up(total: Floats, threshold: float, unchanged: Floats, base_rate: float) -> list[Floats]:

@@ -55,7 +55,7 @@ class TurnaroundTest:
         ends = starts + self._workload.jobs["runtime"]
         crowds = self._asked + 1 - np.searchsorted(np.sort(ends), submit[self._asked], side="right")
         asked = self._asked[:: max(1, int(np.ceil(crowds.sum() / SNAPSHOT_JOBS)))]
-        found = []
+        found: list[tuple[float, Floats, Floats]] = []
         for first in range(0, len(asked), _BATCH):
             delays = self._delays(asked[first]) if truth == "logged" else None
             found += self._forecasts(asked[first : first + _BATCH], starts, ends, delays)

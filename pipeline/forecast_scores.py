@@ -43,7 +43,7 @@ def _minute_forecasts(io: IoForecast, actual: Floats, unchanged: float) -> Minut
         *(io.threshold_bytes_per_second, io.total.p10, io.total.p50, io.total.p90),
         *(io.burst_probability, unchanged, io.base_rate),
     )
-    return MinuteForecasts(actual, *(np.broadcast_to(part, actual.shape) for part in parts))
+    return MinuteForecasts(*np.array(np.broadcast_arrays(actual, *parts)))
 
 
 def _time_figures(forecast: Forecast, site: Site) -> dict[str, float]:
@@ -54,7 +54,7 @@ def _time_figures(forecast: Forecast, site: Site) -> dict[str, float]:
     outcomes = recent.set_index(["job_id", "submit"]).reindex(keys)
     queued = outcomes["state"].isin(["pending", "running"]).to_numpy()
     ran = outcomes["start"].notna().to_numpy()
-    figures = {}
+    figures: dict[str, float] = {}
     for event, asked in (("start", [job.status == "waiting" for job in jobs]), ("end", [True] * len(jobs))):
         ranges = [list(vars(getattr(job, event)).values()) for job in jobs]
         low, middle, high = np.maximum(np.reshape(ranges, (-1, 3)).T - forecast.moment, 0)

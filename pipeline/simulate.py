@@ -38,7 +38,6 @@ from jobcast.targets import IO_TARGETS, RUNTIME
 # With a request or a file for the runtimes, bandwidth still has to be guessed somehow.
 PLAIN_IO_MODEL = "last2"
 BANDWIDTH_DRAWS = 25
-BANDWIDTH_LEVEL = 0.5
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,8 @@ def compare_schedules(
     schedules = []
     for name in estimates:
         rates = guesser.bandwidth(name) if any(policy.counts_io for policy in chosen) else np.zeros(len(ran))
-        workload = logged_workload(ran, cluster, guesser.runtimes(name), io_shares(rates, limit))
+        shares = io_shares(rates, limit, site.settings.isolate_heavy_jobs)
+        workload = logged_workload(ran, cluster, guesser.runtimes(name), shares)
         for policy in chosen:
             with progress.stage(f"Scheduling under {policy.name} with {name}"):
                 starts = simulate(workload, policy)
@@ -147,7 +147,7 @@ class _Guesser:
         beliefs = Beliefs.of(whole, whole["runtime"].take(slice(0)), np.zeros(len(jobs)))
         rng = np.random.default_rng(self._training.seed)
         drawn = draw(beliefs, jobs, jobs.submit, LikeJobs(history.table), rng, BANDWIDTH_DRAWS)
-        rates: Floats = np.quantile(drawn.io.sum(axis=0) / drawn.runtime, BANDWIDTH_LEVEL, axis=0)
+        rates: Floats = np.median(drawn.io.sum(axis=0) / drawn.runtime, axis=0)
         return rates
 
     def _predict(self, family: str, target: str) -> Prediction:

@@ -33,8 +33,8 @@ class Minutes:
 
 def timeline(starts: Floats, ends: Floats, amounts: Floats, minutes: Minutes) -> Floats:
     """Each minute's mean bytes a second, with a job's bytes spread evenly over its run; a row for each row."""
-    columns = (np.array(part, np.float64, ndmin=2, order="C") for part in (starts, ends, amounts))
-    rates: Floats = _spread(*columns, float(minutes.first), minutes.count)
+    began, ended, moved = (np.array(part, np.float64, ndmin=2, order="C") for part in (starts, ends, amounts))
+    rates = _spread(began, ended, moved, float(minutes.first), minutes.count)
     return rates if np.ndim(starts) == 2 else rates[0]
 
 

@@ -84,8 +84,8 @@ def limits_of(jobs: Submissions, cpus: Floats, cluster: Cluster, throttles: Mapp
     # A site may have a limit for each user, of which a job meets few: the simulator gets only those.
     table = np.column_stack(amounts)
     met = np.argsort(table == 0, axis=1, kind="stable")[:, : (table > 0).sum(axis=1).max()]
-    kept_ids, kept_amounts = (np.take_along_axis(all_, met, axis=1) for all_ in (np.column_stack(ids), table))
-    return Limits(np.array(allowances, dtype=np.float64), kept_ids, kept_amounts)
+    kept_ids = np.take_along_axis(np.column_stack(ids), met, axis=1)
+    return Limits(np.array(allowances, dtype=np.float64), kept_ids, np.take_along_axis(table, met, axis=1))
 
 
 def _asked_cpus(jobs: Submissions) -> Floats:

@@ -62,7 +62,7 @@ def sweeps_of(jobs: Submissions) -> Rows:
     columns = ("user", "name", "queue", "array_id", "cpus", "requested_seconds")
     keys = pd.DataFrame({name: getattr(jobs, name) for name in columns})
     keys.loc[jobs.array_id != "", "name"] = ""
-    return keys.groupby(list(columns), dropna=False, sort=False).ngroup().to_numpy(dtype=np.int64)
+    return np.asarray(keys.groupby(list(columns), dropna=False, sort=False).ngroup(), dtype=np.int64)
 
 
 def draw_levels(sweeps: Rows, futures: int, rng: np.random.Generator) -> Floats:

@@ -124,7 +124,8 @@ class MinuteForecasts:
                 maximum_filter1d(minutes, window_minutes // 2 * 2 + 1, axis=-1, mode="constant")
             )
 
-        bursting, scored, figures = self.actual > self.threshold, self.scored, {}
+        bursting, scored = self.actual > self.threshold, self.scored
+        figures: Figures = {}
         calls = {"": self.probability >= least_probability, "unchanged_": self.unchanged > self.threshold}
         for prefix, called in calls.items():
             caught, right = near(called)[bursting & scored], near(bursting)[called & scored]

@@ -64,7 +64,7 @@ def sample_futures(now: Situation, beliefs: Beliefs, settings: ForecastSettings)
     expected = np.concatenate([typical, logged], axis=1)
     expected[:, len(now.queue) + np.flatnonzero(queued >= 0)] = typical[:, queued[queued >= 0]]
     rates = expected[1:].sum(axis=0) / np.maximum(expected[0], 1)
-    shares = io_shares(rates, now.threshold_bytes_per_second)
+    shares = io_shares(rates, now.threshold_bytes_per_second, settings.isolate_heavy_jobs)
     snapshot = take_snapshot(now, arrivals, expected[0], shares)
 
     size, policy = len(now.queue), POLICIES[settings.policy]

@@ -19,7 +19,7 @@ from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES
 F = TypeVar("F")
 
 # These functions allocate nothing. Counting references to their arrays would take most of the time.
-_compiled: Callable[[F], F] = njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+_compiled: Callable[[F], F] = njit(cache=True, nogil=True, _nrt=False, forceinline=True)  # type: ignore[call-overload]
 
 
 @_compiled

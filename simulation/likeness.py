@@ -49,6 +49,6 @@ class Likeness:
 
     def _numbers(self, name: str, column: Any) -> Floats:
         if name in self._words:
-            return self._words[name].get_indexer(column).astype(np.float64)
+            return np.asarray(self._words[name].get_indexer(column), dtype=np.float64)
         logs: Floats = np.log(np.fmax(column, 1))
         return logs

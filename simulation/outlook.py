@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from jobcast.forecast import Band, Burst, Cause, JobForecast, Range
-from jobcast.jobs import Floats, Mask, Submissions, column_array
+from jobcast.jobs import Floats, Submissions, column_array
 from jobcast.prediction import REPORTED_LEVELS
 from jobcast.simulation.futures import Futures
 
 BRIDGED_MINUTES = 10
+SHALLOW_DIP = 0.7
 CAUSES_NAMED = 5
 
 _LEVELS = list(REPORTED_LEVELS.values())
@@ -59,11 +60,12 @@ def band(bandwidth: Floats) -> Band:
     )
 
 
-def runs(chosen: Mask, bridged: int = 0) -> list[tuple[int, int]]:
-    """The stretches that are true, as (first, one past the last); gaps of up to `bridged` do not part them."""
-    places = np.flatnonzero(chosen)
-    stretches = np.split(places, np.flatnonzero(np.diff(places) > bridged + 1) + 1)
-    return [(int(stretch[0]), int(stretch[-1]) + 1) for stretch in stretches if len(stretch)]
+def likely_windows(chance: Floats, least: float) -> list[tuple[int, int]]:
+    """From a minute that is likely enough to one past the last. A brief or shallow dip does not part a window."""
+    nearly = np.flatnonzero(chance >= SHALLOW_DIP * least)
+    stretches = np.split(nearly, np.flatnonzero(np.diff(nearly) > BRIDGED_MINUTES + 1) + 1)
+    likely = (stretch[chance[stretch] >= least] for stretch in stretches)
+    return [(int(minutes[0]), int(minutes[-1]) + 1) for minutes in likely if len(minutes)]
 
 
 def bursts(queue: pd.DataFrame, futures: Futures, threshold: float, least_probability: float) -> list[Burst]:
@@ -71,7 +73,7 @@ def bursts(queue: pd.DataFrame, futures: Futures, threshold: float, least_probab
     total, ids = futures.read + futures.write, column_array(queue, "job_id")
     over = total > threshold
     found = []
-    for first, stop in runs(over.mean(axis=0) >= least_probability, BRIDGED_MINUTES):
+    for first, stop in likely_windows(over.mean(axis=0), least_probability):
         start, end = (futures.minutes.first + 60 * minute for minute in (first, stop))
         bursting = over[:, first:stop].any(axis=1)
         began, ended = futures.starts[bursting], futures.ends[bursting]

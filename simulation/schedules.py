@@ -28,10 +28,15 @@ def scheduling_estimate(runtime: Prediction) -> Floats:
     return estimate
 
 
-def io_shares(bytes_per_second: Floats, limit_bytes_per_second: float | None) -> Floats:
-    """What `io-aware` counts against the limit. A light job counts nothing, so a heavy one never idles the machine."""
+def io_shares(bytes_per_second: Floats, limit_bytes_per_second: float | None, isolate_heavy: bool) -> Floats:
+    """What `io-aware` counts against the limit. Light jobs count nothing, so that none waits for a trifle.
+
+    Nor does a job that is over the limit by itself, since no schedule can help that, and keeping such jobs
+    apart makes more minutes of burst. It makes lower ones, though: `isolate_heavy` gives each the whole limit.
+    """
     share = np.nan_to_num(bytes_per_second / (limit_bytes_per_second or np.inf))
-    return np.where(share < NEGLIGIBLE_IO, 0.0, np.round(IO_SHARES * np.minimum(share, 1)))
+    counted = (share >= NEGLIGIBLE_IO) & ((share <= 1) | isolate_heavy)
+    return np.where(counted, np.round(IO_SHARES * np.minimum(share, 1)), 0.0)
 
 
 def logged_workload(

@@ -16,8 +16,8 @@ from jobcast.simulation.workload import Limits, Records, Workload, job_records, 
 
 # What schedulers say of a job that is only waiting its turn.
 _ITS_TURN = re.compile(
-    r"^(|none|priority|resources|sched|scheddefer|prolog|cleaning|waiting|queued)$"
-    r"|insufficient|not enough|top job|starving job|higher priority|slot limit reached|waiting for scheduling",
+    r"^(|none|priority|resources|scheddefer|prolog|cleaning)$"
+    r"|insufficient|not enough|top job|starving job|higher priority",
     re.IGNORECASE,
 )
 _AT_A_LIMIT = re.compile(r"^(qos|assoc|max).*(job|cpu|node|gres|gpu)", re.IGNORECASE)
@@ -104,7 +104,7 @@ def take_snapshot(
         "jobarraytasklimit": np.isin(jobs.array_id, list(throttles)),
         "reservation": reserved,
     }
-    limited = (limits.amounts > 0).any(axis=1)
+    limited = limits.amounts.sum(axis=1) > 0
     for row in queued.tolist():
         reason = said[row]
         if reason == "DependencyNeverSatisfied":
@@ -123,7 +123,7 @@ def take_snapshot(
     records["release"][list(blocked | never)] = np.inf
 
     places = [len(queue)] * len(reservations)
-    ids, amounts = (np.insert(part, places, 0, axis=0) for part in (limits.ids, limits.amounts))
+    ids, amounts = np.insert(limits.ids, places, 0, axis=0), np.insert(limits.amounts, places, 0, axis=0)
     records = np.concatenate([records[: len(queue)], reservations, records[len(queue) :]])
     workload = Workload(records, partitions, Limits(limits.allowances, ids, amounts), depends.links, moment)
     return Snapshot(workload, len(arrivals), blocked, never)
@@ -138,7 +138,7 @@ def _misfits(
         return dict.fromkeys(np.flatnonzero(waiting & chosen).tolist(), reason)
 
     blocked = rows(records["partition"] == UNKNOWN_QUEUE, "Its queue is not in the cluster's description.")
-    too_much = (limits.amounts > limits.allowances[limits.ids]).any(axis=1)
+    too_much = (limits.amounts > limits.allowances[limits.ids]).sum(axis=1) > 0
     never = rows(too_much, "It asks for more than a running limit allows.")
     for number, partition in enumerate(cluster.partitions.values()):
         own = records["partition"] == number
@@ -163,7 +163,7 @@ def _lay_out(
 
     Those are moved to a partition of the reservation's own. Jobs of unknown queues go to a boundless one.
     """
-    partitions = [
+    partitions: list[tuple[float, float, float]] = [
         (max(p.cpus - p.down_cpus, 0), max((p.gpus or 0) - p.down_gpus, 0), np.inf)
         for p in cluster.partitions.values()
     ]

@@ -84,6 +84,7 @@ class ForecastSettings(Section):
     policy: Literal["fcfs", "easy", "sjbf", "conservative", "io-aware"] = "easy"
     threshold_bytes_per_second: PositiveFloat | None = None
     burst_probability: float = Field(0.5, gt=0, le=1)
+    isolate_heavy_jobs: bool = False
     stale_after_hours: PositiveFloat = 2.5
     webhook_url: HttpUrl | None = None
     seed: NonNegativeInt = 0

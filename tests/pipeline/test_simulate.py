@@ -43,6 +43,18 @@ def test_what_io_aware_saves_and_costs():
     assert "never start" in found.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("isolate", "minutes", "bytes_over"), [(False, 60, 5e9 * HOUR), (True, 120, 4e9 * HOUR)]
+)
+def test_jobs_that_are_over_the_limit_alone(isolate, minutes, bytes_over):
+    jobs = [finished(str(n), DAY, write_bytes=3e9 * HOUR) for n in range(2)]
+    site = site_of(jobs, threshold_bytes_per_second=1e9, isolate_heavy_jobs=isolate)
+    figures = compare_schedules(site, ["io-aware"], ["actual"], TRAINING).schedules[0].figures
+    assert (figures["minutes_over_io_limit"], figures["bytes_over_io_limit"]) == pytest.approx(
+        (minutes, bytes_over)
+    )
+
+
 def test_a_models_estimates_do_not_see_later_outcomes(site_jobs):
     def schedule(jobs):
         site = site_of(

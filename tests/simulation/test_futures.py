@@ -9,7 +9,7 @@ from jobcast.simulation.bandwidth import Minutes, fit_threshold, timeline
 from jobcast.simulation.draws import Beliefs, draw
 from jobcast.simulation.evaluation import MinuteForecasts
 from jobcast.simulation.like_jobs import LikeJobs
-from jobcast.simulation.outlook import bursts, job_forecasts
+from jobcast.simulation.outlook import bursts, job_forecasts, likely_windows
 from support.queues import DAY, HOUR, NOW, between, finished, futures_of, running, site_of, waiting
 
 GB = 1e9
@@ -103,6 +103,36 @@ def test_a_burst_has_its_window_its_probability_and_its_causes():
     assert {cause.job_id: cause.share for cause in burst.causes} == pytest.approx({"2": 0.75, "3": 0.25})
     assert not futures.read.any()
     assert bursts(now.queue, futures, 5 * GB, 0.4) == []
+
+
+def test_a_dip_parts_a_window_only_if_it_is_deep_and_long():
+    chance = np.repeat([0.4, 0.6, 0.4, 0.6, 0, 0.6, 0, 0.6, 0, 0.4], [5, 5, 30, 5, 5, 5, 30, 5, 30, 5])
+    assert likely_windows(chance, 0.5) == [(5, 55), (85, 90)]
+
+
+@pytest.mark.parametrize(("night_queue_wait", "hours"), [(0, 0), (5 * HOUR, 4)])
+def test_a_wait_that_the_simulator_cannot_explain_is_expected_of_like_jobs(night_queue_wait, hours):
+    """The machine was idle, yet jobs of one queue were kept waiting. One of them has waited an hour so far."""
+    past = [finished(f"d{day}", day * DAY, queue="day") for day in range(2, 9)]
+    past += [
+        finished(f"n{day}", day * DAY, queue="night", submit=NOW - day * DAY - night_queue_wait)
+        for day in range(2, 9)
+    ]
+    queue = [waiting("1", queue="night", submit=NOW - HOUR), waiting("2", queue="day", submit=NOW)]
+    now, futures = futures_of(site_of(past + queue, {"partitions": {"all": {"cpus": 4, "queues": ["*"]}}}))
+    starts = [(job.start.p50 - NOW) / HOUR for job in job_forecasts(now.queue, futures)]
+    assert starts == pytest.approx([hours, 0], abs=0.4)
+
+
+def test_a_wait_that_the_simulator_explains_is_not_counted_twice():
+    def day(n):
+        return [
+            finished(f"a{n}", n * DAY, 3, cpus=4),
+            finished(f"b{n}", n * DAY - 3 * HOUR, submit=NOW - n * DAY + 1),
+        ]
+
+    _, futures = futures_of(site_of([*(job for n in range(2, 9) for job in day(n)), waiting("1")]))
+    assert (futures.starts == NOW).all()
 
 
 def test_a_job_that_comes_every_weekday_is_expected_before_it_is_submitted():
