@@ -3,27 +3,31 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from jobcast.features import similar_traits as traits
 from jobcast.features.history import History, Queries
-from jobcast.features.precedent_pairs import PAIR_FEATURES, describe
-from jobcast.features.similar import POOL, PRECEDENTS, find
-from jobcast.features.similar_index import Places, finished_in, past_of, traits_in
+from jobcast.features.precedent_analogies import NEARLY_AS_FIT, analogies
+from jobcast.features.precedent_pairs import PAIR_FEATURES, describe, squash
+from jobcast.features.similar import POOL, POOLS, PRECEDENTS, find, unpadded
+from jobcast.features.similar_compiled import compiled
+from jobcast.features.similar_index import BY_USER, Places, finished_in, past_of, traits_in
 from jobcast.features.similar_traits import Singles, traits_of
+from jobcast.jobs import Rows
 from jobcast.targets import RUNTIME, Target
 
 # After the precedents come two candidates for a runtime: the limit, and the age of the oldest running sibling.
 LIMIT, OLDEST = PRECEDENTS, PRECEDENTS + 1
 CANDIDATES = PRECEDENTS + 2
-CANDIDATE_FEATURES = PAIR_FEATURES + 17
+_VALUE, _IS_LIMIT, _IS_OLDEST, _OF_LIMIT, _AT_LIMIT, _ANALOGY = range(PAIR_FEATURES, PAIR_FEATURES + 6)
+_AMONG_POOLS = _ANALOGY + 4
+CANDIDATE_FEATURES = _AMONG_POOLS + 6 * POOLS
 _RECENCY = ((1 + np.arange(POOL) / 2) ** -2).astype(np.float32)
 
 
 class Evidence(NamedTuple):
     """A row a job. `values` are `Target.to_log` of the candidates, or negative where there is none.
 
-    `scaled` is what each would have been at the same share of this job's time limit.
+    `scaled` is what each becomes by analogy, or else at the same share of this job's time limit.
     """
 
     situations: Singles
@@ -47,25 +51,32 @@ class Precedents:
         )
         self.rows, ranks, self._pools = find(*known)
         self._situations, self._pairs, self._oldest = describe(*known, self.rows, ranks)
-        self.own = (self.rows >= 0) & (self._pairs[:, :, traits.USER] > 0)
+        self._analogies, self._fits = analogies(
+            self._asked, self._jobs, self.rows, self._pools[:, BY_USER].copy()
+        )
+        self.own_jobs: Rows = (self._pools[:, BY_USER] >= 0).sum(axis=1)
 
     def evidence(self, target: Target, part: slice = slice(None)) -> Evidence:
-        logs = self._history.cached(
-            ("logs", target.name),
-            lambda: target.to_log(np.maximum(self._history.amounts(target), 0)).astype(np.float32),
-        )
+        logs = self._history.cached(("logs", target.name), lambda: _logs(self._history, target))
         rows = self.rows[part]
         values = np.full((len(rows), CANDIDATES), -1, dtype=np.float32)
         features = np.zeros((len(rows), CANDIDATES, CANDIDATE_FEATURES), dtype=np.float32)
         features[:, :PRECEDENTS, :PAIR_FEATURES] = self._pairs[part]
-        _look_up(logs, rows, values)
+        values[:, :PRECEDENTS] = np.where(rows >= 0, logs[rows], -1)
         scaled = values.copy()
         if target is RUNTIME:
             _heed_limits(
                 self._asked.sizes[part], self._jobs.sizes, rows, self._oldest[part], values, scaled, features
             )
+        _draw_analogies(logs, self._analogies[part], self._fits[part], values, scaled, features)
         _compare(logs, self._pools[part], values, features)
+        features[:, :, _VALUE] = values / 6
         return Evidence(self._situations[part], features, values, scaled)
+
+
+def _logs(history: History, target: Target) -> Singles:
+    """One more than the rows, so that the padding of -1 reads something even in an empty history."""
+    return np.append(target.to_log(np.maximum(history.amounts(target), 0)), -1).astype(np.float32)
 
 
 def precedents_of(queries: Queries, history: History, target: Target) -> Precedents:
@@ -73,14 +84,7 @@ def precedents_of(queries: Queries, history: History, target: Target) -> Precede
     return queries.cached(key, lambda: Precedents(queries, history, target))
 
 
-@njit(cache=True, nogil=True)
-def _look_up(logs: Singles, rows: Places, values: Singles) -> None:
-    for job in range(len(rows)):
-        for place, row in enumerate(rows[job]):
-            values[job, place] = logs[row] if row >= 0 else -1
-
-
-@njit(cache=True, nogil=True)
+@compiled
 def _heed_limits(
     asked: Singles,
     sizes: Singles,
@@ -90,11 +94,12 @@ def _heed_limits(
     scaled: Singles,
     features: Singles,
 ) -> None:
+    """A precedent that timed out would have run on: its scaled value is this job's limit."""
     for job in range(len(rows)):
         limit = asked[job, traits.SECONDS]
-        if oldest[job, 0] > 0:
-            values[job, OLDEST], scaled[job, OLDEST] = oldest[job, 0], oldest[job, 0] + 0.5
-        features[job, LIMIT, -1] = features[job, OLDEST, -2] = 1
+        if oldest[job] > 0:
+            values[job, OLDEST], scaled[job, OLDEST] = oldest[job], oldest[job] + 0.5
+        features[job, LIMIT, _IS_LIMIT] = features[job, OLDEST, _IS_OLDEST] = 1
         if limit == 0:
             continue
         values[job, LIMIT], scaled[job, LIMIT] = limit, max(limit - 0.7, 0)
@@ -104,21 +109,49 @@ def _heed_limits(
                 if limit < sizes[row, traits.SECONDS]:
                     values[job, place] = min(values[job, place], limit)
         for place, value in enumerate(values[job]):
-            features[job, place, -3], features[job, place, -4] = (value - limit) / 4, value > limit - 0.02
+            features[job, place, _OF_LIMIT], features[job, place, _AT_LIMIT] = (
+                (value - limit) / 4,
+                value > limit - 0.02,
+            )
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled
+def _draw_analogies(
+    logs: Singles, pairs: Places, fits: Singles, values: Singles, scaled: Singles, features: Singles
+) -> None:
+    """Shifts a precedent by the median of its best analogies, and says how well they fit and agree."""
+    for job in range(len(fits)):
+        for place in range(PRECEDENTS):
+            best = fits[job, place, 0]
+            if best > 0:
+                total = count = 0.0
+                low, high = np.inf, -np.inf
+                for rank in range(fits.shape[2]):
+                    if fits[job, place, rank] >= NEARLY_AS_FIT * best:
+                        shift = logs[pairs[job, place, rank, 0]] - logs[pairs[job, place, rank, 1]]
+                        total, count, low, high = total + shift, count + 1, min(low, shift), max(high, shift)
+                shift = total - low - high if count == 3 else total / count
+                scaled[job, place] = max(values[job, place] + shift, 0)
+                out = features[job, place, _ANALOGY:]
+                out[0], out[1], out[2], out[3] = (
+                    best,
+                    count / 3,
+                    squash(3 * abs(shift)),
+                    squash(3 * (high - low)),
+                )
+
+
+@compiled
 def _compare(logs: Singles, pools: Places, values: Singles, features: Singles) -> None:
-    """Says how each candidate lies among the latest amounts of the job's siblings, and of its user."""
+    """Says how each candidate lies among the latest amounts of each pool."""
     one, sums = np.float32(1), np.empty((5, CANDIDATES), dtype=np.float32)
-    for job in range(len(values)):
-        own = values[job]
-        features[job, :, PAIR_FEATURES] = own / 6
-        for pool in range(2):
-            sums[:] = 0
-            count, recent = 0, np.float32(0)
-            while count < POOL and pools[job, pool, count] >= 0:
-                other, recency = logs[pools[job, pool, count]], _RECENCY[count]
+    for job, own in enumerate(values):
+        for pool in range(POOLS):
+            sums.fill(0)
+            rows, recent = unpadded(pools[job, pool]), np.float32(0)
+            for back, row in enumerate(rows):
+                other, recency = logs[row], _RECENCY[back]
+                recent += recency
                 for place in range(len(own)):
                     square = (own[place] - other) * (own[place] - other)
                     close, near = one / (one + np.float32(400) * square), one / (one + np.float32(4) * square)
@@ -127,13 +160,11 @@ def _compare(logs: Singles, pools: Places, values: Singles, features: Singles) -
                     sums[2, place] += recency * close
                     sums[3, place] += recency * near
                     sums[4, place] += np.float32(other < own[place])
-                count, recent = count + 1, recent + recency
-            at = PAIR_FEATURES + 1 + 6 * pool
+            at, count = _AMONG_POOLS + 6 * pool, np.float32(len(rows))
             for place in range(CANDIDATES if count else 0):
-                step = own[place] - logs[pools[job, pool, 0]]
                 features[job, place, at] = np.sqrt(sums[0, place] / count)
                 features[job, place, at + 1] = sums[1, place] / count
                 features[job, place, at + 2] = sums[2, place] / recent
                 features[job, place, at + 3] = sums[3, place] / recent
                 features[job, place, at + 4] = sums[4, place] / count
-                features[job, place, at + 5] = step / (1 + abs(step))
+                features[job, place, at + 5] = squash(own[place] - logs[rows[0]])

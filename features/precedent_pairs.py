@@ -1,158 +1,290 @@
-"""What is said of a job and of each of its precedents, whatever the target. Every figure is near 0 to 1."""
+"""What is said of a job and of each of its precedents, whatever the target.
+
+Figures are scaled to about one. Most are given twice: among the job's siblings, and among its user's jobs.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from jobcast.features import similar_index as index
 from jobcast.features import similar_traits as traits
-from jobcast.features.similar import PRECEDENTS, SOURCES, sweep_place
+from jobcast.features.similar import NEAREST, PRECEDENTS, SOURCES, sweep_place, unpadded
+from jobcast.features.similar_compiled import compiled, inlined
 from jobcast.features.similar_index import Past, Places, Shelves, span
-from jobcast.features.similar_traits import Singles, Traits, likeness
+from jobcast.features.similar_text import Sketches, likeness
+from jobcast.features.similar_traits import Singles, Traits
 from jobcast.jobs import Floats
 
-WATCHED = 48
-PAIR_FEATURES = 58
 JOB_FEATURES = 40
+PAIR_FEATURES = 59
+# Columns of a pair that the network leans on before it has learned anything.
+SCRIPT_SHORTFALL, NAME_SHORTFALL, _REQUESTS = 0, 2, 4
+NEARNESS, LATEST_SIBLING, LATEST_TWIN = (
+    _REQUESTS + source for source in (NEAREST, index.BY_SIBLING, index.BY_TWIN)
+)
+WATCHED = 48
 DAY_SECONDS = 86_400.0
+NEVER_SECONDS = 1e7
 
 
-@njit(cache=True, nogil=True)
+class Circle(NamedTuple):
+    """What a job's siblings, or its user's jobs, were doing. The arrays are of the latest to start: the log
+    ages of those still running and the log runtimes of the others, with a negative number in the gaps.
+    """
+
+    previous: int
+    log_gap: float
+    log_place: float
+    running: int
+    log_oldest: float
+    ages: Singles
+    runtimes: Singles
+
+
+@compiled
 def describe(
     asked: Traits, as_of: Floats, jobs: Traits, past: Past, finished: Shelves, rows: Places, ranks: Places
 ) -> tuple[Singles, Singles, Singles]:
+    """Each job's situation, its pairs with the precedents in `rows`, and its oldest sibling's log age."""
     situations = np.zeros((len(as_of), JOB_FEATURES), dtype=np.float32)
     pairs = np.zeros((len(as_of), PRECEDENTS, PAIR_FEATURES), dtype=np.float32)
-    oldest = np.zeros((len(as_of), 2), dtype=np.float32)
-    ages = np.empty((2, 2, WATCHED), dtype=np.float32)
-    gaps, places, previous = np.empty(2), np.empty(2), np.empty(2, dtype=np.int64)
+    oldest = np.zeros(len(as_of), dtype=np.float32)
     for job, moment in enumerate(as_of):
-        labels, sizes, submit = asked.labels[job], asked.sizes[job], asked.submit[job]
-        S = situations[job]
-        S[0], S[1], S[2], S[3], S[4] = sizes[0] / 4, sizes[1] / 4, sizes[2], sizes[3] / 6, sizes[4] / 20
-        S[5], S[6] = (
-            math.sin(2 * math.pi * submit / DAY_SECONDS),
-            math.cos(2 * math.pi * submit / DAY_SECONDS),
-        )
-        at = 7
-        for shelf in range(2):
-            first, stop, own_place = sweep_place(asked, job, moment, past, shelf)
-            previous[shelf] = past.submitted.rows[shelf, stop - 1] if stop > first else -1
-            gaps[shelf] = _log(submit - jobs.submit[previous[shelf]]) if stop > first else 16.0
-            places[shelf] = _log(own_place)
-            first, stop = span(past.submitted, shelf, labels, moment)
-            waiting = 0
-            for place in range(max(first, stop - WATCHED), stop):
-                row = past.submitted.rows[shelf, place]
-                waiting += past.left[row] >= moment and not past.started.times[row] < moment
-            last_left = stop > first and past.left[past.submitted.rows[shelf, stop - 1]] < moment
-            first, stop = span(past.started, shelf, labels, moment)
-            ages[shelf] = -9
-            running, youngest, total = 0, 99.0, 0.0
-            for back in range(min(WATCHED, stop - first)):
-                row = past.started.rows[shelf, stop - 1 - back]
-                if past.left[row] >= moment:
-                    age = _log(moment - past.started.times[row])
-                    ages[shelf, 0, back] = age
-                    running, youngest, total = running + 1, min(youngest, age), total + age
-                    oldest[job, shelf] = age
-                else:
-                    ages[shelf, 1, back] = past.log_runtime[row]
-            S[at : at + 9] = (
-                gaps[shelf] / 6,
-                places[shelf] / 3,
-                _log(waiting) / 2,
-                1.0 * last_left,
-                _log(running) / 2,
-                running / max(1, min(WATCHED, stop - first)),
-                oldest[job, shelf] / 6,
-                youngest / 6 if running else 0.0,
-                total / max(running, 1) / 6,
-            )
-            first, stop = span(finished, shelf, labels, moment)
-            S[at + 9] = _log(min(stop - first, 200)) / 3
-            S[at + 14] = stop == first
-            if stop > first:
-                row = finished.rows[shelf, stop - 1]
-                S[at + 10] = _log(moment - finished.times[row]) / 6
-                S[at + 11] = past.ending[row] != index.COMPLETED
-                S[at + 12] = past.log_runtime[row] / 6
-                S[at + 13] = jobs.labels[row, traits.TWIN] == labels[traits.TWIN]
-            at += 15
-        if previous[1] >= 0:
-            S[at] = previous[0] == previous[1]
-            S[at + 1] = _squash(sizes[traits.SECONDS] - jobs.sizes[previous[1], traits.SECONDS])
-            S[at + 2] = _squash(sizes[traits.CPUS] - jobs.sizes[previous[1], traits.CPUS])
-        name, script = asked.name_sketches[asked.name[job]], asked.script_sketches[asked.script[job]]
-        named, scripted = name.any(), script.any()
-        for k, row in enumerate(rows[job]):
-            if row < 0:
-                break
-            P = pairs[job, k]
-            for label in range(11):
-                P[label] = jobs.labels[row, label] == labels[label]
-            for source in range(SOURCES):
-                P[11 + source] = 2 / (2 + ranks[job, k, source]) if ranks[job, k, source] >= 0 else 0
-            at = 11 + SOURCES
-            for size in (traits.CPUS, traits.SECONDS):
-                step = sizes[size] - jobs.sizes[row, size]
-                P[at], P[at + 1] = _squash(step), step == 0
-                at += 2
-            P[27] = _squash(sizes[traits.BYTES] - jobs.sizes[row, traits.BYTES])
-            P[28] = likeness(name, jobs.name_sketches[jobs.name[row]]) if named else 0
-            P[29] = likeness(script, jobs.script_sketches[jobs.script[row]]) if scripted else 0
-            step = abs(asked.serial[job] - jobs.serial[row])
-            P[30] = 1 / (1 + _log(step)) if step >= 0 else 0
-            P[31] = _log(moment - finished.times[row]) / 6
-            P[32] = _log(submit - jobs.submit[row]) / 6
-            P[33] = _log(past.started.times[row] - jobs.submit[row]) / 6
-            phase = abs((submit - jobs.submit[row]) / DAY_SECONDS + 0.5) % 1 - 0.5
-            P[34] = 1 / (1 + 100 * abs(phase))
-            if past.ending[row]:
-                P[34 + past.ending[row]] = 1
-            runtime = past.log_runtime[row]
-            P[39] = runtime / 6
-            if jobs.sizes[row, traits.SECONDS] > 0:
-                P[40] = (runtime - jobs.sizes[row, traits.SECONDS]) / 4
-                P[41] = P[40] > -0.005
-            at = 42
-            for shelf in range(2):
-                before = past.previous[shelf, row]
-                gap = _log(jobs.submit[row] - jobs.submit[before]) if before >= 0 else 16.0
-                P[at] = _squash(abs(gap - gaps[shelf]))
-                P[at + 1] = _squash(abs(_log(past.sweep_place[shelf, row]) - places[shelf]))
-                outlived = running = lasted = near = 0
-                for back in range(WATCHED):
-                    running += ages[shelf, 0, back] >= 0
-                    outlived += ages[shelf, 0, back] > runtime + np.float32(0.03)
-                    lasted += ages[shelf, 1, back] > runtime - np.float32(0.15)
-                    near += abs(ages[shelf, 1, back] - runtime) < np.float32(0.15)
-                P[at + 2] = outlived / (running + 0.5)
-                P[at + 3] = near / (lasted + outlived + 1)
-                P[at + 4] = _squash(runtime - oldest[job, shelf]) if running else 0
-                P[at + 5] = before >= 0 and past.left[before] < jobs.submit[row]
-                at += 6
-            before = past.previous[1, row]
-            if before >= 0 and previous[1] >= 0:
-                P[54] = jobs.labels[before, traits.TWIN] == jobs.labels[previous[1], traits.TWIN]
-                done, was_done = past.left[previous[1]] < moment, past.left[before] < jobs.submit[row]
-                P[55] = done == was_done
-                if done and was_done:
-                    P[56] = 1 / (1 + 3 * abs(past.log_runtime[before] - past.log_runtime[previous[1]]))
-                    P[57] = _squash(
-                        abs(
-                            _log(submit - past.left[previous[1]]) - _log(jobs.submit[row] - past.left[before])
-                        )
-                    )
+        found, situation = unpadded(rows[job]), situations[job]
+        _pair_texts(asked.scripts, job, jobs.scripts, found, pairs[job], SCRIPT_SHORTFALL)
+        _pair_texts(asked.names, job, jobs.names, found, pairs[job], NAME_SHORTFALL)
+        column = _pair_requests(asked, job, jobs, found, ranks[job], pairs[job], _REQUESTS)
+        column = _pair_times(asked.submit[job], moment, jobs, past, finished, found, pairs[job], column)
+        at = 0
+        for shelf in (index.BY_SIBLING, index.BY_USER):
+            circle = _circle(asked, job, moment, past, shelf)
+            at = _say_activity(asked, job, moment, jobs, past, finished, shelf, circle, situation, at)
+            column = _pair_circle(past, shelf, circle, found, pairs[job], column)
+            if shelf == index.BY_SIBLING:
+                oldest[job] = circle.log_oldest
+            else:
+                _say_request(asked, job, jobs, circle.previous, situation, at)
+                _pair_sequels(
+                    asked.submit[job], moment, jobs, past, circle.previous, found, pairs[job], column
+                )
     return situations, pairs, oldest
 
 
-@njit(cache=True, nogil=True)
-def _log(amount: float) -> float:
-    return math.log(np.float32(1 + min(abs(amount), 1e7)))
+@inlined
+def _circle(asked: Traits, job: int, moment: float, past: Past, shelf: int) -> Circle:
+    first, stop, place = sweep_place(asked, job, moment, past, shelf)
+    previous = past.submitted.rows[shelf, stop - 1] if stop > first else -1
+    ages, runtimes = np.full(WATCHED, -9, np.float32), np.full(WATCHED, -9, np.float32)
+    first, stop = span(past.started, shelf, asked.labels[job], moment)
+    running, oldest = 0, 0.0
+    for back in range(min(WATCHED, stop - first)):
+        row = past.started.rows[shelf, stop - 1 - back]
+        if past.left[row] >= moment:
+            running, oldest = running + 1, _log(moment - past.started.times[row])
+            ages[back] = oldest
+        else:
+            runtimes[back] = past.log_runtime[row]
+    return Circle(
+        previous, _log_gap(asked.submit[job], past, previous), _log(place), running, oldest, ages, runtimes
+    )
 
 
-@njit(cache=True, nogil=True)
-def _squash(step: float) -> float:
+@inlined
+def _say_activity(
+    asked: Traits,
+    job: int,
+    moment: float,
+    jobs: Traits,
+    past: Past,
+    finished: Shelves,
+    shelf: int,
+    circle: Circle,
+    out: Singles,
+    at: int,
+) -> int:
+    """How many of the circle wait and run, and how the last to finish went."""
+    first, stop = span(past.submitted, shelf, asked.labels[job], moment)
+    waiting, last_left = 0, False
+    for row in past.submitted.rows[shelf, max(first, stop - WATCHED) : stop]:
+        last_left = past.left[row] < moment
+        waiting += not last_left and not past.started.times[row] < moment
+    at = _put(out, at, (circle.log_gap / 6, circle.log_place / 3, _log(waiting) / 2, 1.0 * last_left))
+    if circle.running:
+        youngest, total, started = circle.log_oldest, 0.0, circle.running
+        for back, age in enumerate(circle.ages):
+            started += circle.runtimes[back] >= 0
+            if age >= 0:
+                youngest, total = min(youngest, age), total + age
+        _put(
+            out,
+            at,
+            (
+                _log(circle.running) / 2,
+                circle.running / started,
+                circle.log_oldest / 6,
+                youngest / 6,
+                total / circle.running / 6,
+            ),
+        )
+    first, stop = span(finished, shelf, asked.labels[job], moment)
+    at = _put(out, at + 5, (_log(min(stop - first, 200)) / 3, 1.0 * (stop == first)))
+    if stop > first:
+        row = finished.rows[shelf, stop - 1]
+        twin = jobs.labels[row, traits.TWIN] == asked.labels[job, traits.TWIN]
+        since, failed = _log(moment - finished.times[row]), past.ending[row] != index.COMPLETED
+        _put(out, at, (since / 6, 1.0 * failed, past.log_runtime[row] / 6, 1.0 * twin))
+    return at + 4
+
+
+@inlined
+def _say_request(asked: Traits, job: int, jobs: Traits, previous: int, out: Singles, at: int) -> None:
+    """What is asked for and when, and how that differs from the user's previous submission."""
+    cpus, nodes, gpus, seconds, memory = asked.sizes[job]
+    hour = 2 * math.pi * asked.submit[job] / DAY_SECONDS
+    at = _put(
+        out, at, (cpus / 4, nodes / 4, gpus / 1, seconds / 6, memory / 20, math.sin(hour), math.cos(hour))
+    )
+    if previous >= 0:
+        again = jobs.labels[previous, traits.SIBLING] == asked.labels[job, traits.SIBLING]
+        before = jobs.sizes[previous]
+        _put(
+            out,
+            at,
+            (1.0 * again, squash(seconds - before[traits.SECONDS]), squash(cpus - before[traits.CPUS])),
+        )
+
+
+@inlined
+def _pair_texts(asked: Sketches, job: int, texts: Sketches, rows: Places, out: Singles, column: int) -> None:
+    """How far each precedent's text falls short of the likest one, and how like it is."""
+    likest = 0.0
+    for place, row in enumerate(rows):
+        out[place, column + 1] = likeness(asked.bits[asked.text[job]], texts.bits[texts.text[row]])
+        likest = max(likest, out[place, column + 1])
+    for place in range(len(rows)):
+        out[place, column] = math.log((1.1 - out[place, column + 1]) / (1.1 - likest))
+
+
+@inlined
+def _pair_requests(
+    asked: Traits, job: int, jobs: Traits, rows: Places, ranks: Places, out: Singles, column: int
+) -> int:
+    """Where each precedent was found, and how its submission differs."""
+    at = column
+    for place, row in enumerate(rows):
+        pair = out[place]
+        for source in range(SOURCES):
+            pair[column + source] = 2 / (2 + ranks[place, source]) if ranks[place, source] >= 0 else 0
+        at = column + SOURCES
+        for label in range(traits.SIBLING + 1):
+            at = _put(pair, at, (1.0 * (jobs.labels[row, label] == asked.labels[job, label]),))
+        for size in (traits.CPUS, traits.SECONDS, traits.BYTES):
+            step = asked.sizes[job, size] - jobs.sizes[row, size]
+            at = _put(pair, at, (squash(step), 1.0 * (step == 0)))
+        apart = abs(asked.serial[job] - jobs.serial[row])
+        at = _put(pair, at, (1 / (1 + _log(apart)) if apart >= 0 else 0.0,))
+    return at
+
+
+@inlined
+def _pair_times(
+    submit: float,
+    moment: float,
+    jobs: Traits,
+    past: Past,
+    finished: Shelves,
+    rows: Places,
+    out: Singles,
+    column: int,
+) -> int:
+    """When each precedent ran, for how long, and how it ended."""
+    at = column
+    for place, row in enumerate(rows):
+        pair, since = out[place], submit - jobs.submit[row]
+        waited, days = past.started.times[row] - jobs.submit[row], since / DAY_SECONDS
+        at = _put(pair, column, (_log(moment - finished.times[row]) / 6, _log(since) / 6, _log(waited) / 6))
+        runtime, limit = past.log_runtime[row], jobs.sizes[row, traits.SECONDS]
+        used = (runtime - limit) / 4 if limit > 0 else 0.0
+        at = _put(
+            pair,
+            at,
+            (
+                1 / (1 + 100 * abs(days - np.rint(days))),
+                runtime / 6,
+                used,
+                1.0 * (limit > 0 and used > -0.005),
+            ),
+        )
+        for ending in (index.FAILED, index.TIMED_OUT, index.CANCELLED):
+            at = _put(pair, at, (1.0 * (past.ending[row] == ending),))
+    return at
+
+
+@inlined
+def _pair_circle(past: Past, shelf: int, circle: Circle, rows: Places, out: Singles, column: int) -> int:
+    """Whether each precedent came at a like point of a sweep, and whether running jobs have outlived it."""
+    at, ages, runtimes = column, circle.ages, circle.runtimes
+    for place, row in enumerate(rows):
+        pair, before, submit = out[place], past.previous[shelf, row], past.submitted.times[row]
+        gap, own_place = _log_gap(submit, past, before), _log(past.sweep_place[shelf, row])
+        at = _put(
+            pair, column, (squash(abs(gap - circle.log_gap)), squash(abs(own_place - circle.log_place)))
+        )
+        at = _put(pair, at, (1.0 * (before >= 0 and past.left[before] < submit),))
+        runtime, slack = past.log_runtime[row], np.float32(0.15)
+        outlived = lasted = near = 0
+        for back in range(len(ages)):
+            outlived += ages[back] > runtime + np.float32(0.03)
+            lasted += runtimes[back] > runtime - slack
+            near += abs(runtimes[back] - runtime) < slack
+        beyond = squash(runtime - circle.log_oldest) if circle.running else 0.0
+        at = _put(pair, at, (outlived / (circle.running + 0.5), near / (lasted + outlived + 1), beyond))
+    return at
+
+
+@inlined
+def _pair_sequels(
+    submit: float,
+    moment: float,
+    jobs: Traits,
+    past: Past,
+    previous: int,
+    rows: Places,
+    out: Singles,
+    column: int,
+) -> None:
+    """Whether each precedent followed a job like the one that this job follows, and as soon after its end."""
+    for place, row in enumerate(rows):
+        before = past.previous[index.BY_USER, row]
+        if before >= 0 and previous >= 0:
+            done, was_done = past.left[previous] < moment, past.left[before] < jobs.submit[row]
+            twins = jobs.labels[before, traits.TWIN] == jobs.labels[previous, traits.TWIN]
+            at = _put(out[place], column, (1.0 * twins, 1.0 * (done == was_done)))
+            if done and was_done:
+                apart = abs(past.log_runtime[before] - past.log_runtime[previous])
+                pause = _log(submit - past.left[previous]) - _log(jobs.submit[row] - past.left[before])
+                _put(out[place], at, (1 / (1 + 3 * apart), squash(abs(pause))))
+
+
+@inlined
+def squash(step: float) -> float:
     return step / (1 + abs(step))
+
+
+@inlined
+def _put(out: Singles, at: int, figures: tuple[float, ...]) -> int:
+    for place in range(len(figures)):
+        out[at + place] = figures[place]
+    return at + len(figures)
+
+
+@inlined
+def _log_gap(submit: float, past: Past, previous: int) -> float:
+    return _log(submit - past.submitted.times[previous] if previous >= 0 else NEVER_SECONDS)
+
+
+@inlined
+def _log(amount: float) -> float:
+    return 1.0 * math.log(np.float32(1 + min(abs(amount), NEVER_SECONDS)))

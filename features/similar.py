@@ -5,46 +5,50 @@ history.
 """
 
 import numpy as np
-from numba import njit
 
 from jobcast.features import similar_index as index
 from jobcast.features import similar_traits as traits
+from jobcast.features.similar_compiled import compiled, inlined
 from jobcast.features.similar_index import Past, Places, Shelves, span
-from jobcast.features.similar_traits import Traits, likeness
+from jobcast.features.similar_text import likeness, overlap
+from jobcast.features.similar_traits import Traits, telling_text
 from jobcast.jobs import Floats
 
 PRECEDENTS = 30
-POOL = 96
+# The first shelves also give a pool of their latest jobs, among which the precedents are placed.
+POOLS, POOL = 6, 96
 LOOKED_BACK = 192
+COMPARED, SEARCHED = 96, 2_048
+NEAR_DUPLICATE = 0.8
 
-# Where precedents come from: the shelves by end, then these.
+# Where precedents come from: the shelves, then these.
 SUBMITTED_LAST, SAME_PLACE, NEAREST, OLDER = range(len(index.SHELVED), len(index.SHELVED) + 4)
 SOURCES = OLDER + 1
 OFFERED = 24
 # How many new precedents each source adds in a round, until there are enough.
-_QUOTAS = (4, 3, 3, 1, 2, 2, 1, 0, 3, 3, 3, 4)
+_QUOTAS = (4, 3, 2, 2, 1, 3, 0, 1, 3, 3, 4, 4)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def find(
     asked: Traits, as_of: Floats, jobs: Traits, past: Past, finished: Shelves
 ) -> tuple[Places, Places, Places]:
-    """Each job's precedents; their ranks in each source; and the latest siblings and jobs of its user.
+    """Each job's precedents; their ranks in each source; and its pools.
 
     All three are padded with -1.
     """
     rows = np.full((len(as_of), PRECEDENTS), -1, dtype=np.int32)
     ranks = np.full((len(as_of), PRECEDENTS, SOURCES), -1, dtype=np.int32)
-    pools = np.full((len(as_of), 2, POOL), -1, dtype=np.int32)
+    pools = np.full((len(as_of), POOLS, POOL), -1, dtype=np.int32)
     offers = np.empty((SOURCES, OFFERED), dtype=np.int32)
     spans = np.empty((len(index.SHELVED), 2), dtype=np.int64)
     for job, moment in enumerate(as_of):
-        offers[:] = -1
+        offers.fill(-1)
         for shelf in range(len(spans)):
             first, stop = span(finished, shelf, asked.labels[job], moment)
             spans[shelf, 0], spans[shelf, 1] = first, stop
             _copy_latest(finished.rows[shelf, first:stop], offers[shelf])
-            if shelf < 2:
+            if shelf < POOLS:
                 _copy_latest(finished.rows[shelf, first:stop], pools[job, shelf])
         _offer_older(finished, spans, offers[OLDER])
         _offer_nearest(asked, job, jobs, finished, spans, offers[NEAREST])
@@ -54,7 +58,7 @@ def find(
     return rows, ranks, pools
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def sweep_place(asked: Traits, job: int, moment: float, past: Past, shelf: int) -> tuple[int, int, int]:
     """The span of the like jobs submitted before this one, and how many of them are of its sweep."""
     first, stop = span(past.submitted, shelf, asked.labels[job], min(moment, asked.submit[job]))
@@ -65,13 +69,21 @@ def sweep_place(asked: Traits, job: int, moment: float, past: Past, shelf: int) 
     return first, stop, past.sweep_place[shelf, last] + 1 if goes_on else 0
 
 
-@njit(cache=True, nogil=True)
+@inlined
+def unpadded(rows: Places) -> Places:
+    count = 0
+    while count < len(rows) and rows[count] >= 0:
+        count += 1
+    return rows[:count]
+
+
+@inlined
 def _copy_latest(rows: Places, latest: Places) -> None:
     for place in range(min(len(rows), len(latest))):
         latest[place] = rows[len(rows) - 1 - place]
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def _offer_older(finished: Shelves, spans: Places, offers: Places) -> None:
     """Ever longer steps back, since the latest jobs may all be of one sweep."""
     count, back = 0, 8
@@ -84,40 +96,48 @@ def _offer_older(finished: Shelves, spans: Places, offers: Places) -> None:
         back = back * 5 // 2
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def _offer_nearest(
     asked: Traits, job: int, jobs: Traits, finished: Shelves, spans: Places, offers: Places
 ) -> None:
-    """The likest in text and size among the user's latest jobs, and for a newcomer among the site's."""
-    best = np.full(8, -np.inf)
-    name, script = asked.name_sketches[asked.name[job]], asked.script_sketches[asked.script[job]]
-    named, scripted = name.any(), script.any()
-    left = LOOKED_BACK if named or scripted else LOOKED_BACK // 3
+    """The likest in text and size among the user's latest jobs, and for a newcomer among the site's.
+
+    Until a near-duplicate of the text turns up, the search goes much further back.
+    """
+    best, likest = np.full(10, -np.inf), 0.0
+    name, script = asked.names.bits[asked.names.text[job]], asked.scripts.bits[asked.scripts.text[job]]
+    named, scripted = overlap(name, name) > 0, overlap(script, script) > 0
+    ours, texts, telling = telling_text(asked, job, jobs)
     for shelf in (index.BY_USER, index.BY_SITE):
-        for place in range(spans[shelf, 1] - 1, max(spans[shelf, 0], spans[shelf, 1] - left) - 1, -1):
-            row = finished.rows[shelf, place]
-            own = jobs.labels[row, traits.USER] == asked.labels[job, traits.USER]
-            if own and shelf == index.BY_SITE:
+        first, stop = spans[shelf, 0], spans[shelf, 1]
+        for back in range(min(stop - first, SEARCHED if telling else COMPARED)):
+            if back >= COMPARED and likest >= NEAR_DUPLICATE:
+                break
+            row = finished.rows[shelf, stop - 1 - back]
+            alike = likeness(ours, texts.bits[texts.text[row]])
+            if back >= COMPARED and alike < likest - 0.05:
                 continue
-            left -= 1
-            score = 0.5 * own
+            likest = max(likest, alike)
+            score = 0.5 * (jobs.labels[row, traits.USER] == asked.labels[job, traits.USER])
             for label in (traits.ACCOUNT, traits.QUEUE, traits.STEM, traits.WORKDIR):
                 score += 0.25 * (jobs.labels[row, label] == asked.labels[job, label])
             for size in range(jobs.sizes.shape[1]):
                 score -= 0.15 * min(abs(jobs.sizes[row, size] - asked.sizes[job, size]), 3.0)
-            if named:
-                score += likeness(name, jobs.name_sketches[jobs.name[row]])
             if scripted:
-                score += 4 * likeness(script, jobs.script_sketches[jobs.script[row]])
-            rank = len(best)
-            while rank > 0 and score > best[rank - 1]:
-                rank -= 1
-                if rank + 1 < len(best):
-                    best[rank + 1], offers[rank + 1] = best[rank], offers[rank]
+                score += 4 * alike + (likeness(name, jobs.names.bits[jobs.names.text[row]]) if named else 0)
+            else:
+                score += alike
+            if score > best[-1] and _place_of(row, offers) < 0:
+                rank = len(best) - 1
+                while rank > 0 and score > best[rank - 1]:
+                    best[rank], offers[rank] = best[rank - 1], offers[rank - 1]
+                    rank -= 1
                 best[rank], offers[rank] = score, row
+        if stop - first >= COMPARED:
+            break
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def _offer_submitted_last(
     asked: Traits, job: int, moment: float, past: Past, finished: Shelves, offers: Places
 ) -> None:
@@ -132,7 +152,7 @@ def _offer_submitted_last(
                 break
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def _offer_same_place(
     asked: Traits, job: int, moment: float, past: Past, finished: Shelves, offers: Places
 ) -> None:
@@ -150,7 +170,7 @@ def _offer_same_place(
                 count += 1
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def _choose(offers: Places, rows: Places, ranks: Places) -> None:
     count, read = 0, np.zeros(SOURCES, dtype=np.int64)
     for turn in range(OFFERED):
@@ -169,9 +189,9 @@ def _choose(offers: Places, rows: Places, ranks: Places) -> None:
                 ranks[place, source] = rank
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def _place_of(row: int, rows: Places) -> int:
     found = -1
-    for place in range(PRECEDENTS):
+    for place in range(len(rows)):
         found = max(found, place if rows[place] == row else -1)
     return found

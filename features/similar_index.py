@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-from numba import njit
 
 from jobcast.features import similar_traits as traits
 from jobcast.features.history import History
+from jobcast.features.similar_compiled import compiled, inlined
 from jobcast.features.similar_traits import Singles, Traits, traits_of
 from jobcast.jobs import Floats, Rows
 from jobcast.targets import Target
@@ -17,16 +17,12 @@ Places = npt.NDArray[np.int32]
 
 # The labels by which jobs are shelved. Submissions and starts use only the first two.
 SHELVED = (
-    traits.SIBLING,
-    traits.USER,
-    traits.TWIN,
-    traits.USER_NAME,
-    traits.USER_LIMIT,
-    traits.USER_SIZE,
-    traits.REQUEST,
-    traits.SITE,
+    *(traits.SIBLING, traits.USER, traits.USER_LIMIT, traits.USER_SIZE, traits.REQUEST),
+    *(traits.TWIN, traits.SITE, traits.USER_NAME),
 )
-BY_SIBLING, BY_USER, BY_TWIN, BY_NAME, BY_LIMIT, BY_SIZE, BY_REQUEST, BY_SITE = range(len(SHELVED))
+BY_SIBLING, BY_USER, BY_TWIN, BY_SITE = map(
+    SHELVED.index, (traits.SIBLING, traits.USER, traits.TWIN, traits.SITE)
+)
 SWEEP_GAP_SECONDS = 300.0
 COMPLETED, FAILED, TIMED_OUT, CANCELLED = range(1, 5)
 _ENDINGS = {
@@ -88,7 +84,7 @@ def finished_in(history: History, target: Target) -> Shelves:
     return history.cached(("shelves of", target.name), build)
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def span(shelves: Shelves, shelf: int, labels: Rows, moment: float) -> tuple[int, int]:
     """Where on a shelf the jobs like one with `labels` begin, and where those before `moment` stop."""
     label = labels[SHELVED[shelf]]
@@ -118,15 +114,15 @@ def _shelve(jobs: Traits, times: Floats, count: int) -> Shelves:
     return Shelves(labels, rows, times)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _sweeps(submitted: Shelves) -> tuple[Places, Places]:
     """For each shelf and row: how many jobs precede it in its sweep, and the last one submitted before it."""
     places, previous = np.zeros_like(submitted.rows), np.full_like(submitted.rows, -1)
-    for shelf in range(len(places)):
-        for place in range(1, places.shape[1]):
+    for shelf, rows in enumerate(submitted.rows):
+        for place in range(1, len(rows)):
             if submitted.labels[shelf, place] == submitted.labels[shelf, place - 1]:
-                row, before = submitted.rows[shelf, place], submitted.rows[shelf, place - 1]
+                row, before = rows[place], rows[place - 1]
                 gap = submitted.times[row] - submitted.times[before]
-                previous[shelf, row] = before if gap > 0 else previous[shelf, before]
                 places[shelf, row] = places[shelf, before] + 1 if gap <= SWEEP_GAP_SECONDS else 0
+                previous[shelf, row] = before if gap > 0 else previous[shelf, before]
     return places, previous

@@ -1,6 +1,6 @@
 """Finds the finished jobs most like a job, and lets a learned model say how far to trust each."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,7 +12,7 @@ from jobcast.features.history import Examples, History, Queries
 from jobcast.features.precedent import CANDIDATES, LIMIT, Precedents, precedents_of
 from jobcast.features.similar import PRECEDENTS
 from jobcast.features.similar_traits import Singles
-from jobcast.jobs import Floats, Mask, Rows
+from jobcast.jobs import Floats, Rows
 from jobcast.models.contract import Model, Rhythm
 from jobcast.models.precedent_mixture import summarise
 from jobcast.models.precedent_network import ANCHORS, PER_CANDIDATE, mixture, softmax
@@ -23,127 +23,138 @@ WEIGHTS_FILE = "network.npz"
 REASONS = 5
 ENOUGH_OWN_JOBS = 3
 # Few enough that the network's arrays stay in the processor's cache.
-CHUNK_JOBS = 32
+CHUNK_JOBS = 16
+# A sweep of n jobs weighs as n ** (1 - SWEEP_DISCOUNT): its jobs teach much the same.
+SWEEP_DISCOUNT = 0.8
 CALIBRATION_SHARE = 0.1
 # Calibration starts from this many imagined jobs that the mixture fits perfectly.
 CALIBRATION_PRIOR_JOBS = 100
+LONGEST_GRACE_SECONDS = 600
 
 
 class Precedent(Model):
+    """A fit keeps only the network and its calibration. Precedents come from the history of each call."""
+
     name = "precedent"
-    rhythm = Rhythm(every=250, window=200_000, growth=0.1)
-    defaults: ClassVar[Mapping[str, Any]] = {"examples": 20_000, "steps": 900, "epochs": 6, "boldness": 3.0}
+    rhythm = Rhythm(every=100, window=200_000, growth=0.1)
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "examples": 20_000,
+        "steps": 550,
+        "epochs": 5,
+        "boldness": 2.0,
+        "blur": 0.6,
+    }
     reads_elapsed = True
     _weights: dict[str, Singles]
     _levels: Floats
+    _grace_seconds: float
 
     def _fit(self, examples: Examples, history: History) -> None:
         from jobcast.models.precedent_training import train
 
         random = np.random.default_rng(self.seed)
-        sweeps = _sweeps(examples)
-        kept, shares = _thinned(sweeps, max(self.options["examples"], 1), random)
-        examples, sweeps = examples.take(kept), sweeps[kept]
-        held = random.random(sweeps.max() + 1)[sweeps] < CALIBRATION_SHARE
-        held &= held.mean() < 3 * CALIBRATION_SHARE and not self.target.is_class
+        kept, shares = _thinned(_groups(examples, 3_600), max(self.options["examples"], 1), random)
+        examples = examples.take(kept)
+        days = _groups(examples, 86_400)
+        held = random.random(len(days))[days] < CALIBRATION_SHARE
+        if self.target.is_class or held.mean() > 3 * CALIBRATION_SHARE:
+            held[:] = False
         taught = examples.take(~held)
         evidence = Precedents(taught.queries, history, self.target).evidence(self.target)
         self._weights = train(self.target, evidence, taught.amounts, shares[~held], self.options, self.seed)
-        self._levels = LEVELS
-        if held.any():
-            self._calibrate(examples.take(held), shares[held], history)
+        self._levels = self._calibrated(examples.take(held), shares[held], history) if held.any() else LEVELS
+        self._grace_seconds = _grace_seconds(examples) if self.target is RUNTIME else 0.0
 
-    def _calibrate(self, held: Examples, shares: Floats, history: History) -> None:
-        """Finds the level of the mixture that each of `LEVELS` of unseen jobs really stayed at or under."""
-        logs = self.target.to_log(held.amounts)
-        weights, centres, _ = self._mixtures(held.queries, history)
-        needed = summarise(weights, centres, np.zeros(len(held)), LEVELS, logs[:, None].copy())[2][:, 0]
-        imagined = np.linspace(0, 1, 10 * CALIBRATION_PRIOR_JOBS)
-        counts = np.concatenate([shares / shares.mean(), np.full(len(imagined), 0.1)])
-        self._levels = np.quantile(
-            np.concatenate([needed, imagined]), LEVELS, weights=counts, method="inverted_cdf"
+    def _calibrated(self, held: Examples, shares: Floats, history: History) -> Floats:
+        """The levels of the mixture that each of `LEVELS` of unseen jobs really stayed at or under."""
+        logs = self.target.to_log(held.amounts)[:, None].copy()
+        needed = summarise(*self._mixtures(held.queries, history), np.zeros(len(held)), LEVELS, logs)[2][:, 0]
+        imagined = (np.arange(1_000) + 0.5) / 1_000
+        weights = np.append(
+            shares / shares.mean(), np.full(len(imagined), CALIBRATION_PRIOR_JOBS / len(imagined))
         )
+        levels: Floats = np.quantile(
+            np.append(needed, imagined), LEVELS, weights=weights, method="inverted_cdf"
+        )
+        return levels.clip(imagined[0], imagined[-1])
 
-    def _mixtures(self, queries: Queries, history: History) -> tuple[Singles, Singles, Precedents]:
+    def _mixtures(self, queries: Queries, history: History) -> tuple[Singles, Singles]:
+        """Each job's components: their shares and centres."""
         precedents = precedents_of(queries, history, self.target)
-        parts = [
-            mixture(np, self._weights, precedents.evidence(self.target, part))
-            for part in _chunks(len(queries))
-        ]
+        chunks = (slice(first, first + CHUNK_JOBS) for first in range(0, len(queries), CHUNK_JOBS))
+        parts = [mixture(np, self._weights, precedents.evidence(self.target, chunk)) for chunk in chunks]
         logits, centres = (np.concatenate(part) for part in zip(*parts, strict=True))
-        return softmax(np, logits), centres, precedents
+        return softmax(np, logits), centres
 
     def _predict(self, queries: Queries, history: History) -> Prediction:
-        return self._answer(queries, *self._mixtures(queries, history))
+        return self._answer(queries, history, *self._mixtures(queries, history))
 
     def _explain(self, queries: Queries, history: History) -> Prediction:
-        shares, centres, precedents = self._mixtures(queries, history)
-        prediction = self._answer(queries, shares, centres, precedents)
-        if self.target is RUNTIME:
-            shares = shares * (centres >= self.target.to_log(queries.elapsed_seconds)[:, None]) + 1e-30
-        weights = _by_precedent(shares).astype(np.float64) / shares.sum(axis=1, keepdims=True)
-        weights[precedents.rows < 0] = 0
-        order = np.argsort(-weights, axis=1, kind="stable")[:, :REASONS]
-        rows = np.take_along_axis(precedents.rows, order, axis=1).astype(np.int64)
-        return replace(prediction, precedents=rows, weights=np.take_along_axis(weights, order, axis=1))
+        shares, centres = self._mixtures(queries, history)
+        prediction = self._answer(queries, history, shares, centres)
+        floors = self.target.to_log(self._elapsed(queries))[:, None]
+        possible = np.where((centres >= floors) | (floors == 0), shares.astype(np.float64), 0) + 1e-30
+        rows = precedents_of(queries, history, self.target).rows.astype(np.int64)
+        by_candidate = possible[:, :-ANCHORS].reshape(len(rows), PER_CANDIDATE, CANDIDATES).sum(axis=1)
+        weights = (rows >= 0) * by_candidate[:, :PRECEDENTS] / possible.sum(axis=1, keepdims=True)
+        first = np.arange(len(rows))[:, None], np.argsort(-weights, axis=1, kind="stable")[:, :REASONS]
+        return replace(prediction, precedents=rows[first], weights=weights[first])
 
-    def _answer(
-        self, queries: Queries, shares: Singles, centres: Singles, precedents: Precedents
-    ) -> Prediction:
-        target, jobs = self.target, len(queries)
-        elapsed = queries.elapsed_seconds if target is RUNTIME else np.zeros(jobs)
-        edges = np.tile(target.to_log(np.array(target.edges)), (jobs, 1))
+    def _answer(self, queries: Queries, history: History, shares: Singles, centres: Singles) -> Prediction:
+        target, elapsed = self.target, self._elapsed(queries)
+        edges = np.tile(target.to_log(np.array(target.edges)), (len(queries), 1))
         points, logs, below = summarise(shares, centres, target.to_log(elapsed), self._levels, edges)
-        little: Mask = precedents.own.sum(axis=1) < ENOUGH_OWN_JOBS
+        little = precedents_of(queries, history, target).own_jobs < ENOUGH_OWN_JOBS
         if target.is_class:
             probabilities = np.diff(below, axis=1, prepend=0.0, append=1.0).clip(0)
             return Prediction(probabilities.argmax(axis=1) + 1.0, None, probabilities, little_evidence=little)
         amounts = target.from_log(np.column_stack([points, logs]))
         if target is RUNTIME:
-            limit = queries.jobs.requested_seconds
-            overrun = np.where(
-                centres[:, :LIMIT].max(axis=1) > centres[:, LIMIT],
-                target.from_log(centres[:, :LIMIT].max(axis=1).astype(np.float64)),
-                limit,
-            )
-            ceiling = np.where((limit > 0) & (elapsed < overrun), overrun, np.inf)
-            amounts = np.clip(amounts, elapsed[:, None], ceiling[:, None])
+            amounts = amounts.clip(elapsed[:, None], self._ceilings(queries, centres)[:, None])
         return Prediction(amounts[:, 0], amounts[:, 1:], little_evidence=little)
+
+    def _elapsed(self, queries: Queries) -> Floats:
+        return np.asarray(queries.elapsed_seconds, np.float64) * (self.target is RUNTIME)
+
+    def _ceilings(self, queries: Queries, centres: Singles) -> Floats:
+        """A job ends by its limit, unless it or a precedent shows that the limit is not enforced."""
+        limit, longest = queries.jobs.requested_seconds, centres[:, :PRECEDENTS].max(axis=1)
+        overran = np.where(longest > centres[:, LIMIT], RUNTIME.from_log(longest.astype(np.float64)), 0)
+        ceilings = np.maximum(limit + self._grace_seconds, overran)
+        return np.where((limit > 0) & (queries.elapsed_seconds <= ceilings), ceilings, np.inf)
 
     def _save(self, folder: Path) -> dict[str, Any]:
         np.savez(folder / WEIGHTS_FILE, allow_pickle=False, **self._weights)
-        return {"levels": self._levels.tolist()}
+        return {"levels": self._levels.tolist(), "grace_seconds": self._grace_seconds}
 
     def _load(self, folder: Path, state: dict[str, Any]) -> None:
         with np.load(folder / WEIGHTS_FILE) as saved:
             self._weights = dict(saved)
-        self._levels = np.array(state["levels"])
+        self._levels, self._grace_seconds = np.array(state["levels"]), state["grace_seconds"]
 
 
-def _chunks(jobs: int) -> Iterator[slice]:
-    return (slice(first, first + CHUNK_JOBS) for first in range(0, jobs, CHUNK_JOBS))
-
-
-def _by_precedent(shares: Singles) -> Singles:
-    summed: Singles = shares[:, :-ANCHORS].reshape(len(shares), PER_CANDIDATE, CANDIDATES).sum(axis=1)
-    return summed[:, :PRECEDENTS]
-
-
-def _sweeps(examples: Examples) -> Rows:
-    """Numbers the groups of jobs that one user submitted in one hour with one request."""
+def _groups(examples: Examples, seconds: int) -> Rows:
+    """Numbers the sets of jobs that one user submitted with one request in one stretch of `seconds`."""
     jobs = examples.queries.jobs
     keys = pd.DataFrame(
-        {"user": jobs.user, "cpus": jobs.cpus, "limit": jobs.requested_seconds, "hour": jobs.submit // 3600}
+        dict(enumerate((jobs.user, jobs.cpus, jobs.requested_seconds, jobs.submit // seconds)))
     )
     return keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy(dtype=np.int64)
 
 
 def _thinned(sweeps: Rows, count: int, random: np.random.Generator) -> tuple[Rows, Floats]:
-    """About `count` examples and their shares. A sweep of n jobs counts as the root of n: they teach much the same."""
-    shares = np.bincount(sweeps)[sweeps] ** -0.5
-    priorities = shares / random.random(len(shares))
+    """At most `count` examples, drawn by priority sampling, and the share of training that each gets."""
+    shares = np.bincount(sweeps)[sweeps] ** -SWEEP_DISCOUNT
     if len(shares) <= count:
         return np.arange(len(shares)), shares
+    priorities = shares / (1 - random.random(len(shares)))
     threshold = np.sort(priorities)[-count - 1]
     kept = np.flatnonzero(priorities > threshold)
     return kept, np.maximum(shares[kept], threshold)
+
+
+def _grace_seconds(examples: Examples) -> float:
+    """How long after its limit the site's scheduler may take to stop a job."""
+    overruns = examples.amounts - examples.queries.jobs.requested_seconds
+    overruns = overruns[(overruns > 0) & (overruns <= LONGEST_GRACE_SECONDS)]
+    return float(np.quantile(overruns, 0.95)) if len(overruns) else 0.0

@@ -1,9 +1,9 @@
 """Reads the answers off a mixture of Laplace distributions, by laying it on a fine grid of log amounts."""
 
 import numpy as np
-from numba import njit
 
 from jobcast.features.precedent import CANDIDATES
+from jobcast.features.similar_compiled import compiled, inlined
 from jobcast.features.similar_traits import Singles
 from jobcast.jobs import Floats
 from jobcast.models.precedent_network import WIDTH_OF, WIDTHS
@@ -13,7 +13,7 @@ MARGIN = 3.0
 _DECAYS = np.exp(-STEP / WIDTHS.astype(np.float64))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def summarise(
     shares: Singles, centres: Singles, floors: Floats, levels: Floats, marks: Floats
 ) -> tuple[Floats, Floats, Floats]:
@@ -26,8 +26,7 @@ def summarise(
         np.empty_like(marks),
     )
     for job, floor in enumerate(floors):
-        mass = _on_grid(shares[job], centres[job], max(centres[job].max(), floor) + MARGIN)
-        mass[: int(floor / STEP + 0.5)] = 0
+        mass = _on_grid(shares[job], centres[job], floor, max(centres[job].max(), floor) + MARGIN)
         points[job] = _best_point(mass, shares[job], centres[job])
         passed = np.cumsum(mass)
         cell = 0
@@ -43,8 +42,8 @@ def summarise(
     return points, quantiles, below
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _on_grid(shares: Singles, centres: Singles, top: float) -> Floats:
+@inlined
+def _on_grid(shares: Singles, centres: Singles, floor: float, top: float) -> Floats:
     """A Laplace kernel is a decaying sum run up the grid and another run down. The first cell takes the tail."""
     cells = int(top / STEP) + 1
     spikes = np.zeros((cells, len(WIDTHS)))
@@ -66,10 +65,11 @@ def _on_grid(shares: Singles, centres: Singles, top: float) -> Floats:
         mass[cell] += rising
         mass[cells - 1 - cell] += falling
     mass[0] += (down / (1 - _DECAYS)).sum()
+    mass[: int(floor / STEP + 0.5)] = 0
     return mass
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@inlined
 def _best_point(mass: Floats, shares: Singles, centres: Singles) -> float:
     """Relative accuracy is exp(-|difference of logs|), one more Laplace kernel. A candidate in the best
     cell is taken as it is, since repeated jobs often repeat exactly.

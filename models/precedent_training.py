@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from jobcast.features import precedent_pairs as pairs
 from jobcast.features.precedent import Evidence
 from jobcast.features.similar_traits import Singles
 from jobcast.jobs import Floats
@@ -16,55 +17,75 @@ from jobcast.targets import Target
 BATCH = 64
 LEARNING_RATE = 6e-3
 WARM_UP_STEPS = 20
+# The direct layer starts from these, so that a site with few jobs begins by trusting the likest.
+LEANINGS = {
+    pairs.SCRIPT_SHORTFALL: -5.0,
+    pairs.NAME_SHORTFALL: -1.0,
+    pairs.NEARNESS: 1.5,
+    pairs.LATEST_SIBLING: 0.5,
+    pairs.LATEST_TWIN: 1.0,
+}
 _WIDTHS = torch.from_numpy(WIDTHS[WIDTH_OF])
+
+Scale = tuple[Singles, Singles]
 
 
 def train(
     target: Target, evidence: Evidence, amounts: Floats, shares: Floats, options: Mapping[str, Any], seed: int
 ) -> dict[str, Singles]:
     """The network's weights. Examples are drawn by their `shares`. Overwrites `evidence`."""
-    random = np.random.default_rng(seed)
-    logs = target.to_log(amounts)
-    scales = {
-        "candidate": _standardise(evidence.features, evidence.features[::7][evidence.values[::7] >= 0]),
-        "situation": _standardise(evidence.situations, evidence.situations),
-    }
-    start = {name: random.uniform(-1, 1, shape) / np.sqrt(shape[0]) for name, shape in LAYERS.items()}
-    start |= {name + " bias": np.zeros(LAYERS[name][1]) for name in BIASED}
-    learned = {
-        name: torch.tensor(array, dtype=torch.float32, requires_grad=True) for name, array in start.items()
-    }
-    weights = learned | {"anchors": torch.linspace(max(logs.min() - 1, 0), logs.max(), ANCHORS)}
-    steps = min(options["steps"], WARM_UP_STEPS + options["epochs"] * len(logs) // BATCH)
+    random, logs = np.random.default_rng(seed), target.to_log(amounts)
+    of_features = _standardise(evidence.features, evidence.features[::7][evidence.values[::7] >= 0])
+    of_situations = _standardise(evidence.situations, evidence.situations)
+    learned = _first_weights(of_features, random)
+    weights = learned | {"anchors": torch.linspace(logs.min(), logs.max(), ANCHORS)}
+    steps = max(min(options["steps"], WARM_UP_STEPS + options["epochs"] * len(logs) // BATCH), 1)
     optimiser = torch.optim.AdamW(learned.values(), betas=(0.9, 0.98), weight_decay=0.05, fused=True)
-    with _one_thread():
+    with _one_thread(), torch.enable_grad():
         for step, batch in enumerate(random.choice(len(logs), (steps, BATCH), p=shares / shares.sum())):
-            optimiser.param_groups[0]["lr"] = (
-                LEARNING_RATE * min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / steps)
-            )
-            logits, centres = mixture(
-                torch, weights, Evidence._make(torch.from_numpy(part[batch]) for part in evidence)
-            )
+            pace = min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / steps)
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * pace
+            logits, centres = mixture(torch, weights, _blurred(evidence, batch, options["blur"], random))
+            loss = _loss(target, logits.log_softmax(1), centres, amounts[batch], options["boldness"])
             optimiser.zero_grad()
-            _loss(target, logits.log_softmax(1), centres, amounts[batch], options["boldness"]).backward()
+            torch.autograd.backward(loss)
             optimiser.step()
-    return _for_raw_evidence({name: tensor.detach().numpy() for name, tensor in weights.items()}, scales)
+    arrays = {name: tensor.detach().numpy() for name, tensor in weights.items()}
+    return _for_raw_evidence(arrays, of_features, of_situations)
+
+
+def _first_weights(of_features: Scale, random: np.random.Generator) -> dict[str, torch.Tensor]:
+    arrays = {name: random.uniform(-1, 1, shape) / np.sqrt(shape[0]) for name, shape in LAYERS.items()}
+    arrays |= {name + " bias": np.zeros(LAYERS[name][1]) for name in BIASED}
+    arrays["components"] *= 0.3
+    arrays["background bias"] -= 2
+    arrays["direct"] = np.array([[LEANINGS.get(at, 0) * spread] for at, spread in enumerate(of_features[1])])
+    return {
+        name: torch.tensor(array, dtype=torch.float32, requires_grad=True) for name, array in arrays.items()
+    }
+
+
+def _blurred(evidence: Evidence, batch: Any, blur: float, random: np.random.Generator) -> Evidence:
+    """A sweep's jobs share a situation and an outcome. Noise keeps the network from learning them by heart."""
+    situations, features, values, scaled = (part[batch] for part in evidence)
+    situations += blur * random.standard_normal(situations.shape, dtype=np.float32)
+    dropped = min(blur / 5, 0.5)
+    features *= (random.random((len(batch), 1, features.shape[2])) >= dropped) / np.float32(1 - dropped)
+    return Evidence._make(torch.from_numpy(part) for part in (situations, features, values, scaled))
 
 
 def _loss(
     target: Target, log_shares: torch.Tensor, centres: torch.Tensor, amounts: Floats, boldness: float
 ) -> torch.Tensor:
-    """The negative log likelihood, less a reward for the accuracy of a draw from the mixture."""
+    """The negative log likelihood; for amounts, less a reward for the accuracy of a draw from the mixture."""
     shares = log_shares.clamp(min=-30).exp()
     if target.is_class:
-        edges, classes = (
-            np.array([-1e3, *target.to_log(np.array(target.edges)), 1e3], np.float32),
-            target.classes(amounts),
-        )
-        low, high = ((torch.from_numpy(edges[classes - side, None]) - centres) / _WIDTHS for side in (1, 0))
-        return -((shares * (_laplace_below(high) - _laplace_below(low))).sum(1) + 1e-6).log().mean()
+        edges = np.array([-1e3, *target.to_log(np.array(target.edges)), 1e3], dtype=np.float32)
+        low, high = (torch.from_numpy(edges[target.classes(amounts) - side, None]) for side in (1, 0))
+        within = _laplace_below((high - centres) / _WIDTHS) - _laplace_below((low - centres) / _WIDTHS)
+        return -((shares * within).sum(1) + 1e-6).log().mean()
     distances = (torch.tensor(target.to_log(amounts)[:, None], dtype=torch.float32) - centres).abs()
-    likelihood = (log_shares - distances / _WIDTHS - _WIDTHS.log()).logsumexp(1)
+    likelihood = (log_shares - distances / _WIDTHS - _WIDTHS.log()).clamp(min=-60).logsumexp(1)
     accuracy = (shares * (-distances).exp() / (1 + _WIDTHS)).sum(1)
     return -(likelihood + boldness * accuracy).mean()
 
@@ -73,34 +94,35 @@ def _laplace_below(steps: torch.Tensor) -> torch.Tensor:
     return 0.5 - 0.5 * steps.sign() * (-steps.abs().clamp(max=30)).expm1()
 
 
-def _standardise(inputs: Singles, sample: Singles) -> tuple[Singles, Singles]:
-    if not len(sample):
-        sample = np.zeros((1, inputs.shape[-1]), dtype=np.float32)
-    mean, spread = sample.mean(axis=0), sample.std(axis=0) + 0.1
+def _standardise(inputs: Singles, sample: Singles) -> Scale:
+    """A column that never varied is left as wide as it is, lest it swamp the network when it does."""
+    mean = sample.sum(axis=0) / max(len(sample), 1)
+    deviation = np.sqrt(np.square(sample - mean).sum(axis=0) / max(len(sample), 1))
+    spread = np.where(deviation > 1e-3, deviation + 0.1, 1).astype(np.float32)
     inputs -= mean
     inputs /= spread
     return mean, spread
 
 
 def _for_raw_evidence(
-    weights: dict[str, Singles], scales: Mapping[str, tuple[Singles, Singles]]
+    weights: dict[str, Singles], of_features: Scale, of_situations: Scale
 ) -> dict[str, Singles]:
     """Folds the standardising into the layers that read the evidence."""
-    for name, inputs, bias in (
-        ("candidate", "candidate", "situation"),
-        ("situation", "situation", "situation"),
-        ("summary", "situation", "summary"),
+    for name, (mean, spread), biased in (
+        ("candidate", of_features, "situation"),
+        ("direct", of_features, "direct"),
+        ("situation", of_situations, "situation"),
+        ("summary", of_situations, "summary"),
     ):
-        mean, spread = scales[inputs]
         reading = weights[name][-len(mean) :]
         reading /= spread[:, None]
-        weights[bias + " bias"] -= mean @ reading
+        weights[biased + " bias"] -= mean @ reading
     return weights
 
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """Steps this small lose by more threads. Denormal numbers, which spent weights become, are very slow."""
+    """Steps this small lose by more threads, and by the denormal numbers that tiny shares become."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
