@@ -109,7 +109,7 @@ def made(path, write, *arguments):
 
 
 def measure(command, home):
-    """Wall seconds, peak resident MB and output of a whole process, its start included."""
+    """The wall seconds, use of resources and output of a whole process, its start included."""
     began = time.perf_counter()
     environment = os.environ | {"JOBCAST_HOME": str(home)}
     with subprocess.Popen(
@@ -119,18 +119,22 @@ def measure(command, home):
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"failed: {command}")
-    return time.perf_counter() - began, usage.ru_maxrss / 1024, output
+    return time.perf_counter() - began, usage, output
+
+
+def spent(usage):
+    return f"{usage.ru_utime + usage.ru_stime:.0f} s of CPU, peak {usage.ru_maxrss / 1024:,.0f} MB"
 
 
 def ingest(path, home):
     shutil.rmtree(home, ignore_errors=True)
-    seconds, peak, output = measure(
+    seconds, usage, output = measure(
         [JOBCAST, "ingest", path, "--site", "bench", "--timezone", "UTC", "--json"], home
     )
     counts = json.loads(output)
     print(
         f"{path.name}: {path.stat().st_size / 1e6:,.0f} MB, {counts['read']:,} read, {counts['stored']:,} stored, "
-        f"{counts['quarantined']} quarantined: {seconds:.1f} s, {peak:,.0f} MB"
+        f"{counts['quarantined']} quarantined: {seconds:.1f} s, {spent(usage)}"
     )
     return seconds
 
@@ -154,28 +158,28 @@ def adding_seconds(home, paths):
 
 def sacct(folder, jobs):
     home = folder / "home"
-    for count in (jobs // 10, jobs * 3 // 10, jobs):
+    for count in (jobs // 10, jobs):
         path = made(folder / f"sacct-{count}.txt", write_sacct, 1, count)
         seconds = ingest(path, home)
     timed = "import time; {}; began = time.perf_counter(); {}; print(time.perf_counter() - began)"
     read_csv = f"pandas.read_csv({str(path)!r}, sep='|', on_bad_lines='skip')"
-    _, peak, output = measure([sys.executable, "-c", timed.format("import pandas", read_csv)], home)
+    _, usage, output = measure([sys.executable, "-c", timed.format("import pandas", read_csv)], home)
     print(
-        f"pandas.read_csv: {float(output):.1f} s, {peak:,.0f} MB; ingest takes {seconds / float(output):.1f} times that"
+        f"pandas.read_csv: {float(output):.1f} s, {spent(usage)}; ingest takes {seconds / float(output):.1f} times that"
     )
     imports = (
         "from jobcast.store.jobs import *; from jobcast.store.database import *; db = open_database(Home())"
     )
-    _, peak, output = measure([sys.executable, "-c", timed.format(imports, "load_jobs(db, 'bench')")], home)
+    _, usage, output = measure([sys.executable, "-c", timed.format(imports, "load_jobs(db, 'bench')")], home)
     print(
-        f"load_jobs: {float(output):.1f} s, {peak:,.0f} MB; store {(home / 'jobcast.db').stat().st_size / 1e6:,.0f} MB"
+        f"load_jobs: {float(output):.1f} s, {spent(usage)}; store {(home / 'jobcast.db').stat().st_size / 1e6:,.0f} MB"
     )
     firsts = range(jobs + 1, jobs + 1 + 8 * ADDED_JOBS, ADDED_JOBS)
     extras = [made(folder / f"sacct-from-{first}.txt", write_sacct, first, ADDED_JOBS) for first in firsts]
     shutil.rmtree(folder / "empty", ignore_errors=True)
     empty, full = adding_seconds(folder / "empty", extras), adding_seconds(home, extras)
     print(
-        f"adding {ADDED_JOBS:,} jobs: {empty:.2f} s to an empty store, {full:.2f} s to that one ({full / empty:.2f} times)"
+        f"adding {ADDED_JOBS:,} jobs: {empty:.2f} s to none, {full:.2f} s to {jobs:,} ({full / empty:.2f} times)"
     )
 
 

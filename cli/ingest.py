@@ -38,6 +38,7 @@ DecimalOption = Annotated[str | None, Option(metavar="point|comma", help="The de
 LustreOption = Annotated[str | None, Option(metavar="PATTERN", help="Lustre's jobid_name, like %j.%u.")]
 
 _MOST_FILES_SHOWN = 20
+_COUNTS = ("read", "stored", "merged", "quarantined", "unmatched")
 
 
 def _engine() -> "Engine":
@@ -102,14 +103,11 @@ def ingest(
             [report for report in reports if not (refusal and report.refused in refusal.causes)], site
         )
         if len(reports) > 1:
-            say("In all: " + ", ".join(f"{totals[name]:,} {name}" for name in _COUNTS[:4]))
+            say("In all: " + ", ".join(f"{totals[name]:,} {name}" for name in _COUNTS))
         elif not reports:
             say("The site's sources have nothing new.")
     if refusal:
         raise refusal
-
-
-_COUNTS = ("read", "stored", "merged", "quarantined", "unmatched")
 
 
 def parsed_mapping(pairs: list[str] | None) -> dict[str, str] | None:
@@ -124,19 +122,20 @@ def parsed_mapping(pairs: list[str] | None) -> dict[str, str] | None:
     return mapping or None
 
 
+def _without_counts(note: str) -> str:
+    return note.lstrip("0123456789,")
+
+
 def show_reports(reports: "list[IngestReport]", site: str) -> None:
-    """Of many files, only those that need a look are shown."""
+    """Of many files, only those that need a look are shown. A note is shown the first time that it comes."""
     noted: set[str] = set()
     for report in reports:
-        notes = [note for note in report.notes if note not in noted]
-        noted.update(notes)
-        if len(reports) > _MOST_FILES_SHOWN and not (report.quarantined or report.warnings or report.refused):
+        notes = [note for note in report.notes if _without_counts(note) not in noted]
+        noted.update(map(_without_counts, notes))
+        needs_a_look = notes or report.quarantined or report.warnings or report.refused
+        if len(reports) > _MOST_FILES_SHOWN and not needs_a_look:
             continue
-        say(
-            f"Passed over {report.summary()}"
-            if report.refused
-            else f"Ingest {report.ingest}: {report.summary()}"
-        )
+        say(f"{'Passed over' if report.refused else f'Ingest {report.ingest}:'} {report.summary()}")
         for note in notes:
             say(f"  {note}")
         for warning in report.warnings:

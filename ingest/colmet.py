@@ -76,7 +76,7 @@ def _job_tables(source: Source, file: Any, node_wide: list[Any]) -> Iterator[tup
             continue
         for _, table in members(group):
             # Up to 0.5.3 every table is called `metrics`, so its columns tell its kind in both layouts.
-            columns = set(getattr(getattr(table, "dtype", None), "names", None) or ())
+            columns = set(table.dtype.names or ()) if isinstance(table, h5py.Dataset) else set()
             is_tasks, is_lustre = "ac_utime" in columns and name != "job_0", "lustre_bytes_read" in columns
             if not (is_tasks or is_lustre):
                 continue
@@ -122,7 +122,7 @@ def _task_samples(tables: Iterator[tuple[str, Any]]) -> Iterator[pd.DataFrame]:
                 yield samples
                 # The job may go on in the next slice, whose first differences need these.
                 last = samples[samples["job"] == job].drop_duplicates("hostname", keep="last")
-                held, count = [{name: last[name].to_numpy() for name in last}], 0
+                held, count = [{name: last[name].to_numpy() for name in last.columns}], 0
     if count:
         yield together()
 
@@ -173,7 +173,8 @@ def _rows(source: str, hosts: pd.DataFrame) -> pd.DataFrame:
 
 def _lustre_usage(source: Source, table: Any, windows: _Windows) -> Batch:
     """The counters are the node's, so they give a job's bytes only if none moved while it shared the node."""
-    per_job, per_minute, last, part = [], [], None, ""
+    per_job: list[pd.DataFrame] = []
+    per_minute, last, part = [], pd.DataFrame(), ""
     for columns in _slices(table, _LUSTRE_COLUMNS):
         samples = pd.concat([last, pd.DataFrame(columns)], ignore_index=True).sort_values(
             "timestamp", kind="stable"

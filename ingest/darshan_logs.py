@@ -23,7 +23,7 @@ _COUNTER_PREFIXES = {"POSIX": "POSIX", "MPI-IO": "MPIIO", "STDIO": "STDIO"}
 
 def is_darshan(source: Source) -> bool:
     magic_number = 6567223
-    stated = (int.from_bytes(source.magic[8:16], order) for order in ("little", "big"))  # type: ignore[arg-type]
+    stated = (int.from_bytes(source.magic[8:16], order) for order in ("little", "big"))
     return bool(re.match(rb"\d\.\d\d\0", source.magic)) and magic_number in stated
 
 

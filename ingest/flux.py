@@ -1,5 +1,6 @@
 """Flux: `flux jobs --json`, and the job-list service's raw records."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -40,9 +41,9 @@ def read_flux(source: Source) -> Iterator[Batch]:
 
 def _job(record: Any) -> dict[str, Any]:
     """The id is kept in decimal, which every Flux command takes. Monitors see it in base 58."""
-    job_id = record["id"]
-    if not isinstance(job_id, int) or not 0 <= job_id < 2**64:
-        raise RowError(f"{str(job_id)[:60]!r} is not a job id")
+    if not re.fullmatch(r"[0-9]{1,20}", str(record["id"])):
+        raise RowError(f"{str(record['id'])[:60]!r} is not a job id")
+    job_id = int(record["id"])
     phase = _STATES.get(record["state"], record["state"])
     if phase not in _STATES.values():
         raise RowError(f"{str(phase)[:60]!r} is not a state")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from jobcast.errors import InputError, JobcastError
 from jobcast.ingest import (
@@ -43,8 +44,8 @@ FORMATS = {
         Format("parquet", table.is_parquet, table.read_parquet),
         Format("colmet", colmet.is_hdf5, colmet.read_colmet),
         Format("darshan", darshan_logs.is_darshan, darshan_logs.read_darshan),
-        Format("sacct-scripts", scripts.is_batch_scripts, scripts.read_batch_scripts),
-        Format("flux", flux.is_flux, flux.read_flux),
+        Format("scripts", scripts.is_batch_scripts, scripts.read_batch_scripts),
+        Format("flux", flux.is_flux, flux.read_flux, resumable=True),
         Format("qstat", pbs.is_qstat, pbs.read_qstat),
         Format("sacct-json", slurm_records.is_sacct_json, slurm_records.read_sacct_json),
         Format("squeue-json", slurm_records.is_squeue_json, slurm_records.read_squeue_json),
@@ -89,6 +90,10 @@ def _what_it_lacks(source: Source) -> str:
             "of no known format: it has no header row with a job id and a submit time. "
             "If it has no header, list its columns with --columns A,B,... "
             "If they have other names, give --map job_id=COLUMN --map submit=COLUMN."
+        )
+    if scripts.job_named(Path(source.name)):
+        return (
+            "of no known format. If it is the script of the job that it is named by, give --format scripts."
         )
     return (
         f"of no known format: found no job ids with submit times or usage. jobcast reads "

@@ -171,7 +171,7 @@ def _dumps(source: Source) -> Iterator[_Dump]:
             target = None
             if opens:
                 named = _TARGET.findall(found["parameter"] or "") or in_path
-                target = named[-1] if named else found["parameter"] or unnamed
+                target = named[-1] if named else (found["parameter"] or unnamed)[:200]
             if target == unnamed:
                 source.findings.note(
                     "It does not name its target. Dumps with no name are taken as one target's."

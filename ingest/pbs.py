@@ -36,7 +36,7 @@ def is_qstat(source: Source) -> bool:
 
 def read_accounting_log(source: Source) -> Iterator[Batch]:
     ahead = math.nan
-    for run in in_runs((number, line, line) for number, line in source.lines() if line.strip()):
+    for run in in_runs((place, line, line) for place, line in source.lines() if line.strip()):
         jobs, deletions = [], []
         for row in parsed_rows(run, _logged):
             # The server's clock is local, but a job's record has the same moment as an epoch too.

@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -35,7 +36,7 @@ def with_tasks_apart(batch: Batch, source: Source) -> Iterator[Batch]:
             try:
                 arrays[row] = found, _ranges(found[3], "]" in job_id, source)
             except RowError as error:
-                rows.loc[row, "fault"] = str(error)  # type: ignore[index]
+                rows.loc[row, "fault"] = str(error)
     yield replace(batch, rows=rows.drop(list(arrays)))
     held: list[tuple[object, list[str], Rows, str]] = []
     for row, (found, ranges) in arrays.items():
@@ -92,7 +93,9 @@ def as_listing(batches: Iterable[Batch], source: Source, stamp: float = math.nan
     may have been copied long after.
     """
     held = list(batches) or [Batch("jobs", typed_rows("jobs", []))]
-    events = pd.concat([batch.rows[["submit", "start", "end"]] for batch in held]).max().max()
+    times = pd.concat([batch.rows[["submit", "start", "end"]] for batch in held])
+    # One absurd time would otherwise hide every job that waits from now on.
+    events = times.where(times < time.time() + 86400).max().max()
     complete_until = float(np.nanmax([events, stamp, source.started_at or 0.0]))
     listed_at = complete_until if stamp > 0 else max(complete_until, source.modified)
     for batch in held:

@@ -35,11 +35,11 @@ def is_batch_scripts(source: Source) -> bool:
     return bool(re.search(rf"(?m)\A(?:.*\n){{0,5}}{_HEADING.pattern}\n{_RULE}$", source.head))
 
 
-def is_script_file(path: Path) -> bool:
-    """Logs are often named by a number too (PBS's by their date), so a suffix or the first bytes must agree."""
-    if _job_named(path) is None or not path.is_file():
+def is_script_file(path: Path, told: bool = False) -> bool:
+    """Logs are often named by a number too (PBS's by their date), so unless `told`, a suffix or the text must agree."""
+    if job_named(path) is None or not path.is_file():
         return False
-    if path.suffix.lower() in _SCRIPT_SUFFIXES or not _NAMED.fullmatch(path.name):
+    if told or path.suffix.lower() in _SCRIPT_SUFFIXES or path.name == "script":
         return True
     try:
         with path.open("rb") as file:
@@ -48,7 +48,7 @@ def is_script_file(path: Path) -> bool:
         return False
 
 
-def _job_named(path: Path) -> str | None:
+def job_named(path: Path) -> str | None:
     """Slurm's own spool has `job.123/script`."""
     named = _NAMED.fullmatch(path.parent.name if path.name == "script" else path.name)
     return named["id"].removesuffix("[]") if named else None
@@ -64,7 +64,7 @@ def read_script_files(paths: Sequence[Path]) -> Iterator[Batch]:
             return 1, shown(path), RowError(f"{shown(path)}: {error.strerror}")
         if len(script) > limits.SCRIPT_CHARACTERS:
             return 1, shown(path), _TOO_LONG
-        return 1, f"{shown(path)}\n{script}", (_job_named(path), moment, script)
+        return 1, f"{shown(path)}\n{script}", (job_named(path), moment, script)
 
     return _batches(map(load, paths))
 

@@ -82,7 +82,7 @@ def read_json(source: Source) -> Iterator[Batch]:
         keys = tuple(record)
         if keys not in known:
             known[keys] = [(name, keys[place]) for name, place in table.places(keys).items()]
-        return {name: _json_text(record[key]) for name, key in known[keys]}
+        return {name: values.text(record[key]) for name, key in known[keys]}
 
     for run in in_runs(loose_records(source)):
         rows = pd.DataFrame(parsed_rows(run, parse))
@@ -91,10 +91,6 @@ def read_json(source: Source) -> Iterator[Batch]:
         columns = {name: strings(rows[name].astype("str")) for name in rows if name in _READABLE}
         faults = rows["fault"].tolist() if "fault" in rows else None
         yield table.batch(Cells(columns, rows["line"], strings(rows["text"]), faults))
-
-
-def _json_text(value: Any) -> str | None:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else values.text(value)
 
 
 def read_parquet(source: Source) -> Iterator[Batch]:
@@ -177,6 +173,9 @@ class _Table:
         jobs: dict[str, Any] = {name: cells.text(name) for name in TEXT_COLUMNS}
         for name in TEXT_COLUMNS - {"script", "name"}:
             jobs[name] = jobs[name].str.strip()
+        for name in ("job_id", "raw_id", "array_id"):
+            # A data frame with a gap in a column of whole numbers saves them as 101.0.
+            jobs[name] = jobs[name].str.replace(r"^(\d+)\.0$", r"\1", regex=True)
         self._settle_decimal(cells)
         jobs |= {name: self._amounts(cells, name) for name in _AMOUNTS}
         jobs |= {name: cells.parse(name, _flags, "true or false") for name in FLAG_COLUMNS}

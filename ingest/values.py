@@ -109,5 +109,6 @@ def text(value: Any) -> str | None:
         return None
     if isinstance(value, dict | list):
         raise RowError(f"{str(value)[:60]} is not text")
-    spelt = str(value).replace("\0", "\N{REPLACEMENT CHARACTER}")
+    whole = isinstance(value, float) and value.is_integer()
+    spelt = str(int(value) if whole else value).replace("\0", "\N{REPLACEMENT CHARACTER}")
     return spelt if spelt.isascii() else spelt.encode(errors="replace").decode()

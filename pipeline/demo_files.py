@@ -73,7 +73,7 @@ def _sacct(jobs: pd.DataFrame) -> str:
     rows = (
         pd.concat([job_rows, steps[jobs["start"].notna()]]).sort_index(kind="stable").astype("str").fillna("")
     )
-    return "".join("|".join(row) + "\n" for row in [rows.columns, *rows.itertuples(index=False)])
+    return "".join("|".join(row) + "\n" for row in [list(rows.columns), *rows.to_numpy().tolist()])
 
 
 def _batch_scripts(jobs: pd.DataFrame) -> str:

@@ -70,7 +70,7 @@ def ingest_files(
         if not matches:
             raise InputError(shown(Path(pattern)), "no such file or folder")
     for _, matches in found:
-        for item in ingester.expand(matches):
+        for item in ingester.expand(matches, format=read_settings.format):
             ingester.attempt(item, lambda item: ingester.read(item, read_settings))
     return ingester.outcome()
 
@@ -123,7 +123,9 @@ class Ingester:
             format_named(settings.format)
         return settings
 
-    def expand(self, paths: Sequence[Path], may_be_empty: bool = False) -> Iterator[Item]:
+    def expand(
+        self, paths: Sequence[Path], may_be_empty: bool = False, format: str | None = None
+    ) -> Iterator[Item]:
         """Scripts that lie together are one ingest, since there may be a million."""
         scripts: dict[Path, list[Path]] = {}
         for path in paths:
@@ -131,7 +133,7 @@ class Ingester:
             if not files and not may_be_empty:
                 self.refuse(InputError(shown(path), "the folder is empty"))
             for file in files:
-                if is_script_file(file):
+                if is_script_file(file, told=format == "scripts"):
                     scripts.setdefault(path if path.is_dir() else path.parent, []).append(file)
                 else:
                     yield Item(file, named=file == path)

@@ -6,14 +6,10 @@ import os
 import re
 import shlex
 import socket
-import subprocess
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import IO
 from zoneinfo import ZoneInfo
 
 from jobcast.errors import InputError, JobcastError
@@ -25,6 +21,7 @@ from jobcast.ingest.paths import matching, opened, shown
 from jobcast.ingest.scripts import read_script_files
 from jobcast.ingest.source import Findings, Source
 from jobcast.pipeline.ingest import Ingester, IngestReport, Item
+from jobcast.schedulers.commands import output_of
 from jobcast.settings.ingest import ReadSettings, SourceSettings
 from jobcast.store.bookmarks import (
     Bookmark,
@@ -80,7 +77,7 @@ class _Follower:
         paths = list(dict.fromkeys([*self._rotated(pattern), *matching(pattern)]))
         if not paths:
             ingester.refuse(InputError(shown(pattern), "no such file or folder"))
-        for item in ingester.expand(paths, may_be_empty=True):
+        for item in ingester.expand(paths, may_be_empty=True, format=settings.format):
             ingester.attempt(
                 item, lambda item: self._scripts(item) if item.scripts else self._file(item, settings)
             )
@@ -173,7 +170,7 @@ class _Follower:
         words = [
             word.replace("{since}", local.isoformat()).replace("{since_epoch}", str(since)) for word in words
         ]
-        with _output_of(words, timeout_seconds) as output:
+        with output_of(words, timeout_seconds) as output:
             source = Source(name[:200], output, settings, self._ingester.timezone)
             source.started_at = started
             if not source.head.strip():
@@ -187,27 +184,6 @@ def _is_young(modified: float) -> bool:
     return time.time() - modified < _SETTLED_SECONDS
 
 
-@contextmanager
-def _output_of(words: Sequence[str], timeout_seconds: float, partly: bool = False) -> Iterator[IO[bytes]]:
-    """Runs a command, with no shell. With `partly`, one that fails is believed if it printed something."""
-    name = shlex.join(words)[:200]
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        try:
-            done = subprocess.run(
-                words, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, timeout=timeout_seconds
-            )
-        except OSError as error:
-            raise InputError(name, f"cannot be run: {error.strerror}") from None
-        except subprocess.TimeoutExpired:
-            raise InputError(name, f"did not finish within {timeout_seconds:g} s") from None
-        if done.returncode and not (partly and os.fstat(output.fileno()).st_size):
-            errors.seek(0)
-            said = errors.read(500).decode(errors="replace").strip()
-            raise InputError(name, f"failed with status {done.returncode}. {said}".strip())
-        output.seek(0)
-        yield output
-
-
 def take_lustre_dump(folder: Path, command: Sequence[str] | None = None) -> Path:
     """Writes one dump with the time at which it was taken. The file appears whole or not at all."""
     taken_at = time.time()
@@ -215,7 +191,7 @@ def take_lustre_dump(folder: Path, command: Sequence[str] | None = None) -> Path
     path = folder / f"job_stats.{socket.gethostname().partition('.')[0]}.{taken_at:.0f}.gz"
     draft = path.with_name(f".{path.name}")
     # lctl fails for the kind of target that a server lacks, and still prints the others.
-    with _output_of(command or ["lctl", "get_param", *LUSTRE_PARAMETERS], 120, partly=not command) as output:
+    with output_of(command or ["lctl", "get_param", *LUSTRE_PARAMETERS], 120, partly=not command) as output:
         with gzip.open(draft, "wb", compresslevel=6) as dump:
             dump.write(f"{STAMP}{taken_at:.3f}\n".encode())
             dump.writelines(output)

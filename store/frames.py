@@ -97,10 +97,12 @@ def pack(table: pa.Table | pd.DataFrame) -> bytes:
     if isinstance(table, pd.DataFrame):
         table = pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata()
     sink = BytesIO()
-    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+    with pa.ipc.new_stream(
+        sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    ) as writer:
         writer.write_table(table)
     return sink.getvalue()
 
 
 def unpack(blob: bytes) -> pa.Table:
-    return pa.ipc.open_stream(blob).read_all()
+    return pa.ipc.open_stream(blob, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()

@@ -35,7 +35,7 @@ def add_dumps(site: SiteRecords, ingest_id: int, entries: pd.DataFrame, targets:
         for taken_at, begin, end in zip(times, [0, *ends[:-1]], ends, strict=True)
     ]
     added = site.connection.execute(insert(lustre_dumps).returning(*lustre_dumps.c["taken_at", "id"]), dumps)
-    ids = dict(added.tuples().all())
+    ids = {row.taken_at: row.id for row in added}
     present = targets.assign(dump_id=targets["taken_at"].map(ids)).drop_duplicates()
     insert_frame(site.connection, lustre_targets, present, site_id=site.site_id)
     _rework(site, {*ids.values(), *_dependants(site, ids.values())})

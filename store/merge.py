@@ -11,7 +11,7 @@ SCHEDULER = "scheduler"
 # Most trusted first. A scheduler's disk counters include caches and pipes, so file-system figures beat them.
 # Colmet samples, so it misses short threads, and its memory is an estimate.
 _IO_ORDER = ("lustre", "darshan", "colmet-lustre", "colmet", SCHEDULER)
-PRECEDENCE = dict.fromkeys(USAGE_COLUMNS, (SCHEDULER, "colmet"))
+PRECEDENCE: dict[str, tuple[str, ...]] = dict.fromkeys(USAGE_COLUMNS, (SCHEDULER, "colmet"))
 PRECEDENCE |= {"read_bytes": _IO_ORDER, "write_bytes": _IO_ORDER}
 
 # Enough for a wrong time zone, and far less than ids take to come round again.

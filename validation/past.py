@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import great_expectations.expectations as expect
 import numpy as np
 import pandas as pd
+from great_expectations.expectations import core as expect
 from great_expectations.expectations.expectation import Expectation
 
 from jobcast.jobs import USAGE_COLUMNS, cores

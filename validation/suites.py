@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import great_expectations.expectations as expect
 import numpy as np
 import pandas as pd
+from great_expectations.expectations import core as expect
 from great_expectations.expectations.expectation import Expectation
 
 from jobcast.ingest import limits
@@ -121,7 +121,7 @@ def faults(kind: Kind, rows: pd.DataFrame, report: IngestReport) -> "pd.Series[s
     if len(measures):
         results = validate(kind, [rule.expectation() for rule in rules], measures)
         for rule, result in zip(rules, results, strict=True):
-            failed = rows.index.get_indexer(result.result.get("unexpected_index_list") or [])
+            failed = rows.index.get_indexer(pd.Index(result.result.get("unexpected_index_list") or []))
             checked = measures[rule.says].count() if rule.bounds else len(measures)
             report.count(rule.says, int(checked), len(failed))
             reasons[failed[np.asarray(pd.isna(reasons[failed]))]] = rule.fault

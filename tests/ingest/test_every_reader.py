@@ -96,7 +96,7 @@ def test_damage_gives_faults_or_an_error_that_names_the_file(name):
         except InputError as error:
             assert error.file.endswith("log") and error.cause
             noticed += 1
-    assert noticed or name == "sacct-scripts"
+    assert noticed or name == "scripts"
 
 
 def test_empty_cut_and_garbled_files_are_refused_and_change_nothing(home):

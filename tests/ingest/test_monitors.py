@@ -1,7 +1,9 @@
 """The readers of Lustre, Colmet and Darshan. tests/store joins what they read to jobs."""
 
+import io
 import sys
 
+import h5py
 import pytest
 
 from jobcast.errors import InputError, JobcastError
@@ -144,3 +146,10 @@ def test_darshan_without_the_extra_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "darshan", None)
     with pytest.raises(InputError, match=r"jobcast\[darshan\]"):
         read(DARSHAN_HEADER)
+
+
+def test_a_named_type_in_hdf5_is_not_taken_for_a_table():
+    content = io.BytesIO(colmet({7: RANKS}))
+    with h5py.File(content, "a") as file:
+        file["job_7/kind"] = file["job_7/taskstats_default"].dtype
+    assert len(read(content.getvalue()).rows) == 1

@@ -1,5 +1,6 @@
 import pytest
 
+from jobcast.errors import JobcastError
 from jobcast.ingest import limits
 from jobcast.ingest.secrets import redact
 from jobcast.pipeline.ingest import ingest_files
@@ -83,3 +84,9 @@ def test_no_secret_reaches_the_disk_by_any_way(home):
     assert set(stored(home)["script"]) == {"#!/bin/sh\nexport API_TOKEN=[redacted]\n"}
     close_databases()
     assert b"madeUp123" not in b"".join(path.read_bytes() for path in home.path.glob("jobcast.db*"))
+
+
+def test_a_script_with_no_sign_of_being_one_needs_the_flag(home):
+    with pytest.raises(JobcastError, match="--format scripts"):
+        ingest(home, "make all\n", name="12.txt")
+    assert ingest(home, "make all\n", name="12.txt", format="scripts").unmatched == 1

@@ -100,7 +100,8 @@ def test_each_column_parser_agrees_with_its_single_twin(spelt):
 
 
 def test_a_sheet_with_a_title_loose_headings_and_blank_rows():
-    content = "sep=;\nJobs of May;;\n;;\n Job ID ;SUBMIT;User;State;Interactive;\n1;2024-05-01;NA;Canceled;yes;\n;;;;;\n\n"
+    content = "sep=;\nJobs of May;;\n;;\n Job ID ;SUBMIT;User;State;Interactive;\n"
+    content += "1;2024-05-01;NA;Canceled;yes;\n;;;;;\n\n"
     has(read(content).job, job_id="1", user="NA", state="cancelled", interactive=1)
 
 
@@ -131,7 +132,7 @@ def test_a_sites_own_columns():
     assert "Partition" in result.notes[0]
     with pytest.raises(InputError, match="no column 'Nope'"):
         read("job_id,submit\n1,5\n", mapping={"user": "Nope"})
-    has(read("7,5\n", columns=["job_id", "submit"]).job, job_id="7", submit=5)
+    has(read("7.0,5\n", columns=["job_id", "submit"]).job, job_id="7", submit=5)
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.zst", "a.jsonl.gz", "a.json", "a.parquet"])

@@ -72,7 +72,7 @@ def test_users_text_stays_text(any_home):
 
 def test_removing_a_site_leaves_none_of_its_rows(any_home, monkeypatch):
     monkeypatch.setattr(pages, "PAGE_JOBS", 2)
-    for name in ("csv", "squeue-json", "lustre", "sacct-scripts"):
+    for name in ("csv", "squeue-json", "lustre", "scripts"):
         ingest(any_home, EVERY_FORMAT[name])
     engine = open_database(any_home)
     with pytest.raises(JobcastError, match="Known sites: s"):

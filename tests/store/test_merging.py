@@ -141,3 +141,9 @@ def test_undo_takes_back_a_wrong_zone_and_capacity(any_home):
     assert (site_info(engine, "s").timezone, site_info(engine, "s").capacity_cpus) == (None, 8)
     ingest(any_home, content, timezone="Europe/Paris")
     assert stored(any_home)["submit"].tolist() == [0, T0] and math.isnan(stored(any_home)["end"][1])
+
+
+def test_one_absurd_time_in_a_listing_hides_no_later_job(home):
+    ingest(home, squeue(queued(1), queued(2), queued(3, submit_time=4 * T0)))
+    ingest(home, sacct({"State": "PENDING", "Submit": T0 + 60}))
+    has(by_id(stored(home))["7"], state="pending")

@@ -224,7 +224,7 @@ EVERY_FORMAT = {
         f"JobId={n} JobName=a b UserId=ann(5) JobState=PENDING SubmitTime=2023-11-14T22:13:20 ExitCode=0:0\n"
         for n in _IDS
     ),
-    "sacct-scripts": "".join(f"Batch Script for {n}\n{'-' * 80}\n#!/bin/sh\necho café {n}\n\n" for n in _IDS),
+    "scripts": "".join(f"Batch Script for {n}\n{'-' * 80}\n#!/bin/sh\necho café {n}\n\n" for n in _IDS),
     "oar": json.dumps({str(n): _OAR | {"Job_Id": n} for n in _IDS}, indent=1),
     "pbs": "".join(
         pbs("E", f"{n}.srv", exec_host="n1/0*2", Resource_List__walltime="01:00:00") for n in _IDS
