@@ -69,10 +69,9 @@ class IoTest:
             "at_submission": self._with_true_times(beliefs.take(slice(ran, 2 * ran)), submit),
         }
         parts: list[list[Floats]] = []
-        for done, (moment, size, stop) in enumerate(
-            zip(moments, sizes, 2 * ran + np.cumsum(sizes), strict=True)
-        ):
-            parts += self._hourly(moment, beliefs.take(slice(stop - size, stop)))
+        edges = np.cumsum([2 * ran, *sizes])
+        for done, moment in enumerate(moments):
+            parts += self._hourly(moment, beliefs.take(slice(edges[done], edges[done + 1])))
             progress.report("Forecasting hour by hour", done + 1, len(moments))
         if parts:
             hourly = MinuteForecasts(*np.array(parts).transpose(1, 0, 2))
@@ -126,12 +125,9 @@ class IoTest:
         """What the measured series had, beyond the jobs' own IO, at the same minute of the day before."""
         if not len(self._site.series):
             return np.zeros(self._minutes.count)
-        earlier = Minutes(self._minutes.first - DAY, self._minutes.count)
-        site = self._site
-        rest = true_bandwidth(site.jobs, site.series, earlier) - logged_timeline(site.jobs, earlier).sum(
-            axis=0
-        )
-        background: Floats = np.fmax(rest, 0)
+        site, earlier = self._site, Minutes(self._minutes.first - DAY, self._minutes.count)
+        logged = logged_timeline(site.jobs, earlier).sum(axis=0)
+        background: Floats = np.fmax(true_bandwidth(site.jobs, site.series, earlier) - logged, 0)
         return background
 
 

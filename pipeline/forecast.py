@@ -71,7 +71,7 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
                 moment=now.moment,
                 made_at=time.time(),
                 live=at is None,
-                generated=info.generated,
+                generated=logs.generated,
                 timezone=home.settings.site(site).timezone or info.timezone,
                 horizon_hours=logs.settings.horizon_hours,
                 futures=logs.settings.futures,
@@ -177,11 +177,7 @@ def _io_forecast(site: Site, now: Situation, futures: Futures) -> IoForecast | N
 
 
 def _notes(
-    site: Site,
-    now: Situation,
-    io: IoForecast | None,
-    models: dict[str, str],
-    last_ingest: float | None,
+    site: Site, now: Situation, io: IoForecast | None, models: dict[str, str], last_ingest: float | None
 ) -> Iterator[str]:
     if last_ingest and now.moment - last_ingest > OLD_DATA_SECONDS:
         yield f"The queue is as it was at the last ingest, {spell_duration(now.moment - last_ingest)} earlier."
@@ -189,9 +185,5 @@ def _notes(
         yield "The capacity is the most that the log shows in use. Set capacity_cpus if the machine is larger."
     if io is None and (has_io(now.past) or len(now.series)):
         yield "There is some IO data, but too little yet to learn from."
-    if (
-        io
-        and len(now.queue)
-        and (missing := [TARGETS[name].label for name in IO_TARGETS if name not in models])
-    ):
-        yield f"No model predicts {' or '.join(missing)}, so the queued jobs add none to the bandwidth."
+    if io and len(now.queue) and has_io(now.past) and models.keys().isdisjoint(IO_TARGETS):
+        yield "No model of bytes is served, so each job's bytes come from like jobs alone."

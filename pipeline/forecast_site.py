@@ -102,8 +102,10 @@ class Site:
         def passed(times: Floats) -> Floats:
             return np.searchsorted(np.sort(times[np.isfinite(end)]), moments, side="right").astype(np.float64)
 
-        left = np.fmin(start, end)
-        load = passed(submit) - passed(left) + (passed(left) - passed(end)) / 100
+        left = passed(np.fmin(start, end))
+        waiting, running = passed(submit) - left, left - passed(end)
+        # With nothing running, the machine is down rather than busy.
+        load = waiting * (running > 0) + running / 100
         # The very longest queue is usually one user's sweep, and says little of the site.
         return float(moments[np.argsort(load, kind="stable")[round(0.98 * (len(moments) - 1))]])
 

@@ -1,7 +1,5 @@
 """What a site would gain: its logged jobs, rescheduled under other policies and other estimates."""
 
-import re
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,18 +12,14 @@ from jobcast import progress
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.files import replacing
-from jobcast.ingest import values
-from jobcast.ingest.batches import RowError
-from jobcast.ingest.delimited import csv_records, find_header, plain_name
-from jobcast.ingest.paths import opened
 from jobcast.ingest.writing import write_csv
-from jobcast.jobs import Floats, Texts
+from jobcast.jobs import Floats
 from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, requested
 from jobcast.models.families import FAMILIES, family_named
 from jobcast.pipeline.backtest_models import Hindcaster
 from jobcast.pipeline.forecast_site import Site, forecast_targets, has_io
+from jobcast.pipeline.simulate_estimates import read_estimates
 from jobcast.prediction import Prediction
-from jobcast.settings.ingest import ReadSettings
 from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
 from jobcast.simulation.draws import Beliefs, draw
@@ -155,45 +149,6 @@ class _Guesser:
             hindcaster = Hindcaster(self._history, family, self._training)
             self._replayed[family, target] = hindcaster.at_submission(target, self._rows)
         return self._replayed[family, target]
-
-
-def read_estimates(path: Path, job_ids: Texts) -> Floats:
-    """Seconds for each of `job_ids`, NaN where the file has none. Ids that recur are matched in order."""
-    wanted, given = ("jobid", "predicted"), defaultdict(list)
-    with opened(path, ReadSettings(), None) as source:
-        header = find_header(source, lambda names: set(wanted) <= set(map(plain_name, names)))
-        if header is None:
-            raise source.error("needs a header row with the columns job_id and predicted.")
-        places = [[*map(plain_name, header.names)].index(name) for name in wanted]
-        for line, _, fields in csv_records(source, header):
-            try:
-                if isinstance(fields, RowError):
-                    raise fields
-                job_id, text = (fields[place].strip() for place in places)
-                given[job_id].append(_seconds(text, header.delimiter))
-            except RowError as error:
-                raise source.error(str(error), line) from None
-        if given.keys().isdisjoint(job_ids):
-            raise source.error("has none of the site's job ids.")
-    seen: Counter[str] = Counter()
-    found = np.full(len(job_ids), np.nan)
-    for row, job_id in enumerate(job_ids):
-        if job_id in given:
-            found[row] = given[job_id][min(seen[job_id], len(given[job_id]) - 1)]
-            seen[job_id] += 1
-    return found
-
-
-def _seconds(text: str, delimiter: str) -> float:
-    if re.fullmatch(r"[1-9]\d{0,2}" + ("[.,]" if delimiter == ";" else ",") + r"\d{3}", text):
-        raise RowError(f"cannot tell whether {text} has decimals or thousands. Write it without grouping.")
-    try:
-        seconds = values.duration(text) if ":" in text else values.number(text.replace(",", "."))
-    except RowError:
-        seconds = -1
-    if seconds < 0:
-        raise RowError(f"predicted is {text[:50]!r}, which is not a plain number of seconds.")
-    return seconds
 
 
 def _io_limit(site: Site) -> float | None:

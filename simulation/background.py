@@ -11,7 +11,7 @@ from jobcast.simulation.draws import Draws
 from jobcast.simulation.snapshot import Situation
 
 RECENT_MINUTES = 10
-FADE_MINUTES = 240
+FADE_MINUTES = 480
 
 
 def background_days(now: Situation, typical: Draws, shifts: list[float], minutes: Minutes) -> Floats:

@@ -50,18 +50,14 @@ class Delays:
         """
         held = np.zeros(levels.shape)
         waiting = np.flatnonzero(np.isfinite(waited_seconds) & self._holds.any())
-        for place, rows, weights in self._likeness.nearest(
-            jobs.take(waiting), np.full(len(waiting), moment + 1)
-        ):
+        as_of = np.full(len(waiting), moment + 1)
+        for place, rows, weights in self._likeness.nearest(jobs.take(waiting), as_of):
             job = waiting[place]
             waited, waits = waited_seconds[job], self._waits[rows]
             weights = weights * np.minimum((waits + 1) / (waited + 1), 1) ** 4
             # A like job that waited less says only that this one is held too, for a time of the same order.
-            left = (
-                np.where(waits > waited, waits - waited, waited / 2)
-                * self._holds[rows]
-                / np.maximum(waits, 1)
-            )
+            left = np.where(waits > waited, waits - waited, waited / 2)
+            left *= self._holds[rows] / np.maximum(waits, 1)
             order = np.argsort(left, kind="stable")
             reached = weights[order].cumsum()
             held[:, job] = left[order[np.searchsorted(reached, levels[:, job] * reached[-1])]]

@@ -89,7 +89,8 @@ def draw(
         runtimes = draw_runtimes(beliefs.runtime, sweeps, futures, rng)
     runtimes = np.broadcast_to(runtimes, (futures, len(jobs)))
     modelled = np.zeros((2, *runtimes.shape))
-    if all(part is None for part in beliefs.io):
+    has_model = any(part is not None for part in beliefs.io)
+    if not (has_model or like_jobs):
         return Draws(runtimes, modelled)
     own, source, scatter = (_together(sweeps, futures, rng) for _ in range(3))
     length = beliefs.outlived + (1 - beliefs.outlived) * _levels(beliefs.runtime, runtimes)
@@ -99,7 +100,8 @@ def draw(
         if prediction is not None:
             table[:] = prediction.quantile(levels)
     borrowed, trust = like_jobs.draw(jobs, as_of, runtimes, ndtr(own))
-    amounts = np.where(ndtr(source) < LIKE_JOBS_SHARE * trust, borrowed * np.exp(SCATTER * scatter), modelled)
+    borrows = ndtr(source) < (LIKE_JOBS_SHARE * trust if has_model else 1)
+    amounts = np.where(borrows, borrowed * np.exp(SCATTER * scatter), modelled)
     # No draw is faster than any job has ever been.
     possible = np.minimum(1, like_jobs.fastest(as_of) * runtimes / np.maximum(amounts.sum(axis=0), 1))
     return Draws(runtimes, amounts * possible)
@@ -107,8 +109,8 @@ def draw(
 
 def _levels(runtime: Prediction, seconds: Floats) -> Floats:
     """Where each runtime lies in its distribution; the middle of a stretch of like ones, such as timeouts."""
-    return (
-        np.array([runtime.share_below(0.98 * row) + runtime.share_below(1.02 * row) for row in seconds]) / 2
+    return np.array(
+        [(runtime.share_below(0.98 * row) + runtime.share_below(1.02 * row)) / 2 for row in seconds]
     )
 
 

@@ -29,6 +29,9 @@ class LikeJobs:
         self._rate = self._bytes.sum(axis=0) / self._runtime
         self._likeness = Likeness(done, self._end, PENALTIES, LOOKED_BACK)
 
+    def __len__(self) -> int:
+        return len(self._end)
+
     def fastest(self, as_of: Floats) -> Floats:
         """The highest bandwidth of any job that had ended by each moment."""
         records = np.append(np.inf, np.maximum.accumulate(self._rate))

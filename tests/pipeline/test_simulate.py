@@ -5,7 +5,8 @@ import pytest
 from jobcast.errors import InputError, JobcastError
 from jobcast.ingest import read_jobs
 from jobcast.jobs import job_table
-from jobcast.pipeline.simulate import compare_schedules, read_estimates
+from jobcast.pipeline.simulate import compare_schedules
+from jobcast.pipeline.simulate_estimates import read_estimates
 from jobcast.settings.training import TrainingSettings
 from support.command import jobcast, jobcast_json
 from support.queues import DAY, HOUR, NOW, finished, site_of
@@ -86,6 +87,8 @@ def test_a_mistake_names_its_cause(policies, estimates, cause):
     "content",
     [
         b"job_id,predicted\n1,60\n2,90.5\n1,7200\n",
+        b'job_id,predicted\n1.0,60\n2.0,90.5\n1.0,"7,200.0"\n',
+        "job_id;predicted\n1;60\n2;90,5\n1;7\N{NO-BREAK SPACE}200\n".encode(),
         b"\xef\xbb\xbfMy estimates\r\nPredicted;Job ID\r\n60;1\r\n\r\n90,5;2\r\n;3\r\n02:00:00;1\r\n",
         'job_id\tpredicted\n"1"\t 60\n2\t90.5\n9\t1\n1\t7.2e3'.encode("utf-16"),
     ],
@@ -101,6 +104,7 @@ def test_a_file_of_estimates_as_people_save_it(tmp_path, content):
         ("id,seconds\n1,60\n", "job_id and predicted"),
         ("job_id,predicted\n1,60\n2,soon\n", "line 3: predicted is 'soon'"),
         ("job_id,predicted\n1,-4\n", "line 2"),
+        ("job_id,predicted\n1,inf\n", "line 2"),
         ("job_id,predicted\n1,60,3\n", "line 2: has 3 fields"),
         ("job_id;predicted\n1;1,200\n", "line 2: cannot tell"),
         ("job_id,predicted\n77,60\n", "none of the site's job ids"),

@@ -78,10 +78,10 @@ def test_every_job_starts_and_nothing_is_overdrawn(policy, seed):
 @given(seeds)
 def test_futures_in_one_call_do_not_touch_each_other(policy, seed):
     workload = random_workload(seed)
-    runtimes = 60.0 * np.random.default_rng(seed).integers(0, 15, (3, len(workload.jobs)))
-    for runtime, starts in zip(runtimes, simulate(workload, policy, runtimes), strict=True):
+    runtimes, releases = 60.0 * np.random.default_rng(seed).integers(0, 15, (2, 3, len(workload.jobs)))
+    for future, starts in enumerate(simulate(workload, policy, runtimes, releases)):
         jobs = workload.jobs.copy()
-        jobs["runtime"] = runtime
+        jobs["runtime"], jobs["release"] = runtimes[future], releases[future]
         np.testing.assert_array_equal(starts, simulate(replace(workload, jobs=jobs), policy))
 
 
