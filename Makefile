@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := cli client features flows ingest models pipeline reports schedulers serving simulation store validation
 
-.PHONY: install demo test lint typing-tree
+.PHONY: install demo test lint typing-tree bento
 
 install: .venv/installed
 
@@ -30,3 +30,7 @@ lint: install typing-tree
 	$(BIN)/ruff format --check .
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p jobcast
 	cd build/typing && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+bento: install
+	rm -rf dist && $(BIN)/python -m build --wheel --no-isolation
+	PATH="$(CURDIR)/$(BIN):$$PATH" sh infra/bento/build.sh dist/*.whl

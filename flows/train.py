@@ -6,18 +6,16 @@ from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
-from prefect.utilities.annotations import quote
 
 from jobcast.errors import JobcastError
-from jobcast.features.history import History
 from jobcast.home import Home
 from jobcast.pipeline.contest import Contest, Entry, enter
 from jobcast.pipeline.train import Training, TrainingResult, training_of
 
 
 @task(name="contender", task_run_name="{name}", cache_policy=NO_CACHE)
-def contender_task(name: str, contest: Contest, family: str, history: History) -> Entry:
-    return enter(contest, family, history)
+def contender_task(name: str, replay: Callable[[], Entry]) -> Entry:
+    return replay()
 
 
 @flow(name="train", flow_run_name="train {site}", validate_parameters=False)
@@ -46,8 +44,8 @@ def train_flow(
 
 
 def _arguments(training: Training, contest: Contest, family: str) -> tuple[Any, ...]:
-    # Quoted, or Prefect would walk through every job looking for its own futures.
-    return f"{contest.target}/{family}", quote(contest), family, quote(training.history)
+    # Bound in a function, or Prefect and Dask would each walk through the arguments looking for futures.
+    return f"{contest.target}/{family}", partial(enter, contest, family, training.history)
 
 
 def _in_turn(training: Training, contest: Contest, family: str) -> Entry:

@@ -22,6 +22,9 @@ class Home:
         self.path = Path(path or os.environ.get("JOBCAST_HOME") or user_data_path("jobcast")).absolute()
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if {entry.name for entry in self.path.iterdir()} <= {"jobcast.toml"}:
+                with suppress(PermissionError):  # Not ours to change; `jobcast doctor` says so.
+                    self.path.chmod(0o700)
         except OSError as error:
             raise JobcastError(
                 f"Cannot use {self.path} ({error.strerror}). Set JOBCAST_HOME to a folder that you can write."
@@ -35,7 +38,8 @@ class Home:
 
     @property
     def database_url(self) -> str:
-        return self.settings.database_url or f"sqlite:///{self.path / 'jobcast.db'}"
+        given = os.environ.get("JOBCAST_DATABASE_URL") or self.settings.database_url
+        return given or f"sqlite:///{self.path / 'jobcast.db'}"
 
     def folder(self, *names: str) -> Path:
         folder = self.path.joinpath(*names)

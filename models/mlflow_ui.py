@@ -3,12 +3,16 @@
 import base64
 import hmac
 import os
+import re
 
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from jobcast.home import Home
 from jobcast.models.tracking import backend_url, connect
+
+# MLflow's assistant and gateway would pass what they are shown to language models outside the site.
+_LANGUAGE_MODELS = re.compile(r"/gateway/|/(ajax-)?api/[^/]+/mlflow/assistant")
 
 
 def create_app() -> ASGIApp:
@@ -25,9 +29,13 @@ def create_app() -> ASGIApp:
     expected = b"Basic " + base64.b64encode(f"admin:{home.password()}".encode())
     refusal = PlainTextResponse("Sign in as admin.", 401, {"WWW-Authenticate": 'Basic realm="jobcast"'})
 
+    absent = PlainTextResponse("Switched off.", 404)
+
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         given = dict(scope.get("headers", ())).get(b"authorization", b"")
         is_open = scope["type"] == "lifespan" or scope["path"] == "/health"
-        await (app if is_open or hmac.compare_digest(given, expected) else refusal)(scope, receive, send)
+        if not (is_open or hmac.compare_digest(given, expected)):
+            return await refusal(scope, receive, send)
+        await (absent if _LANGUAGE_MODELS.match(scope.get("path", "")) else app)(scope, receive, send)
 
     return guarded

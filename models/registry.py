@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version as package_version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlflow.exceptions import MlflowException
 
@@ -38,6 +38,13 @@ class Version:
     known_until: float
     fingerprint: str
     reason: str
+
+
+class Stamp(NamedTuple):
+    """Tells versions apart for good: a site that is removed and added again numbers its own from 1 again."""
+
+    number: int
+    registered_milliseconds: int
 
 
 @dataclass(frozen=True)
@@ -81,8 +88,18 @@ class Registry:
 
     def aliases(self) -> dict[str, dict[str, int]]:
         """For each target that has a registered model, its aliases and their versions."""
-        models = self._client.search_registered_models(f"tags.site = '{self.site}'")
-        return {model.tags["target"]: _aliases(model) for model in models}
+        return {model.tags["target"]: _aliases(model) for model in self._all_registered()}
+
+    def stamps(self, alias: str) -> dict[str, Stamp]:
+        """What `alias` points at for each target, in one query."""
+        return {
+            model.tags["target"]: Stamp(_aliases(model)[alias], model.creation_timestamp)
+            for model in self._all_registered()
+            if alias in model.aliases
+        }
+
+    def _all_registered(self) -> list[Any]:
+        return list(self._client.search_registered_models(f"tags.site = '{self.site}'"))
 
     def version(self, target: str, number: int) -> Version:
         try:

@@ -14,6 +14,7 @@ from jobcast.ingest.directives import read_directives
 from jobcast.ingest.secrets import redact_all
 from jobcast.jobs import Submissions
 from jobcast.models.contract import Model
+from jobcast.models.registry import Stamp
 from jobcast.prediction import REPORTED_LEVELS, Prediction
 from jobcast.serving.schemas import PredictRequest
 from jobcast.targets import IO_TARGETS, TARGETS, Target
@@ -27,7 +28,11 @@ class Served:
     """A model being served. The fallback of a site with no champion has no version."""
 
     model: Model
-    version: int | None
+    stamp: Stamp | None
+
+    @property
+    def version(self) -> int | None:
+        return self.stamp.number if self.stamp else None
 
 
 def queries_of(request: PredictRequest) -> Queries:
@@ -116,10 +121,12 @@ def _reasons(prediction: Prediction, queries: Queries, history: History, target:
 
 
 def check_answers(model: Model, history: History) -> None:
-    """A test request: the latest job and a job of which nothing is known. It also builds the indexes."""
-    latest = history.jobs.take(slice(-1, None))
-    for jobs in latest, Submissions.of_records([{"submit": time.time()}]):
-        prediction = model.predict(Queries(jobs, jobs.submit, np.zeros(len(jobs))), history)
+    """A test request: the latest job as it runs, and one of which nothing is known. It also builds the indexes."""
+    latest, unknown = history.jobs.take(slice(-1, None)), Submissions.of_records([{"submit": time.time()}])
+    for jobs, elapsed in (latest, 60.0), (unknown, 0.0):
+        prediction = model.predict(
+            Queries(jobs, jobs.submit, np.full(len(jobs), elapsed)), history, explain=True
+        )
         for numbers in prediction.columns().values():
             if len(numbers) != len(jobs) or not (np.isfinite(numbers) & (numbers >= 0)).all():
                 raise ValueError(f"its answer is {numbers}")

@@ -21,7 +21,7 @@ from jobcast.home import Home, checked_site_name
 from jobcast.jobs import job_table
 from jobcast.models.baselines import LastTwo
 from jobcast.models.families import load_model
-from jobcast.models.registry import CHAMPION, Registry, past_alias
+from jobcast.models.registry import CHAMPION, Registry, Stamp, past_alias
 from jobcast.serving.answers import Served, check_answers
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs
@@ -50,7 +50,7 @@ class Champions:
         self.home = home
         self.states: dict[str, SiteState] = {}
         self._registries: dict[str, Registry] = {}
-        self._past: dict[tuple[str, str, int], Served] = {}
+        self._past: dict[str, dict[str, Served]] = {}
         self._refreshing: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
 
     def state(self, site: str) -> SiteState:
@@ -58,22 +58,20 @@ class Champions:
 
     def past(self, site: str, moment: float) -> tuple[dict[str, Served], History]:
         """The models trained for a past moment. They are asked for just after training, so nothing is stale."""
-        history, registry, alias = self.refresh(site).history, self._registry(site), past_alias(moment)
-        keys = [
-            (site, target, aliases[alias])
-            for target, aliases in registry.aliases().items()
-            if alias in aliases
-        ]
-        if not keys:
+        history, registry = self.refresh(site).history, self._registry(site)
+        stamps = registry.stamps(past_alias(moment))
+        if not stamps:
             raise NotFoundError(
                 f"{site} has no models as of that moment. `jobcast forecast --at` trains them."
             )
-        loaded = {
-            key: self._past.get(key) or Served(registry.load(registry.version(*key[1:])), key[2])
-            for key in keys
+        last = self._past.get(site, {})
+        self._past[site] = models = {
+            target: last[target]
+            if target in last and last[target].stamp == stamp
+            else Served(registry.load(registry.version(target, stamp.number)), stamp)
+            for target, stamp in stamps.items()
         }
-        self._past = loaded
-        return {target: served for (_, target, _), served in loaded.items()}, history
+        return models, history
 
     def refresh_all(self) -> None:
         try:
@@ -147,17 +145,19 @@ class Champions:
 
     def _follow_registry(self, site: str, models: dict[str, Served], history: History) -> dict[str, str]:
         """Replaces those of `models` whose champion has changed and works; returns why the others do not."""
-        registry, faults = self._registry(site), {}
-        for target, aliases in registry.aliases().items():
-            number = aliases.get(CHAMPION)
-            if number is None or (target in models and models[target].version == number):
+        registry = self._registry(site)
+        stamps = registry.stamps(CHAMPION)
+        gone = [target for target, served in models.items() if served.stamp and target not in stamps]
+        faults = dict.fromkeys(gone, "the registry has no champion any more")
+        for target, stamp in stamps.items():
+            if target in models and models[target].stamp == stamp:
                 continue
             try:
-                model = registry.load(registry.version(target, number))
+                model = registry.load(registry.version(target, stamp.number))
                 check_answers(model, history)
-                models[target] = Served(model, number)
+                models[target] = Served(model, stamp)
             except Exception as error:
-                faults[target] = f"version {number} does not work: {_cause(error)}"
+                faults[target] = f"version {stamp.number} does not work: {_cause(error)}"
         return faults
 
     def _registry(self, site: str) -> Registry:
@@ -167,8 +167,8 @@ class Champions:
 
     def _save(self, site: str, models: dict[str, Served], history: History | None) -> None:
         folder = self.home.folder("cache", site)
-        versions = {target: served.version for target, served in models.items() if served.version}
-        kept = {f"{target}.{number}": models[target].model for target, number in versions.items()}
+        stamps = {target: served.stamp for target, served in models.items() if served.stamp}
+        kept = {_folder_name(target, stamp): models[target].model for target, stamp in stamps.items()}
         for name, model in kept.items():
             if not (folder / name / "model.json").exists():
                 model.save(folder / name)
@@ -176,7 +176,7 @@ class Champions:
             with replacing(folder / "jobs.parquet") as path:
                 history.table.to_parquet(path, index=False)
         with replacing(folder / "models.json") as path:
-            path.write_text(json.dumps(versions))
+            path.write_text(json.dumps(stamps))
         for path in folder.iterdir():
             if path.is_dir() and path.name not in kept:
                 shutil.rmtree(path, ignore_errors=True)
@@ -184,11 +184,15 @@ class Champions:
     def _saved_models(self, site: str) -> dict[str, Served]:
         folder = self.home.path / "cache" / site
         try:
-            versions = json.loads((folder / "models.json").read_text())
-            return {target: Served(load_model(folder / f"{target}.{n}"), n) for target, n in versions.items()}
+            saved = json.loads((folder / "models.json").read_text())
+            stamps = {target: Stamp(*stamp) for target, stamp in saved.items()}
+            return {
+                target: Served(load_model(folder / _folder_name(target, stamp)), stamp)
+                for target, stamp in stamps.items()
+            }
         except Exception:  # Missing or damaged: the registry has the originals.
-            for saved in folder.glob("*/model.json"):
-                saved.unlink()
+            for manifest in folder.glob("*/model.json"):
+                manifest.unlink()
             return {}
 
     def _from_disk(self, site: str) -> SiteState | None:
@@ -197,6 +201,10 @@ class Champions:
         except (OSError, ValueError):
             return None
         return SiteState(None, history, {"runtime": _fallback(history)} | self._saved_models(site))
+
+
+def _folder_name(target: str, stamp: Stamp) -> str:
+    return f"{target}.{stamp.number}.{stamp.registered_milliseconds}"
 
 
 def _fallback(history: History) -> Served:

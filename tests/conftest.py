@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,10 @@ from support.postgres import any_home, postgres_cluster, postgres_url  # noqa: F
 from support.sites import QUICK
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+# A developer's own database, service or token must never be reached by a test.
+for _name in [name for name in os.environ if name.startswith("JOBCAST_")]:
+    del os.environ[_name]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -136,8 +136,8 @@ def check_dashboards(up):
         )
         page.get_by_text("Comparing 3 Runs").first.wait_for()
         page.get_by_text("kappa").first.wait_for(state="attached")
-        page.screenshot(path=up.home.path / "comparison.png", full_page=True)
         assert not [address for address in requested if not address.startswith((mlflow, "data:", "blob:"))]
+        assert page.request.get(f"{mlflow}/ajax-api/3.0/mlflow/assistant/config").text() == "Switched off."
     with psycopg.connect(up.home.database_url.replace("+psycopg", "")) as database:
         assert database.execute("SELECT count(*) FROM prefect.flow_run, mlflow.runs").fetchone()[0] > 0
 

@@ -15,7 +15,9 @@ from jobcast.pipeline.train import train_site
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs
 from jobcast.store.served import load_served
+from jobcast.store.sites import site_names
 from support.command import JOBCAST
+from support.docs import ROOT, commands
 from support.sites import eventually
 from support.slurm import real_slurm
 
@@ -25,7 +27,7 @@ refresh_seconds = 0.3
 
 [defaults.training]
 targets = ["runtime", "read_bytes", "write_bytes"]
-models = ["precedent"]
+models = ["rf"]
 """
 HEAVY = """#!/bin/sh
 #SBATCH -J copy -t 60
@@ -79,7 +81,7 @@ def served_site(new_home):
         site.added = (site.home.path / "jobcast.toml").read_text() + "\n"
         train_site(site.home, "live")
         for target in "runtime", "read_bytes", "write_bytes":
-            promote_family(site.home, "live", target, "precedent")
+            promote_family(site.home, "live", target, "rf")
         with cluster.started("service", JOBCAST, "serve"):
             eventually(lambda: announced_url(site.home, "service"))
             yield site
@@ -259,3 +261,10 @@ def test_with_the_service_hung_or_down_every_job_is_accepted_and_few_deadlines_a
     (cluster.folder / ".jobcast-paused").unlink(missing_ok=True)
     cluster.set_hooks(hook, settings=HOOK_SETTINGS + "port = 3999")
     assert submit_30() == asked
+
+
+def test_the_commands_in_the_docs(site):
+    (site.home.path / "jobcast.toml").write_text(site.added)
+    for _, *words in commands(ROOT / "docs" / "slurm.md"):
+        assert site.cluster.run(JOBCAST, *words).stdout
+    assert "mycluster" in site_names(open_database(site.home))

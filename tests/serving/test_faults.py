@@ -11,8 +11,10 @@ import pytest
 from jobcast.models.registry import Registry
 from jobcast.pipeline.models import promote_family
 from jobcast.pipeline.train import train_site
+from jobcast.pipeline.upkeep import remove_site
+from jobcast.serving.champions import Champions
 from support.service import call, runtime_answer, serving
-from support.sites import QUICK, by_user, configured, eventually, steady_jobs, store
+from support.sites import QUICK, by_size, by_user, configured, eventually, steady_jobs, store
 
 REQUESTS, CLIENTS = 10_000, 16
 
@@ -82,3 +84,13 @@ def test_the_last_good_model_answers_past_a_corrupt_one_and_with_the_store_down_
         assert faults(url)
         assert call(f"{url}/v1/forecast?site=s")[0] == 503
         assert call(f"{url}/v1/predict", {"site": "new", "jobs": []})[0] == 503
+
+
+def test_a_site_that_is_removed_and_added_again_is_not_served_by_its_old_model(home):
+    champions = Champions(home)
+    assert champions.state("s").models["runtime"].model.name == "last2"
+    remove_site(home, "s")
+    store(home, "s", steady_jobs(0, 200, by_size))
+    train_site(home, "s")
+    for state in champions.refresh("s"), Champions(home).state("s"):
+        assert (state.models["runtime"].model.name, state.models["runtime"].version) == ("rf", 1)
