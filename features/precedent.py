@@ -1,6 +1,6 @@
 """The evidence on a job for one target: candidate answers, and what speaks for each."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from jobcast.features.history import History, Queries
 from jobcast.features.precedent_analogies import NEARLY_AS_FIT, analogies
 from jobcast.features.precedent_pairs import PAIR_FEATURES, describe, squash
 from jobcast.features.similar import POOL, POOLS, PRECEDENTS, find, unpadded
-from jobcast.features.similar_compiled import compiled
+from jobcast.features.similar_compiled import compiled, vectorised
 from jobcast.features.similar_index import BY_USER, Places, finished_in, past_of, traits_in
 from jobcast.features.similar_traits import Singles, traits_of
 from jobcast.jobs import Rows
@@ -21,6 +21,8 @@ CANDIDATES = PRECEDENTS + 2
 _VALUE, _IS_LIMIT, _IS_OLDEST, _OF_LIMIT, _AT_LIMIT, _ANALOGY = range(PAIR_FEATURES, PAIR_FEATURES + 6)
 _AMONG_POOLS = _ANALOGY + 4
 CANDIDATE_FEATURES = _AMONG_POOLS + 6 * POOLS
+# A ratio of about 150. Beside an amount of zero, an analogy can suggest millions.
+LARGEST_SHIFT = 5.0
 _RECENCY = ((1 + np.arange(POOL) / 2) ** -2).astype(np.float32)
 
 
@@ -109,10 +111,8 @@ def _heed_limits(
                 if limit < sizes[row, traits.SECONDS]:
                     values[job, place] = min(values[job, place], limit)
         for place, value in enumerate(values[job]):
-            features[job, place, _OF_LIMIT], features[job, place, _AT_LIMIT] = (
-                (value - limit) / 4,
-                value > limit - 0.02,
-            )
+            features[job, place, _OF_LIMIT] = (value - limit) / 4
+            features[job, place, _AT_LIMIT] = value > limit - 0.02
 
 
 @compiled
@@ -131,40 +131,46 @@ def _draw_analogies(
                         shift = logs[pairs[job, place, rank, 0]] - logs[pairs[job, place, rank, 1]]
                         total, count, low, high = total + shift, count + 1, min(low, shift), max(high, shift)
                 shift = total - low - high if count == 3 else total / count
-                scaled[job, place] = max(values[job, place] + shift, 0)
-                out = features[job, place, _ANALOGY:]
-                out[0], out[1], out[2], out[3] = (
-                    best,
-                    count / 3,
-                    squash(3 * abs(shift)),
-                    squash(3 * (high - low)),
+                scaled[job, place] = max(
+                    values[job, place] + min(max(shift, -LARGEST_SHIFT), LARGEST_SHIFT), 0
                 )
+                out = features[job, place, _ANALOGY:]
+                out[0], out[1] = best, count / 3
+                out[2], out[3] = squash(3 * abs(shift)), squash(3 * (high - low))
 
 
 @compiled
 def _compare(logs: Singles, pools: Places, values: Singles, features: Singles) -> None:
     """Says how each candidate lies among the latest amounts of each pool."""
-    one, sums = np.float32(1), np.empty((5, CANDIDATES), dtype=np.float32)
-    for job, own in enumerate(values):
+    others = np.empty(POOL, dtype=np.float32)
+    for job in range(len(values)):
         for pool in range(POOLS):
-            sums.fill(0)
-            rows, recent = unpadded(pools[job, pool]), np.float32(0)
+            rows, at, recent = unpadded(pools[job, pool]), _AMONG_POOLS + 6 * pool, 0.0
             for back, row in enumerate(rows):
-                other, recency = logs[row], _RECENCY[back]
-                recent += recency
-                for place in range(len(own)):
-                    square = (own[place] - other) * (own[place] - other)
-                    close, near = one / (one + np.float32(400) * square), one / (one + np.float32(4) * square)
-                    sums[0, place] += close
-                    sums[1, place] += near
-                    sums[2, place] += recency * close
-                    sums[3, place] += recency * near
-                    sums[4, place] += np.float32(other < own[place])
-            at, count = _AMONG_POOLS + 6 * pool, np.float32(len(rows))
-            for place in range(CANDIDATES if count else 0):
-                features[job, place, at] = np.sqrt(sums[0, place] / count)
-                features[job, place, at + 1] = sums[1, place] / count
-                features[job, place, at + 2] = sums[2, place] / recent
-                features[job, place, at + 3] = sums[3, place] / recent
-                features[job, place, at + 4] = sums[4, place] / count
-                features[job, place, at + 5] = squash(own[place] - logs[rows[0]])
+                others[back], recent = logs[row], recent + _RECENCY[back]
+            for place in range(CANDIDATES if len(rows) else 0):
+                close, near, close_lately, near_lately, below = _kernel_sums(
+                    values[job, place], others, len(rows)
+                )
+                features[job, place, at] = np.sqrt(close / len(rows))
+                features[job, place, at + 1] = near / len(rows)
+                features[job, place, at + 2] = close_lately / recent
+                features[job, place, at + 3] = near_lately / recent
+                features[job, place, at + 4] = below / len(rows)
+                features[job, place, at + 5] = squash(values[job, place] - others[0])
+
+
+@vectorised
+def _kernel_sums(value: float, others: Singles, count: int) -> tuple[Any, ...]:
+    """Everything stays in single precision, of which the processor takes eight at a time."""
+    one = np.float32(1)
+    close = near = close_lately = near_lately = below = np.float32(0)
+    for back in range(count):
+        step = value - others[back]
+        narrow, wide = one / (one + np.float32(400) * step * step), one / (one + np.float32(4) * step * step)
+        close, near, below = close + narrow, near + wide, below + np.float32(step > 0)
+        close_lately, near_lately = (
+            close_lately + _RECENCY[back] * narrow,
+            near_lately + _RECENCY[back] * wide,
+        )
+    return close, near, close_lately, near_lately, below

@@ -6,13 +6,14 @@ If `sort b` took four times what `sort a` did, then `index b` may take four time
 import numpy as np
 
 from jobcast.features.similar import PRECEDENTS, unpadded
-from jobcast.features.similar_compiled import compiled, inlined
+from jobcast.features.similar_compiled import compiled, inlined, ones
 from jobcast.features.similar_index import Places
-from jobcast.features.similar_text import Hashes, Sketches, likeness, ones, overlap
+from jobcast.features.similar_text import Hashes, Sketches, likeness
 from jobcast.features.similar_traits import Singles, Traits, telling_text
 
 EXTENDED = 8
 PAIRS = 3
+MOST_TRIES = 800
 LEAST_FIT = 0.3
 NEARLY_AS_FIT = 0.8
 
@@ -46,33 +47,30 @@ def _find_pairs(
     ours: Hashes, precedent: int, texts: Sketches, others: Places, pairs: Places, fits: Singles
 ) -> None:
     """A fit is the cosine between the two differences of 4-grams."""
-    theirs = texts.bits[texts.text[precedent]]
-    common = overlap(ours, theirs)
-    changed = overlap(ours, ours) + overlap(theirs, theirs) - 2 * common
-    if not changed:
-        return
-    leanings, lowest = np.empty(len(others), dtype=np.int64), changed
-    for place, row in enumerate(others):
-        text = texts.bits[texts.text[row]]
-        leanings[place] = overlap(ours, text) - overlap(theirs, text)
-        lowest = min(lowest, leanings[place])
+    bits, changed = texts.bits, 0
+    theirs, leanings = texts.text[precedent], np.zeros(len(others), dtype=np.int64)
+    for word in range(len(ours)):
+        gained, lost = ours[word] & ~bits[theirs, word], bits[theirs, word] & ~ours[word]
+        changed += ones(gained | lost)
+        for place in range(len(others) if gained | lost else 0):
+            found = bits[texts.text[others[place]], word]
+            leanings[place] += ones(found & gained) - ones(found & lost)
+    lowest, tries = changed, MOST_TRIES
+    for leaning in leanings:
+        lowest = min(lowest, leaning)
     for first, toward in enumerate(leanings):
         # A pair's fit is at most the root of the share of the change that it spans.
         least_span = changed * max(LEAST_FIT, NEARLY_AS_FIT * fits[0], fits[-1]) ** 2
-        for second in range(len(others) if toward - lowest > least_span else 0):
+        for second in range(len(others) if toward - lowest > least_span and tries > 0 else 0):
             if toward - leanings[second] > least_span and others[second] != precedent:
-                one, other = texts.bits[texts.text[others[first]]], texts.bits[texts.text[others[second]]]
-                apart = 0
-                for word in range(len(one)):
-                    apart += ones(one[word] ^ other[word])
-                fit = (toward - leanings[second]) / np.sqrt((changed + 1) * (apart + 1))
+                one, other, apart = texts.text[others[first]], texts.text[others[second]], 0
+                for word in range(len(ours)):
+                    apart += ones(bits[one, word] ^ bits[other, word])
+                fit, tries = (toward - leanings[second]) / np.sqrt((changed + 1) * (apart + 1)), tries - 1
                 if fit > max(LEAST_FIT, fits[-1]):
                     rank = PAIRS - 1
                     while rank > 0 and fit > fits[rank - 1]:
-                        fits[rank], pairs[rank, 0], pairs[rank, 1] = (
-                            fits[rank - 1],
-                            pairs[rank - 1, 0],
-                            pairs[rank - 1, 1],
-                        )
+                        fits[rank] = fits[rank - 1]
+                        pairs[rank, 0], pairs[rank, 1] = pairs[rank - 1, 0], pairs[rank - 1, 1]
                         rank -= 1
                     fits[rank], pairs[rank, 0], pairs[rank, 1] = fit, others[first], others[second]

@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from jobcast.features.similar_compiled import compiled, inlined
+from jobcast.features.similar_compiled import compiled, inlined, ones
 from jobcast.jobs import Rows, Texts
 
 Hashes = npt.NDArray[np.uint64]
@@ -52,16 +52,6 @@ def overlap(ours: Hashes, theirs: Hashes) -> int:
     for word in range(len(ours)):
         shared += ones(ours[word] & theirs[word])
     return shared
-
-
-@inlined
-def ones(word: np.uint64) -> int:
-    """The compiler knows this loop, and makes it one instruction."""
-    count = 0
-    while word:
-        word &= word - np.uint64(1)
-        count += 1
-    return count
 
 
 @inlined

@@ -11,8 +11,9 @@ import pandas as pd
 from jobcast.features.history import Examples, History, Queries
 from jobcast.features.precedent import CANDIDATES, LIMIT, Precedents, precedents_of
 from jobcast.features.similar import PRECEDENTS
+from jobcast.features.similar_index import past_of
 from jobcast.features.similar_traits import Singles
-from jobcast.jobs import Floats, Rows
+from jobcast.jobs import Floats, Rows, Submissions
 from jobcast.models.contract import Model, Rhythm
 from jobcast.models.precedent_mixture import summarise
 from jobcast.models.precedent_network import ANCHORS, PER_CANDIDATE, mixture, softmax
@@ -39,10 +40,10 @@ class Precedent(Model):
     rhythm = Rhythm(every=100, window=200_000, growth=0.1)
     defaults: ClassVar[Mapping[str, Any]] = {
         "examples": 20_000,
-        "steps": 550,
-        "epochs": 5,
-        "boldness": 2.0,
-        "blur": 0.6,
+        "steps": 500,
+        "epochs": 6,
+        "boldness": 3.0,
+        "blur": 0.7,
     }
     reads_elapsed = True
     _weights: dict[str, Singles]
@@ -53,9 +54,10 @@ class Precedent(Model):
         from jobcast.models.precedent_training import train
 
         random = np.random.default_rng(self.seed)
-        kept, shares = _thinned(_groups(examples, 3_600), max(self.options["examples"], 1), random)
+        examples, sweeps = _of_finished_sweeps(examples, history)
+        kept, shares = _thinned(sweeps, max(self.options["examples"], 1), random)
         examples = examples.take(kept)
-        days = _groups(examples, 86_400)
+        days = _groups(86_400, examples.queries.jobs)
         held = random.random(len(days))[days] < CALIBRATION_SHARE
         if self.target.is_class or held.mean() > 3 * CALIBRATION_SHARE:
             held[:] = False
@@ -76,7 +78,8 @@ class Precedent(Model):
         levels: Floats = np.quantile(
             np.append(needed, imagined), LEVELS, weights=weights, method="inverted_cdf"
         )
-        return levels.clip(imagined[0], imagined[-1])
+        # Limits are set from the upper levels, and later jobs are harder than held-out ones: those only rise.
+        return np.maximum(levels, LEVELS * (LEVELS > 0.5)).clip(imagined[0], imagined[-1])
 
     def _mixtures(self, queries: Queries, history: History) -> tuple[Singles, Singles]:
         """Each job's components: their shares and centres."""
@@ -133,13 +136,22 @@ class Precedent(Model):
         self._levels, self._grace_seconds = np.array(state["levels"]), state["grace_seconds"]
 
 
-def _groups(examples: Examples, seconds: int) -> Rows:
+def _groups(seconds: int, *batches: Submissions) -> Rows:
     """Numbers the sets of jobs that one user submitted with one request in one stretch of `seconds`."""
-    jobs = examples.queries.jobs
-    keys = pd.DataFrame(
-        dict(enumerate((jobs.user, jobs.cpus, jobs.requested_seconds, jobs.submit // seconds)))
-    )
+    columns = [(jobs.user, jobs.cpus, jobs.requested_seconds, jobs.submit // seconds) for jobs in batches]
+    keys = pd.DataFrame(dict(enumerate(map(np.concatenate, zip(*columns, strict=True)))))
     return keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy(dtype=np.int64)
+
+
+def _of_finished_sweeps(examples: Examples, history: History) -> tuple[Examples, Rows]:
+    """The examples to learn from, and their sweeps. Of a sweep under way only the short jobs have ended, so it
+    is left out, unless that leaves too few.
+    """
+    moment = examples.end.max()
+    present = history.jobs.take((history.jobs.submit < moment) & (past_of(history).left > moment))
+    sweeps, under_way = np.split(_groups(3_600, examples.queries.jobs, present), [len(examples)])
+    over = ~np.isin(sweeps, under_way)
+    return (examples.take(over), sweeps[over]) if over.mean() > 0.5 else (examples, sweeps)
 
 
 def _thinned(sweeps: Rows, count: int, random: np.random.Generator) -> tuple[Rows, Floats]:

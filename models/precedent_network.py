@@ -67,7 +67,7 @@ def mixture(xp: Any, weights: Mapping[str, Any], evidence: Evidence) -> tuple[An
     outputs = layer("components", second).mT
     logits = (outputs[:, _SHIFTS:] + direct).reshape(jobs, -1), layer("background", summary)[:, 0]
     shifted = (values + 0.3 * outputs[:, :_SHIFTS]).reshape(jobs, -1)
-    anchors = xp.broadcast_to(weights["anchors"], (jobs, ANCHORS))
+    anchors = weights["anchors"] + xp.zeros_like(logits[1])
     centres = evidence.values, evidence.values, shifted, evidence.scaled, anchors
     return xp.concatenate(logits, axis=1), xp.concatenate(centres, axis=1)
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from numba import njit
 
 from jobcast.features.history import History, Queries
 from jobcast.features.precedent import LIMIT, OLDEST, Precedents, precedents_of
@@ -35,10 +36,10 @@ def test_likeness_is_close_to_the_exact_share_of_4_grams():
     texts.append("python träin.py --épochs 3")
     bits = sketched(np.array(texts, dtype=object), SCRIPT_WORDS)[0].bits
     grams = [{raw[max(at - 3, 0) : at + 1] for at in range(len(raw))} for raw in map(str.encode, texts)]
-    with np.errstate(over="ignore"):
-        for other in range(len(texts)):
-            exact = len(grams[0] & grams[other]) / len(grams[0] | grams[other])
-            assert likeness(bits[0], bits[other]) == pytest.approx(exact, abs=0.03)
+    compare = njit(likeness)
+    for other in range(len(texts)):
+        exact = len(grams[0] & grams[other]) / len(grams[0] | grams[other])
+        assert compare(bits[0], bits[other]) == pytest.approx(exact, abs=0.03)
 
 
 def test_only_jobs_that_ended_strictly_before_are_precedents():
@@ -81,15 +82,16 @@ def test_a_timeout_scales_to_the_new_limit_and_a_running_sibling_gives_its_age()
     assert np.expm1(evidence.values[0, [0, LIMIT, OLDEST]]) == pytest.approx([600, 7200, 1000], rel=1e-3)
 
 
-def test_a_precedent_is_scaled_by_analogy():
+@pytest.mark.parametrize(("liver", "expected"), [(1e6, 2e9), (0, 5e8 * np.exp(5))])
+def test_a_precedent_is_scaled_by_analogy_within_reason(liver, expected):
     history = history_of(
-        {"script": "samtools sort liver.bam", "read_bytes": 1e6},
+        {"script": "samtools sort liver.bam", "read_bytes": liver},
         {"script": "samtools sort kidney.bam", "read_bytes": 4e6},
         {"script": "picard MarkDuplicates liver.bam", "read_bytes": 5e8},
     )
     precedents = Precedents(ask(script="picard MarkDuplicates kidney.bam"), history, READ)
     scaled = precedents.evidence(READ).scaled[0, list(precedents.rows[0]).index(2)]
-    assert np.expm1(scaled) == pytest.approx(2e9, rel=1e-3)
+    assert np.expm1(scaled) == pytest.approx(expected, rel=1e-3)
 
 
 def test_targets_known_for_the_same_jobs_share_one_search():

@@ -1,0 +1,153 @@
+"""The tables of docs/precedent.md. Each replay has a process of its own, and two run at a time.
+
+Usage: python benchmarks/precedent.py TRACES_FOLDER [runtime] [classes] [usage] [lag]
+"""
+
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from papers import heading, replayed, row, spell_classes
+
+from jobcast.features.history import History
+from jobcast.ingest import read_jobs
+from jobcast.models.baselines import LastTwo
+from jobcast.models.precedent import Precedent
+from jobcast.models.replay import BATCH_JOBS, replay, scored_rows
+from jobcast.prediction import REPORTED_LEVELS
+from jobcast.scores import pinball_loss, relative_accuracy
+from jobcast.targets import RUNTIME, TARGETS
+
+LOGS = ("ricc", "hpc2n", "gaia", "sdsc96", "kth")
+USAGE = {
+    "wfcommons.jsonl.gz": ("read_bytes", "write_bytes", "mem_max", "runtime"),
+    "theta.csv": ("read_bytes", "write_bytes", "runtime"),
+    "sizey-mag.csv.gz": ("read_bytes", "write_bytes", "mem_max", "cpu", "runtime"),
+}
+LAGS = (0, 300, 3_600)
+LAG_HEADINGS = ("no lag", "5 minutes", "1 hour")
+
+
+def each(function, *arguments):
+    with ProcessPoolExecutor(2, max_tasks_per_child=1) as pool:
+        yield from pool.map(function, *arguments)
+
+
+def percent(share):
+    return f"{100 * share:.1f}"
+
+
+def own_quantiles_loss(history, rows, last2, count):
+    """The pinball loss of the user's last `count` runtimes, capped at the request; with none, of `last2`."""
+    parts = []
+    for first in range(0, len(rows), BATCH_JOBS):
+        queries = history.queries(rows[first : first + BATCH_JOBS])
+        latest = np.sort(history.latest_of_user(queries, RUNTIME, count), axis=1)
+        places = np.ceil(np.isfinite(latest).sum(axis=1)[:, None] * list(REPORTED_LEVELS.values())) - 1
+        own = np.take_along_axis(latest, places.astype(int), axis=1)
+        own = np.where(np.isfinite(own), own, last2[first : first + BATCH_JOBS, None])
+        parts.append(np.fmin(own, queries.jobs.requested_seconds[:, None]))
+    actual, quantiles = history.amounts(RUNTIME)[rows], np.concatenate(parts).T
+    return np.mean(
+        [pinball_loss(actual, *pair) for pair in zip(quantiles, REPORTED_LEVELS.values(), strict=True)]
+    )
+
+
+def runtime_column(path):
+    began = time.perf_counter()
+    history = History(read_jobs(path))
+    ours = replay(Precedent(RUNTIME), history)
+    seconds, peak_kib = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    last2, scores, little = replay(LastTwo(RUNTIME), history), ours.scores, ours.prediction.little_evidence
+    own_loss = min(
+        own_quantiles_loss(history, ours.rows, last2.prediction.estimate, count) for count in (20, 200)
+    )
+    accuracy = relative_accuracy(ours.actual, ours.prediction.estimate)
+    levels = (0.1, 0.5, 0.9, 0.95, 0.99)
+    return {
+        "mean relative accuracy, %": percent(scores["mean_accuracy"]),
+        "the same of `last2`": percent(last2.scores["mean_accuracy"]),
+        "mean absolute error of the median, minutes": f"{scores['p50_absolute_error'] / 60:.1f}",
+        "the same of `last2`'s estimate": f"{last2.scores['mean_absolute_error'] / 60:.1f}",
+        **{
+            f"at or under p{100 * at:.0f}, %": percent((ours.actual <= ours.prediction.quantile(at)).mean())
+            for at in levels
+        },
+        "pinball loss, minutes": f"{scores['pinball_loss'] / 60:.1f}",
+        "the same of the user's own quantiles": f"{own_loss / 60:.1f}",
+        "little evidence, % (accuracy there)": f"{percent(little.mean())} ({percent(accuracy[little].mean())})",
+        "jobs": f"{len(history):,}",
+        "whole replay, s (of that, fits)": f"{seconds:.0f} ({sum(ours.fit_seconds):.0f})",
+        "peak memory, GB": f"{peak_kib * 1024 / 1e9:.1f}",
+    }
+
+
+def runtime(folder):
+    columns = list(each(runtime_column, [folder / f"{name}.swf.gz" for name in LOGS]))
+    heading("Runtime", "", *LOGS)
+    for name in columns[0]:
+        row(name, *(column[name] for column in columns))
+
+
+def classes_row(path, name):
+    history = History(read_jobs(path))
+    return [spell_classes(replayed(history, family, TARGETS[name])) for family in ("last2", "precedent")]
+
+
+def classes(folder):
+    heading("Classes on gaia: accuracy, % (AUC, kappa)", "target", "`last2`", "`precedent`")
+    names = "cpu_class", "mem_avg_class"
+    for name, cells in zip(names, each(partial(classes_row, folder / "gaia.swf.gz"), names), strict=True):
+        row(f"`{name}`", *cells)
+
+
+def under_lag(history, target, lags, rows=None, rhythm=None):
+    """`precedent` and, in brackets, `last2`."""
+    for lag_seconds in lags:
+        ours = replay(Precedent(target), history, rows, rhythm, lag_seconds)
+        last2 = replay(LastTwo(target), history, rows, None, lag_seconds)
+        yield f"{percent(ours.scores['mean_accuracy'])} ({percent(last2.scores['mean_accuracy'])})"
+
+
+def usage_rows(path):
+    history, rows = History(read_jobs(path)), []
+    for name in USAGE[path.name]:
+        lags = LAGS if name.endswith("_bytes") and "wfcommons" in path.name else LAGS[:1]
+        cells = [*under_lag(history, TARGETS[name], lags), *[""] * (len(LAGS) - len(lags))]
+        rows.append([path.name.split(".")[0], f"`{name}`", *cells])
+    return rows
+
+
+def usage(folder):
+    heading("Mean relative accuracy, % (`last2`)", "trace", "target", *LAG_HEADINGS)
+    for rows in each(usage_rows, [folder / name for name in USAGE]):
+        for cells in rows:
+            row(*cells)
+
+
+def lag_row(path):
+    """Only the differences matter here, so it makes three fits and scores about 20,000 evenly spaced jobs."""
+    history = History(read_jobs(path))
+    rows = scored_rows(history, RUNTIME)
+    return list(
+        under_lag(history, RUNTIME, LAGS, rows[:: len(rows) // 20_000], replace(Precedent.rhythm, growth=1))
+    )
+
+
+def lag(folder):
+    heading("Runtime under ingest lag: mean relative accuracy, % (`last2`)", "trace", *LAG_HEADINGS)
+    for name, cells in zip(LOGS, each(lag_row, [folder / f"{name}.swf.gz" for name in LOGS]), strict=True):
+        row(name, *cells)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (runtime, classes, usage, lag)}
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(parts):
+        sys.exit(__doc__)
+    for name in sys.argv[2:] or parts:
+        parts[name](Path(sys.argv[1]))
