@@ -117,6 +117,9 @@ def _whole_jobs(source: Source, header: Header, places: dict[str, int]) -> Itera
         for first, block in source.blocks():
             first, block = first - carried.count("\n"), carried + block
             cells = splitter.split(first, block, source.unended_line)
+            if source.at_end and not source.growing:
+                yield from [cells] if len(cells) else []
+                return
             line = _last_job_line(cells)
             last = cells.lines >= line
             kept = source.next_line - line

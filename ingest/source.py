@@ -95,6 +95,7 @@ class Source:
         self.offset = 0
         self.growing = False
         self.next_line = 1
+        self.at_end = False
         self.unended_line: int | None = None
 
     @property
@@ -130,7 +131,7 @@ class Source:
 
     def blocks(self) -> Iterator[tuple[int, str]]:
         """The text from `offset` on, in runs of whole lines, each with the number of its first."""
-        skip, self.next_line = self.offset, 1
+        skip, self.next_line, self.at_end = self.offset, 1, False
         held: list[str] = []
         length = open_line = 0
         for chunk in self.chunks():
@@ -149,7 +150,7 @@ class Source:
                 yield self._numbered("".join([*held, chunk[: last + 1]]))
                 held, length, chunk = [], open_line, chunk[last + 1 :]
             held.append(chunk)
-        rest = "".join(held)
+        rest, self.at_end = "".join(held), True
         if self.growing:
             rest = rest[: len(rest) - open_line]
         elif open_line:

@@ -80,7 +80,7 @@ def _parts(jobs: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """With times in ISO 8601, which have a fraction only if the job's did."""
     for begin in range(0, len(jobs), BATCH_ROWS):
         part = jobs[begin : begin + BATCH_ROWS].copy()
-        for name in part.columns.intersection(TIME_COLUMNS):
+        for name in part.columns.intersection(list(TIME_COLUMNS)):
             spelt = pd.Series(np.datetime_as_string(_datetimes(part[name]).to_numpy()), part.index, "str")
             part[name] = (spelt.str.removesuffix(".000000") + "Z").where(part[name].notna())
         yield part

@@ -25,6 +25,7 @@ class SiteRecords:
         self.connection, self.site_id, self._timezone = connection, site_id, timezone
         self.changed = False
         self._remeasured: set[str] = set()
+        self._new_jobs, self._analyse_at = 0, 10_000
 
     def add(
         self, ingest_id: int, source: str, rows: pd.DataFrame, listed_at: float | None
@@ -51,7 +52,17 @@ class SiteRecords:
             held = held[held["job"].isin(said["job"])].drop(columns="id")
             merged = merge.merge_records(pd.concat([held, said]) if len(held) else said)
             self._replace(held["job"].unique(), merged)
-        return job_ids, len(np.unique(job_ids[is_new]))
+        new = len(np.unique(job_ids[is_new]))
+        self._keep_statistics(new)
+        return job_ids, new
+
+    def _keep_statistics(self, new_jobs: int) -> None:
+        """PostgreSQL gathers none inside a transaction, and without them it scans all jobs for each batch."""
+        self._new_jobs += new_jobs
+        if self._new_jobs >= self._analyse_at and self.connection.dialect.name == "postgresql":
+            self._analyse_at = 3 * self._new_jobs
+            columns = "jobs (id, site_id, job_id, monitor_id, array_id), records (job, ingest_id)"
+            self.connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {columns}")
 
     def withdraw(self, ingest_id: int) -> None:
         """Takes back an ingest's records. One that another ingest said too passes to that ingest."""

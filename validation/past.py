@@ -5,7 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from great_expectations.expectations import core as expect
+from great_expectations.expectations.core.expect_column_median_to_be_between import (
+    ExpectColumnMedianToBeBetween,
+)
+from great_expectations.expectations.core.expect_column_values_to_not_be_null import (
+    ExpectColumnValuesToNotBeNull,
+)
 from great_expectations.expectations.expectation import Expectation
 
 from jobcast.jobs import USAGE_COLUMNS, cores
@@ -74,7 +79,7 @@ def compare(sample: Sample, earlier: Sequence[IngestReport], report: IngestRepor
             )
             checks.append(
                 (
-                    expect.ExpectColumnValuesToNotBeNull(column=name, mostly=_HARDLY_KNOWN),
+                    ExpectColumnValuesToNotBeNull(column=name, mostly=_HARDLY_KNOWN),
                     f"{name} is still recorded",
                     f"{name} has gone missing: it is known and above zero for {shares} in the site's past.",
                 )
@@ -83,7 +88,7 @@ def compare(sample: Sample, earlier: Sequence[IngestReport], report: IngestRepor
             low, high = past["median"] / UNIT_FACTOR, past["median"] * UNIT_FACTOR
             checks.append(
                 (
-                    expect.ExpectColumnMedianToBeBetween(column=name, min_value=low, max_value=high),
+                    ExpectColumnMedianToBeBetween(column=name, min_value=low, max_value=high),
                     f"{name} has its usual scale",
                     f"{name} may be in the wrong unit: its median is {now['median']:,.4g}, "
                     f"against {past['median']:,.4g} in the site's past.",

@@ -10,7 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from great_expectations.expectations import core as expect
+from great_expectations.expectations.core.expect_column_values_to_be_between import (
+    ExpectColumnValuesToBeBetween,
+)
+from great_expectations.expectations.core.expect_column_values_to_not_be_null import (
+    ExpectColumnValuesToNotBeNull,
+)
 from great_expectations.expectations.expectation import Expectation
 
 from jobcast.ingest import limits
@@ -37,9 +42,9 @@ class Rule:
 
     def expectation(self) -> Expectation:
         if self.bounds is None:
-            return expect.ExpectColumnValuesToNotBeNull(column=self.says)
+            return ExpectColumnValuesToNotBeNull(column=self.says)
         low, high = self.bounds
-        return expect.ExpectColumnValuesToBeBetween(column=self.says, min_value=low, max_value=high)
+        return ExpectColumnValuesToBeBetween(column=self.says, min_value=low, max_value=high)
 
 
 def _present(name: str, label: str | None = None) -> Rule:

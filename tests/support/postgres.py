@@ -50,8 +50,9 @@ def postgres_url(postgres_cluster):
     name = f"test{next(_numbers)}"
     with psycopg.connect(host=postgres_cluster, user="jobcast", dbname="postgres", autocommit=True) as server:
         server.execute(f"CREATE DATABASE {name}")
-    yield f"postgresql+psycopg://jobcast@/{name}?host={postgres_cluster}"
-    close_databases()
+        yield f"postgresql+psycopg://jobcast@/{name}?host={postgres_cluster}"
+        close_databases()
+        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
