@@ -1,7 +1,6 @@
 """Takes likely secrets out of scripts. The patterns run in RE2, so no script can make them slow."""
 
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobcast.ingest.cells import strings
@@ -33,15 +32,9 @@ _PATTERNS = (
 
 def redact_all(texts: "pd.Series[str]") -> "pd.Series[str]":
     encoded = strings(texts).dictionary_encode()
-    cleaned: pd.Series[str] = _redacted(encoded.dictionary).take(encoded.indices).to_pandas()
-    return cleaned.set_axis(texts.index)
-
-
-def redact(script: str) -> str:
-    return str(_redacted(pa.array([script]))[0].as_py())
-
-
-def _redacted(texts: pa.Array) -> pa.Array:
+    distinct = encoded.dictionary
     for pattern in _PATTERNS:
-        texts = pc.replace_substring_regex(texts, pattern, rf"\1{REDACTED}" + r"\2" * ("<after>" in pattern))
-    return texts
+        kept_after = r"\2" if "<after>" in pattern else ""
+        distinct = pc.replace_substring_regex(distinct, pattern, rf"\1{REDACTED}{kept_after}")
+    cleaned: pd.Series[str] = distinct.take(encoded.indices).to_pandas()
+    return cleaned.set_axis(texts.index)

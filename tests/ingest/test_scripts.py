@@ -1,14 +1,19 @@
+import pandas as pd
 import pytest
 
 from jobcast.errors import JobcastError
 from jobcast.ingest import limits
-from jobcast.ingest.secrets import redact
+from jobcast.ingest.secrets import redact_all
 from jobcast.pipeline.ingest import ingest_files
 from jobcast.store.database import close_databases, open_database
 from jobcast.store.ingests import quarantined_rows
 from support.inputs import T0, ingest, read, sacct, stored, table_csv, write
 
 RULE = "-" * 80
+
+
+def redact(script):
+    return redact_all(pd.Series([script]))[0]
 
 
 @pytest.mark.parametrize(
