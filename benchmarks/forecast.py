@@ -16,7 +16,7 @@ THRESHOLD = "--threshold 1.12e9"
 ESTIMATES = "--estimates request --estimates last2 --estimates {model} --estimates actual"
 PARTS = {
     "turnaround": ("kth", "backtest --model {model} --jobs 10000"),
-    "bursts": ("theta", "backtest --model {model} --forecasts 5000 " + THRESHOLD),
+    "bursts": ("theta", "backtest --model {model} --forecasts 250 " + THRESHOLD),
     "schedule": ("kth", "simulate --policy easy --policy sjbf " + ESTIMATES),
     "io-aware": ("theta", f"simulate --policy easy --policy io-aware {ESTIMATES} {THRESHOLD}"),
 }

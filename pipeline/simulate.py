@@ -22,6 +22,7 @@ from jobcast.pipeline.simulate_estimates import read_estimates
 from jobcast.prediction import Prediction
 from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
+from jobcast.simulation.cluster import needs_of
 from jobcast.simulation.draws import Beliefs, draw
 from jobcast.simulation.engine import simulate
 from jobcast.simulation.like_jobs import LikeJobs
@@ -62,7 +63,7 @@ def compare_schedules(
 ) -> Comparison:
     """With no `policies`, all that apply. An estimate is `request`, `actual`, a model, or a file."""
     guesser = _Guesser(site, training)
-    ran, cluster, limit = guesser.ran, site.cluster(site.jobs), _io_limit(site)
+    ran, cluster, limit = guesser.ran, guesser.cluster, _io_limit(site)
     chosen = [*map(policy_named, policies)] or [p for p in POLICIES.values() if limit or not p.counts_io]
     if limit is None and any(policy.counts_io for policy in chosen):
         raise JobcastError(f"io-aware needs the bytes that jobs read or wrote, and {site.name} has too few.")
@@ -96,7 +97,7 @@ def compare_schedules(
     logged = measure_schedule(ran, workload, ran["start"].to_numpy(), limit)
     if never := max(schedule.figures["never_started"] for schedule in schedules):
         guesser.notes.append(f"{never:,} jobs do not fit the cluster as it is described, and never start.")
-    return Comparison(int(workload.partitions["cpus"].sum()), limit, logged, schedules, guesser.notes)
+    return Comparison(cluster.cpus, limit, logged, schedules, guesser.notes)
 
 
 def write_schedules(schedules: Sequence[Schedule], path: Path) -> None:
@@ -114,6 +115,9 @@ class _Guesser:
                 f"No job of {site.name} has both a start and an end, so none can be scheduled."
             )
         self.ran = self._history.table.take(self._rows).reset_index(drop=True)
+        self.cluster = site.cluster(site.jobs)
+        cpus = needs_of(self._history.jobs, self.cluster).cpus[self._rows]
+        self._machine_share = cpus / self.cluster.cpus
         self.notes: list[str] = []
         self._replayed: dict[tuple[str, str], Prediction] = {}
 
@@ -125,7 +129,9 @@ class _Guesser:
             if name == "request":
                 return asked
             runtime = self._predict(name, "runtime")
-            return runtime.estimate if family_named(name).is_baseline else scheduling_estimate(runtime)
+            if family_named(name).is_baseline:
+                return runtime.estimate
+            return scheduling_estimate(runtime, self._machine_share)
         given = read_estimates(Path(name), self._history.jobs.job_id[self._rows])
         if missing := int(np.isnan(given).sum()):
             self.notes.append(f"{name} has no estimate for {missing:,} jobs, which keep their request.")

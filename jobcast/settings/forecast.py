@@ -68,6 +68,10 @@ class Cluster(Section):
     reservations: list[Reservation] = Field(default_factory=list)
     array_throttles: dict[str, PositiveInt] = Field(default_factory=dict)
 
+    @property
+    def cpus(self) -> int:
+        return sum(partition.cpus for partition in self.partitions.values())
+
     @model_validator(mode="after")
     def _reserves_what_it_has(self) -> Self:
         for reservation in self.reservations:

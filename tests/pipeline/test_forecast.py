@@ -164,7 +164,7 @@ def test_the_cluster_comes_from_the_settings_or_the_scheduler_or_the_log(home):
 
     def capacity(settings=""):
         site = Site.load(configured(home, settings), "s")
-        return sum(p.cpus for p in site.cluster(site.jobs).partitions.values()), site.capacity_source
+        return site.cluster(site.jobs).cpus, site.capacity_source
 
     assert capacity() == (6, "log")
     assert capacity("[sites.s]\ncapacity_cpus = 8") == (8, "settings")

@@ -8,8 +8,9 @@ from jobcast.jobs import job_table
 from jobcast.pipeline.simulate import compare_schedules
 from jobcast.pipeline.simulate_estimates import read_estimates
 from jobcast.settings.training import TrainingSettings
+from jobcast.simulation.schedules import scheduling_estimate
 from support.command import jobcast, jobcast_json
-from support.queues import DAY, HOUR, NOW, finished, site_of
+from support.queues import DAY, HOUR, NOW, between, finished, site_of
 from support.sites import store
 
 TRAINING = TrainingSettings()
@@ -25,6 +26,14 @@ def test_all_waits_on_kth_equal_the_reference(shared, tmp_path):
     for column, place in columns.items():
         np.testing.assert_array_equal(found[place].jobs["wait_seconds"], reference[column])
     assert found[0].figures["mean_bounded_slowdown"] == pytest.approx(92.58, abs=0.005)
+
+
+def test_the_estimate_for_scheduling_is_bold_for_a_job_that_may_be_short_and_not_for_a_long_one():
+    runtime = between([600, 10, 30 * HOUR, 600], [600, 20 * HOUR, 30 * HOUR, 600])
+    short, doubtful, long, narrow = scheduling_estimate(runtime, np.array([0.1, 0.1, 0.1, 0.001]))
+    assert short < narrow < 600 and long >= 30 * HOUR
+    runtime.quantiles[1, :10] = 10
+    assert scheduling_estimate(runtime, 0.1)[1] < doubtful / 10
 
 
 def test_what_io_aware_saves_and_costs():
