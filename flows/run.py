@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jobcast import progress
-from jobcast.errors import JobcastError
+from jobcast.errors import InputError, JobcastError
 from jobcast.flows.runtime import prefect_runtime
 from jobcast.home import Home
+from jobcast.ingest.paths import matching
 from jobcast.pipeline.service import service_url
 
 if TYPE_CHECKING:
@@ -29,6 +30,10 @@ def run_site(home: Home, site: str, paths: list[str], report: Path, **reading: A
     """`reading` holds the options of `ingest_files`."""
     if not report.parent.is_dir() or report.is_dir():
         raise JobcastError(f"Cannot write the report to {report}. Give --out a file in a folder that exists.")
+    # Found here, a mistyped name costs no wait for Prefect.
+    for path in paths:
+        if not matching(path):
+            raise InputError(path, "no such file or folder")
     with prefect_runtime(home):
         from jobcast.flows.forecast import forecast_flow
         from jobcast.flows.ingest import ingest_flow

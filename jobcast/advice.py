@@ -18,7 +18,7 @@ class Limit:
 
     def advise(self, prediction: Prediction, requested: Floats, risk: float) -> Floats:
         """The next step above the 1 - `risk` quantile, and never more than the user asked for."""
-        enough = (np.floor(prediction.quantile(1 - risk) / self.step) + 1) * self.step
+        enough: Floats = (np.floor(prediction.quantile(1 - risk) / self.step) + 1) * self.step
         return np.where(requested > 0, np.minimum(enough, requested), enough)
 
 

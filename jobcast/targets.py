@@ -29,6 +29,10 @@ class Target:
     per_second: bool = False
     edges: tuple[float, ...] = ()
 
+    def __reduce__(self) -> tuple[Callable[[str], "Target"], tuple[str]]:
+        """One that comes back from another process is still the very same object."""
+        return target_named, (self.name,)
+
     @property
     def is_class(self) -> bool:
         return bool(self.edges)

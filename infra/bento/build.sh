@@ -5,4 +5,4 @@ folder=$(mktemp -d)
 trap 'rm -r "$folder"' EXIT
 cp "$1" "$(dirname "$0")/service.py" "$folder"
 sed "s|WHEEL|$(basename "$1")|" "$(dirname "$0")/bentofile.yaml" > "$folder/bentofile.yaml"
-bentoml build "$folder"
+cd "$folder" && bentoml build

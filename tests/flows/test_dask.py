@@ -48,7 +48,11 @@ def test_two_workers_that_share_no_home_give_the_same_champions(new_home, site_j
             store(home, "s", site_jobs)
         expected = train_site(alone, "s").to_json()
         servers[0].wait_until_ready()
-        assert jobcast_json("train", "--site", "s", home=driver) == expected
+        found = jobcast_json("train", "--site", "s", home=driver)
+        for ours, theirs in zip(found["decisions"], expected["decisions"], strict=True):
+            for family, scores in theirs["scores"].items():
+                assert ours["scores"][family] == scores, family
+        assert found == expected
         registry = Registry(driver, "s")
         assert registry.load(registry.champion("runtime")).name == expected["decisions"][0]["family"]
     assert list((tmp_path / "store").rglob("model.json"))

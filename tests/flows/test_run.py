@@ -102,4 +102,7 @@ def test_an_interrupted_run_leaves_no_process(ran, log, ending):
 
 def test_a_mistake_gets_one_message(ran, log):
     failed = jobcast("run", "missing.swf", "--site", "s", home=ran[0], ok=False, cwd=log.parent)
-    assert failed.stderr.splitlines()[-1].endswith("missing.swf: no such file or folder")
+    assert failed.stderr == "jobcast: missing.swf: no such file or folder\n"
+    (log.parent / "notes.txt").write_text("Nothing about jobs.\n")
+    failed = jobcast("run", "notes.txt", "--site", "s", home=ran[0], ok=False, cwd=log.parent)
+    assert failed.stderr.splitlines()[-1].startswith("jobcast: ") and "notes.txt" in failed.stderr

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -35,6 +37,10 @@ def test_class_amounts_are_per_allocated_core_and_second():
     assert [TARGETS[name].classes(amounts[:1])[0] for name, amounts in found.items()] == [3, 1, 4]
     assert np.isnan(TARGETS["runtime"].amounts(jobs)[1])
     assert "write_bytes" in lack(TARGETS["write_bytes"], jobs)
+
+
+def test_a_target_is_itself_after_a_trip_to_a_worker():
+    assert copy.deepcopy(TARGETS["runtime"]) is TARGETS["runtime"]
 
 
 def test_a_rewound_table_holds_nothing_later():
