@@ -57,7 +57,7 @@ def _find_pairs(
             leanings[place] += ones(found & gained) - ones(found & lost)
     lowest, tries = changed, MOST_TRIES
     for leaning in leanings:
-        lowest = min(lowest, leaning)
+        lowest = min(lowest, int(leaning))
     for first, toward in enumerate(leanings):
         # A pair's fit is at most the root of the share of the change that it spans.
         least_span = changed * max(LEAST_FIT, NEARLY_AS_FIT * fits[0], fits[-1]) ** 2

@@ -12,7 +12,7 @@ from jobcast.features.similar_compiled import compiled, inlined
 from jobcast.features.similar_index import Past, Places, Shelves, span
 from jobcast.features.similar_text import likeness, overlap
 from jobcast.features.similar_traits import Traits, telling_text
-from jobcast.jobs import Floats
+from jobcast.jobs import Floats, Rows
 
 PRECEDENTS = 30
 # The first shelves also give a pool of their latest jobs, among which the precedents are placed.
@@ -84,7 +84,7 @@ def _copy_latest(rows: Places, latest: Places) -> None:
 
 
 @inlined
-def _offer_older(finished: Shelves, spans: Places, offers: Places) -> None:
+def _offer_older(finished: Shelves, spans: Rows, offers: Places) -> None:
     """Ever longer steps back, since the latest jobs may all be of one sweep."""
     count, back = 0, 8
     while count < OFFERED - 1 and back < 5_000:
@@ -98,7 +98,7 @@ def _offer_older(finished: Shelves, spans: Places, offers: Places) -> None:
 
 @inlined
 def _offer_nearest(
-    asked: Traits, job: int, jobs: Traits, finished: Shelves, spans: Places, offers: Places
+    asked: Traits, job: int, jobs: Traits, finished: Shelves, spans: Rows, offers: Places
 ) -> None:
     """The likest in text and size among the user's latest jobs, and for a newcomer among the site's.
 

@@ -65,7 +65,7 @@ def past_of(history: History) -> Past:
         present = np.isfinite(history.start) | (history.state == "pending")
         left = np.where(np.isfinite(history.end), history.end, np.where(present, np.inf, -np.inf))
         log_runtime = np.log1p(np.fmax(history.end - history.start, 0)).astype(np.float32)
-        ending = history.table["state"].map(_ENDINGS).fillna(0).to_numpy(dtype=np.int8, copy=True)
+        ending = np.array(history.table["state"].map(_ENDINGS).fillna(0), dtype=np.int8)
         started = _shelve(jobs, np.maximum(history.start, jobs.submit), 2)
         return Past(submitted, started, left, log_runtime, ending, *_sweeps(submitted))
 

@@ -140,7 +140,7 @@ def _groups(seconds: int, *batches: Submissions) -> Rows:
     """Numbers the sets of jobs that one user submitted with one request in one stretch of `seconds`."""
     columns = [(jobs.user, jobs.cpus, jobs.requested_seconds, jobs.submit // seconds) for jobs in batches]
     keys = pd.DataFrame(dict(enumerate(map(np.concatenate, zip(*columns, strict=True)))))
-    return keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy(dtype=np.int64)
+    return np.asarray(keys.groupby(list(keys), sort=False, dropna=False).ngroup(), dtype=np.int64)
 
 
 def _of_finished_sweeps(examples: Examples, history: History) -> tuple[Examples, Rows]:
@@ -156,12 +156,12 @@ def _of_finished_sweeps(examples: Examples, history: History) -> tuple[Examples,
 
 def _thinned(sweeps: Rows, count: int, random: np.random.Generator) -> tuple[Rows, Floats]:
     """At most `count` examples, drawn by priority sampling, and the share of training that each gets."""
-    shares = np.bincount(sweeps)[sweeps] ** -SWEEP_DISCOUNT
+    shares: Floats = np.bincount(sweeps)[sweeps].astype(np.float64) ** -SWEEP_DISCOUNT
     if len(shares) <= count:
-        return np.arange(len(shares)), shares
+        return np.arange(len(shares), dtype=np.int64), shares
     priorities = shares / (1 - random.random(len(shares)))
     threshold = np.sort(priorities)[-count - 1]
-    kept = np.flatnonzero(priorities > threshold)
+    kept = np.flatnonzero(priorities > threshold).astype(np.int64)
     return kept, np.maximum(shares[kept], threshold)
 
 

@@ -6,7 +6,7 @@ from jobcast.features.history import History, Queries
 from jobcast.jobs import Submissions, as_it_stood, job_table
 from jobcast.models.baselines import LastTwo
 from jobcast.models.families import load_model
-from jobcast.models.precedent import Precedent
+from jobcast.models.precedent import Precedent, _of_finished_sweeps
 from jobcast.models.precedent_mixture import summarise
 from jobcast.models.precedent_network import WIDTH_OF, WIDTHS
 from jobcast.models.replay import replay
@@ -150,6 +150,14 @@ def test_with_nothing_to_learn_from_it_trusts_identical_jobs(name, count):
     asked = Queries(history.jobs.take(np.arange(2)), np.full(2, 1000.0), np.zeros(2))
     estimate = fitted(target, history).predict(asked, history).estimate
     assert estimate == pytest.approx(history.amounts(target)[:2], rel=1e-5, abs=0)
+
+
+def test_a_sweep_is_not_learned_from_until_it_is_over():
+    singles = [{"user": "ada", "submit": 4e3 * at, "start": 4e3 * at, "end": 4e3 * at + 9} for at in range(5)]
+    sweep = [{"user": "bob", "submit": 0, "start": 0, "end": end} for end in (5, 6, 9e4)]
+    history = History(job_table([job | {"job_id": str(at)} for at, job in enumerate(singles + sweep)]))
+    for before, learned in (5e4, 5), (1e5, 8):
+        assert len(_of_finished_sweeps(history.examples(RUNTIME, before, 99), history)[0]) == learned
 
 
 def test_the_grid_agrees_with_the_mixture_in_closed_form():
