@@ -79,7 +79,9 @@ def main():
     print(
         f"easy, the plain twin: {plain:,.0f} jobs/s; the compiled one is {speeds['easy'] / plain:.0f} times that"
     )
-    print(f"200 futures of {QUEUED_JOBS:,} queued jobs, under easy: {best_seconds(long_queue(kth), 1):.1f} s")
+    forecast, began = long_queue(kth), time.process_time()
+    seconds, cpu_seconds = best_seconds(forecast, 1), time.process_time() - began
+    print(f"200 futures of {QUEUED_JOBS:,} queued jobs: {seconds:.1f} s, and {cpu_seconds:.1f} s of CPU time")
 
 
 if __name__ == "__main__":
