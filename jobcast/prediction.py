@@ -10,6 +10,7 @@ from jobcast.jobs import Floats, Mask, Rows
 from jobcast.targets import CLASSES, Target
 
 LEVELS: Floats = np.array([0.001, 0.01, 0.025, *np.round(np.arange(1, 20) * 0.05, 2), 0.975, 0.99, 0.999])
+_COLUMN_OF = {level: column for column, level in enumerate(LEVELS.tolist())}
 REPORTED_LEVELS = {"p10": 0.1, "p50": 0.5, "p90": 0.9}
 
 
@@ -35,6 +36,8 @@ class Prediction:
         """One level for all jobs or one for each. Levels between those of `LEVELS` are interpolated."""
         if self.quantiles is None:
             raise ValueError("a prediction of classes has no quantiles")
+        if isinstance(level, float) and level in _COLUMN_OF:
+            return self.quantiles[:, _COLUMN_OF[level]]
         position = np.interp(level, LEVELS, np.arange(len(LEVELS)))
         below = np.minimum(np.asarray(position, dtype=np.int64), len(LEVELS) - 2)
         jobs, share = np.arange(len(self)), position - below

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from jobcast.advice import LIMITS
 from jobcast.features.history import History, Queries
 from jobcast.ingest.directives import read_directives
-from jobcast.ingest.secrets import redact_all
+from jobcast.ingest.secrets import redacted
 from jobcast.jobs import Submissions
 from jobcast.models.contract import Model
 from jobcast.models.registry import Stamp
@@ -44,12 +43,9 @@ def queries_of(request: PredictRequest) -> Queries:
         if request.read_directives and record["script"]:
             stated = read_directives(record["script"], "script")
             record |= {name: value for name, value in stated.items() if record[name] is None}
-    if scripted := [record for record in records if record["script"]]:
-        # Stored scripts were redacted, so these must be too, to be recognised among them.
-        for record, script in zip(
-            scripted, redact_all(pd.Series([r["script"] for r in scripted])), strict=True
-        ):
-            record["script"] = script
+    # Stored scripts were redacted, so these must be too, to be recognised among them.
+    for record, script in zip(records, redacted([record["script"] or "" for record in records]), strict=True):
+        record["script"] = script
     elapsed = np.array([record["elapsed_seconds"] or 0 for record in records], dtype=np.float64)
     return Queries(Submissions.of_records(records), np.full(len(records), as_of), elapsed)
 
