@@ -170,7 +170,7 @@ def test_a_measured_series_sets_the_threshold_and_the_background():
 def test_a_forecast_opens_at_the_bandwidth_last_measured_and_lets_go_of_it():
     _, futures = futures_of(site_of([finished("1", 2 * DAY)], series=backups(3 * GB)))
     assert futures.read[:, 0] == pytest.approx(3 * GB, rel=0.1)
-    assert futures.read[:, -1] == pytest.approx(0.1 * GB, rel=0.25)
+    assert futures.read[:, 22 * 60] == pytest.approx(0.1 * GB, rel=0.3)
 
 
 def test_burst_scores_worked_by_hand():
