@@ -53,6 +53,7 @@ def train(
 
 
 def print_training(result: "TrainingResult", reasons: bool) -> None:
+    """Without `reasons`, the gate's is given only where the top scorer is not the one served."""
     from jobcast.models.families import FAMILIES
 
     families = [family for family in FAMILIES if any(family in each.scores for each in result.decisions)]
@@ -68,7 +69,10 @@ def print_training(result: "TrainingResult", reasons: bool) -> None:
             for each in result.decisions
         ],
     )
-    for each in result.decisions if reasons else ():
+    for each in result.decisions:
+        best = max(scores[each.score] for scores in each.scores.values())
+        if not reasons and each.family and each.scores[each.family][each.score] == best:
+            continue
         say(f"{each.target}: {'promoted' if each.promoted else 'unchanged'}: {each.reason}.")
     names_by_reason: dict[str, list[str]] = {}
     for name, reason in result.left_out.items():

@@ -1,7 +1,8 @@
 """The submission fields as numbers."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Self
 
 import numpy as np
@@ -25,19 +26,28 @@ def job_classes(jobs: Submissions) -> Texts:
 
 @dataclass(frozen=True)
 class FieldEncoder:
-    """Numbers text in sorted order, so that like names are neighbours. Unknown or unseen is -1."""
+    """Numbers text by its place in sorted order, so that a new name falls beside the likest known ones."""
 
-    codes: dict[str, dict[str, int]]
+    known: dict[str, list[str]]
 
     @classmethod
     def fit(cls, jobs: Submissions) -> Self:
-        return cls({name: numbered(sorted(set(getattr(jobs, name)))) for name in TEXT_FIELDS})
+        return cls({name: sorted(set(getattr(jobs, name))) for name in TEXT_FIELDS})
 
     def encode(self, jobs: Submissions) -> Floats:
-        texts = [[codes.get(text, -1) for text in getattr(jobs, name)] for name, codes in self.codes.items()]
+        """An unknown number is -1."""
+        texts = [[_place(known, text) for text in getattr(jobs, name)] for name, known in self.known.items()]
         numbers = [getattr(jobs, name) for name in NUMBER_FIELDS]
         return np.nan_to_num(np.array(texts + numbers, dtype=np.float64).T, nan=-1)
 
 
-def numbered(values: Sequence[str]) -> dict[str, int]:
-    return {value: number for number, value in enumerate(values)}
+def _place(known: list[str], text: str) -> int:
+    """Of the two known texts around it, the one that shares the longer beginning."""
+    after = min(bisect_left(known, text), len(known) - 1)
+    if known[after] == text:
+        return after
+
+    def shared(place: int) -> int:
+        return len(list(takewhile(bool, map(str.__eq__, known[place], text))))
+
+    return max(after, max(after - 1, 0), key=shared)

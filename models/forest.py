@@ -75,7 +75,7 @@ class Forest(PointModel):
     def _save(self, folder: Path) -> dict[str, Any]:
         np.savez_compressed(folder / "forest.npz", **self._nodes)
         return super()._save(folder) | {
-            "codes": self._encoder.codes,
+            "known": self._encoder.known,
             "past_errors": self._past_errors.tolist(),
             "learned_until": self._learned_until,
         }
@@ -84,7 +84,7 @@ class Forest(PointModel):
         super()._load(folder, state)
         with np.load(folder / "forest.npz") as arrays:
             self._nodes = dict(arrays)
-        self._encoder = FieldEncoder(state["codes"])
+        self._encoder = FieldEncoder(state["known"])
         self._past_errors, self._learned_until = np.array(state["past_errors"]), state["learned_until"]
 
 

@@ -46,7 +46,9 @@ class Gate:
             best = next(family for family in ranked if not self._loses_by_bytes(family, baseline))
             why = f"{self._spell(best)} is the best {self._score.replace('_', ' ')} on held-out jobs"
             if best != ranked[0]:
-                why += f", but for {self._spell(ranked[0])}, which is worse than {baseline} weighted by bytes"
+                why = (
+                    f"{self._spell(ranked[0])} is worse than {baseline} weighted by bytes; of the rest, {why}"
+                )
             return Verdict(best, why)
         refusals = []
         for challenger in ranked[: ranked.index(incumbent)]:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from libsvm import svm, svmutil
 
-from jobcast.features.fields import job_classes, numbered
+from jobcast.features.fields import job_classes
 from jobcast.jobs import Floats, Submissions
 from jobcast.targets import CLASSES
 
@@ -176,7 +176,8 @@ def best_kernel(pairs: Sequence[Pair], seed: int) -> Kernel:
 
 
 def _traits_of(rows: Sequence[Pair]) -> dict[str, int]:
-    return numbered(sorted({trait for inputs, _ in rows for trait in inputs.traits}))
+    traits = sorted({trait for inputs, _ in rows for trait in inputs.traits})
+    return {trait: number for number, trait in enumerate(traits)}
 
 
 def _vector(inputs: Inputs, traits: dict[str, int]) -> dict[int, float]:

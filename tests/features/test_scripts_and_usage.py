@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobcast.features.drift import LARGE_DRIFT, drift
-from jobcast.features.fields import job_classes
+from jobcast.features.fields import TEXT_FIELDS, FieldEncoder, job_classes
 from jobcast.features.history import History
 from jobcast.features.scripts import EMBEDDINGS, character_pixels, script_images
 from jobcast.features.usage import cores_over_time, user_profiles
@@ -36,6 +36,14 @@ def test_only_the_binary_embedding_loses_characters():
     assert [table.shape[1] for table in tables.values()] == [1, 1, 128, 4]
     assert [len(np.unique(table, axis=0)) for table in tables.values()] == [2, 128, 128, 128]
     assert tables["binary"][[9, 32, 65], 0].tolist() == [0, 0, 1]
+
+
+def test_a_new_name_is_encoded_as_the_likest_known_one():
+    encoder = FieldEncoder.fit(
+        Submissions.of_records([{"name": name} for name in ("align1", "md1", "scan7")])
+    )
+    asked = Submissions.of_records([{"name": name} for name in ("md1", "md2", "scan3", "zzz")])
+    assert encoder.encode(asked)[:, TEXT_FIELDS.index("name")].tolist() == [1, 1, 2, 2]
 
 
 def test_job_classes():
