@@ -1,5 +1,6 @@
 """The `jobcast` command: its subcommands, and how it ends."""
 
+import io
 import signal
 import sys
 
@@ -23,6 +24,8 @@ app.add_typer(operate.tokens)
 def main() -> None:
     # Being told to end unwinds like Ctrl-C, so that child processes are stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A user's name need not be in the terminal's character set.
     try:
         app()
     except JobcastError as error:

@@ -13,10 +13,10 @@ from jobcast.scores import confusion_matrix, relative_accuracy
 from jobcast.targets import CLASSES, Target
 
 _TICKS = {
-    "seconds": (1, 10, 60, 600, 3600, 36_000, 432_000),
-    "bytes": tuple(2.0**power for power in range(0, 60, 10)),
-    "bytes/s": tuple(2.0**power for power in range(0, 40, 10)),
-    "share": (0.01, 0.1, 0.25, 1),
+    "seconds": (10, 60, 600, 3600, 36_000, 432_000),
+    "bytes": tuple(2.0**power for power in range(0, 60, 2)),
+    "bytes/s": tuple(2.0**power for power in range(0, 40, 2)),
+    "share": (0.01, 0.05, 0.1, 0.25, 0.5, 1),
 }
 
 
@@ -37,16 +37,18 @@ def against_actual(target: Target, actual: Floats, estimates: Mapping[str, Float
     for panel, count in zip(panels, counts, strict=True):
         mesh = panel.pcolormesh(edges, edges, np.ma.masked_equal(count, 0), norm=scale, cmap="Blues")
         panel.plot(edges[[0, -1]], edges[[0, -1]], color=RED, linewidth=0.8)
+        panel.set(xlim=edges[[0, -1]], ylim=edges[[0, -1]])
         for axis in panel.xaxis, panel.yaxis:
             log_ticks(axis, target)
-        panel.set(xlim=edges[[0, -1]], ylim=edges[[0, -1]])
     figure.colorbar(mesh, ax=panels, label="jobs", format="%g")
     return figure
 
 
 def log_ticks(axis: Any, target: Target) -> None:
-    """Labels an axis whose coordinates are `target.to_log`. Set its limits afterwards."""
-    ticks = np.array(_TICKS[target.unit], dtype=np.float64)
+    """Labels an axis whose coordinates are `target.to_log`, within the limits that it has."""
+    low, high = target.from_log(axis.get_view_interval())
+    ticks = np.array([tick for tick in _TICKS[target.unit] if low <= tick <= high], dtype=np.float64)
+    ticks = ticks[:: 1 + len(ticks) // 7]
     axis.set_ticks(target.to_log(ticks), [target.spell(tick) for tick in ticks])
 
 

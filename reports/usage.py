@@ -84,13 +84,10 @@ def _by_job_class(jobs: pd.DataFrame) -> Figure | None:
         parts["cmedians"].set_color(RED)
         for body in parts["bodies"]:
             body.set(facecolor=BLUE, alpha=0.45)
-        limits = panel.get_ylim()
         if not is_share:
             log_ticks(panel.yaxis, target)
         panel.set_xticks(range(1, len(groups) + 1), list(groups), fontsize=8.5)
-        panel.set(
-            ylim=limits, title=target.label.removesuffix(" class") + (" use, %" if is_share else " per core")
-        )
+        panel.set(title=target.label.removesuffix(" class") + (" use, %" if is_share else " per core"))
     for unused in panels[len(targets) :]:
         unused.set_visible(False)
     return figure

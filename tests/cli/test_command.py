@@ -70,6 +70,12 @@ def test_the_doctor_names_faults_and_their_cures(new_home):
         assert cure in fault
 
 
+def test_a_terminal_that_lacks_a_character_gets_a_stand_in(home, monkeypatch):
+    store(home, "s", steady_jobs(0, 5, by_user).assign(user="zo\u00eb"))
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "zo?" in jobcast("users", "--site", "s").stdout
+
+
 def test_users_text_cannot_drive_the_terminal():
     assert plain("a\x1b[2Jb\rc\n") == "a\ufffd[2Jb\ufffdc\n"
 
