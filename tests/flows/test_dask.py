@@ -3,11 +3,12 @@
 from contextlib import ExitStack
 
 from jobcast.home import Home
-from jobcast.models.registry import Registry
+from jobcast.models.registry import CHAMPION, Registry
 from jobcast.pipeline.processes import Server, free_port
 from jobcast.pipeline.train import train_site
+from jobcast.serving.champions import Champions
 from support.command import jobcast_json
-from support.sites import store
+from support.sites import configured, store
 
 TRAINING = '[defaults.training]\ntargets = ["runtime", "cpu_class"]\nmodels = ["rf", "svm", "precedent"]\n'
 
@@ -55,6 +56,8 @@ def test_two_workers_that_share_no_home_give_the_same_champions(new_home, site_j
         assert found == expected
         registry = Registry(driver, "s")
         assert registry.load(registry.champion("runtime")).name == expected["decisions"][0]["family"]
+        replica = configured(Home(), f'database_url = "{driver.database_url}"\nmlflow_url = "{mlflow_url}"')
+        assert Champions(replica).state("s").models["runtime"].stamp == registry.stamps(CHAMPION)["runtime"]
     assert list((tmp_path / "store").rglob("model.json"))
     assert not list(driver.path.rglob("model.json"))
     for home in workers:

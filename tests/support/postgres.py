@@ -48,11 +48,18 @@ def postgres_cluster():
 @pytest.fixture
 def postgres_url(postgres_cluster):
     name = f"test{next(_numbers)}"
-    with psycopg.connect(host=postgres_cluster, user="jobcast", dbname="postgres", autocommit=True) as server:
-        server.execute(f"CREATE DATABASE {name}")
-        yield f"postgresql+psycopg://jobcast@/{name}?host={postgres_cluster}"
-        close_databases()
-        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def execute(statement):
+        """On a new connection, since a test may restart the cluster."""
+        with psycopg.connect(
+            host=postgres_cluster, user="jobcast", dbname="postgres", autocommit=True
+        ) as server:
+            server.execute(statement)
+
+    execute(f"CREATE DATABASE {name}")
+    yield f"postgresql+psycopg://jobcast@/{name}?host={postgres_cluster}"
+    close_databases()
+    execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
