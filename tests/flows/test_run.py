@@ -89,6 +89,8 @@ def test_the_other_commands_work_on_what_a_run_left(ran, tmp_path):
 def test_an_interrupted_run_leaves_no_process(ran, log, ending):
     home = ran[0]
     options = {"env": os.environ | {"JOBCAST_HOME": str(home.path)}, "stderr": subprocess.PIPE, "text": True}
+    # A test run that was started in the background ignores Ctrl-C, and its children would inherit that.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen([JOBCAST, "run", log, "--site", "t"], cwd=log.parent, **options) as run:
         assert any(line.startswith("Training") for line in run.stderr)
         assert len(processes_of(home)) > 1
