@@ -81,7 +81,7 @@ def ingest(
         "decimal": decimal,
         "lustre_job_id": lustre_job_id,
         "mapping": parsed_mapping(mapping),
-        "columns": columns and [name.strip() for name in columns.split(",")],
+        "columns": parsed_columns(columns),
     }
     if not files and any(options.values()):
         raise JobcastError(
@@ -108,6 +108,10 @@ def ingest(
             say("The site's sources have nothing new.")
     if refusal:
         raise refusal
+
+
+def parsed_columns(columns: str | None) -> list[str] | str | None:
+    return columns and [name.strip() for name in columns.split(",")]
 
 
 def parsed_mapping(pairs: list[str] | None) -> dict[str, str] | None:

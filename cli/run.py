@@ -44,7 +44,7 @@ def run(
         out,
         as_json,
         format=file_format,
-        columns=columns and [name.strip() for name in columns.split(",")],
+        columns=ingest.parsed_columns(columns),
         timezone=timezone,
         capacity=capacity,
         mapping=ingest.parsed_mapping(mapping),

@@ -88,7 +88,7 @@ def _sources(home: Home, site: str) -> None:
     for source in home.settings.site(site).ingest.sources:
         if source.path and not matching(source.path):
             raise JobcastError(f"nothing matches {source.path}. Correct it in jobcast.toml.")
-        command = shlex.split(source.command) if isinstance(source.command, str) else source.command
+        command = source.words
         if command and not shutil.which(command[0]):
             raise JobcastError(
                 f"the command {command[0]} is not on PATH. Give its whole path in jobcast.toml."

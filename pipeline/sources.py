@@ -70,7 +70,7 @@ class _Follower:
             source.model_dump(include=source.model_fields_set & set(ReadSettings.model_fields))
         )
         if source.command:
-            words = shlex.split(source.command) if isinstance(source.command, str) else source.command
+            words = source.words
             ingester.attempt(Item(folder, True), lambda _: self._run(words, source.timeout_seconds, settings))
             return
         pattern = folder / os.path.expanduser(source.path or "")  # noqa: PTH111

@@ -1,5 +1,6 @@
 """How a site's logs are read."""
 
+import shlex
 from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -28,6 +29,11 @@ class SourceSettings(ReadSettings):
     path: str | None = None
     command: list[str] | str | None = None
     timeout_seconds: PositiveFloat = 600
+
+    @property
+    def words(self) -> list[str]:
+        """The command's words; none for a path."""
+        return shlex.split(self.command) if isinstance(self.command, str) else self.command or []
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
