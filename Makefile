@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := cli client features flows ingest models pipeline reports schedulers serving simulation store validation
+FOLDERS := cli client features flows forecasting ingest models pipeline reports schedulers serving simulation store validation
 
 .PHONY: install demo test lint typing-tree bento
 

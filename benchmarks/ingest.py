@@ -142,7 +142,7 @@ def ingest(path, home):
 def adding_seconds(home, paths):
     """In one warm process, since start-up would hide any difference. Each addition is undone afterwards."""
     from jobcast.home import Home
-    from jobcast.pipeline.ingest import ingest_files
+    from jobcast.pipeline.ingest.files import ingest_files
     from jobcast.store.database import open_database
     from jobcast.store.ingests import undo_ingest
 

@@ -13,15 +13,15 @@ import numpy as np
 from jobcast.features.history import Examples, History
 from jobcast.features.scripts import EMBEDDINGS
 from jobcast.ingest import read_jobs
-from jobcast.models.contract import Rhythm
+from jobcast.models.contract import RefitSchedule
 from jobcast.models.families import NETWORKS, family_named
 from jobcast.models.replay import replay
-from jobcast.pipeline.generate import generate_site
+from jobcast.pipeline.demo.generate import generate_site
 from jobcast.prediction import Prediction
 from jobcast.scores import confusion_matrix, score
 from jobcast.targets import RUNTIME, TARGETS
 
-PAPER_RHYTHM = Rhythm(every=100, window=500)
+PAPER_RHYTHM = RefitSchedule(every=100, window=500)
 # Evalix's Table 4: 10-fold accuracy, then AUC and kappa on its test data.
 EVALIX = {
     "cpu_class": ("gaia.swf.gz", "79.4 (0.76, 0.61)"),
@@ -42,15 +42,15 @@ def heading(title, *cells):
     row(*["---"] * len(cells))
 
 
-def replayed(history, family, target=RUNTIME, options=None, rhythm=None):
-    return replay(family_named(family)(target, 0, options), history, rhythm=rhythm).scores
+def replayed(history, family, target=RUNTIME, options=None, refit_schedule=None):
+    return replay(family_named(family)(target, 0, options), history, refit_schedule=refit_schedule).scores
 
 
-def spell_classes(scores):
+def format_classes(scores):
     return f"{100 * scores['accuracy']:.1f} ({scores['auc']:.2f}, {scores['kappa']:.2f})"
 
 
-def spell_runtime(scores):
+def format_runtime(scores):
     return f"{100 * scores['mean_accuracy']:.1f} ({scores['mean_absolute_error'] / 60:.1f})"
 
 
@@ -58,7 +58,7 @@ def baselines(folder):
     heading("Runtime: mean relative accuracy, % (mean absolute error, minutes)", "trace", "request", "last2")
     for name in "gaia", "sdsc96", "kth", "hpc2n", "ricc":
         history = History(read_jobs(folder / f"{name}.swf.gz"))
-        row(name, *(spell_runtime(replayed(history, family)) for family in ("request", "last2")))
+        row(name, *(format_runtime(replayed(history, family)) for family in ("request", "last2")))
 
 
 def all_that_ran(history, target):
@@ -91,7 +91,7 @@ def evalix(folder):
         matrices[name] = confusion_matrix(actual, prediction.estimate)
         ours = [score(target, actual, prediction), replayed(history, "svm", target, {"recent_jobs": 0})]
         ours += [replayed(history, family, target) for family in ("svm", "last2")]
-        row(name, file.split(".")[0], paper, *map(spell_classes, ours))
+        row(name, file.split(".")[0], paper, *map(format_classes, ours))
     heading(
         "The folds' confusion matrices: jobs predicted as 1, 2, 3, 4",
         "target",
@@ -106,8 +106,8 @@ def forest(folder):
     heading(
         "PRIONN's Table 1 (the paper: 76.69 minutes)", "forest", "accuracy, % (mean absolute error, minutes)"
     )
-    row("on seconds", spell_runtime(replayed(history, "rf", options={"logarithms": False})))
-    row("on logarithms, the default", spell_runtime(replayed(history, "rf")))
+    row("on seconds", format_runtime(replayed(history, "rf", options={"logarithms": False})))
+    row("on logarithms, the default", format_runtime(replayed(history, "rf")))
 
 
 def compare_networks(title, history, rhythms):
@@ -119,16 +119,21 @@ def compare_networks(title, history, rhythms):
     entries += [("cnn2d", name, PAPER_RHYTHM) for name in EMBEDDINGS]
     entries += [(name, "word2vec", PAPER_RHYTHM) for name in NETWORKS[1:]]
     entries += [(name, "word2vec", replace(PAPER_RHYTHM, every=every)) for name, every in rhythms]
-    for family, embedding, rhythm in entries:
+    for family, embedding, refit_schedule in entries:
         scores = [
-            replayed(history, family, t, embedding and {"embedding": embedding}, rhythm) for t in targets
+            replayed(history, family, t, embedding and {"embedding": embedding}, refit_schedule)
+            for t in targets
         ]
         label = f"{family}, {embedding}" if embedding else family
-        row(label, rhythm.every if rhythm else "", *(f"{100 * own['mean_accuracy']:.1f}" for own in scores))
+        row(
+            label,
+            refit_schedule.every if refit_schedule else "",
+            *(f"{100 * own['mean_accuracy']:.1f}" for own in scores),
+        )
 
 
 def networks(folder):
-    default = [("cnn2d", family_named("cnn2d").rhythm.every)]
+    default = [("cnn2d", family_named("cnn2d").refit_schedule.every)]
     compare_networks("wfcommons", History(read_jobs(folder / "wfcommons.jsonl.gz")), default)
 
 

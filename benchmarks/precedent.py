@@ -12,12 +12,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from papers import heading, replayed, row, spell_classes
+from papers import format_classes, heading, replayed, row
 
 from jobcast.features.history import History
 from jobcast.ingest import read_jobs
 from jobcast.models.baselines import LastTwo
-from jobcast.models.precedent import Precedent
+from jobcast.models.precedent.model import Precedent
 from jobcast.models.replay import BATCH_JOBS, replay, scored_rows
 from jobcast.prediction import REPORTED_LEVELS
 from jobcast.scores import pinball_loss, relative_accuracy
@@ -96,7 +96,7 @@ def runtime(folder):
 
 def classes_row(path, name):
     history = History(read_jobs(path))
-    return [spell_classes(replayed(history, family, TARGETS[name])) for family in ("last2", "precedent")]
+    return [format_classes(replayed(history, family, TARGETS[name])) for family in ("last2", "precedent")]
 
 
 def classes(folder):
@@ -106,10 +106,10 @@ def classes(folder):
         row(f"`{name}`", *cells)
 
 
-def under_lag(history, target, lags, rows=None, rhythm=None):
+def under_lag(history, target, lags, rows=None, refit_schedule=None):
     """`precedent` and, in brackets, `last2`."""
     for lag_seconds in lags:
-        ours = replay(Precedent(target), history, rows, rhythm, lag_seconds)
+        ours = replay(Precedent(target), history, rows, refit_schedule, lag_seconds)
         last2 = replay(LastTwo(target), history, rows, None, lag_seconds)
         yield f"{percent(ours.scores['mean_accuracy'])} ({percent(last2.scores['mean_accuracy'])})"
 
@@ -135,7 +135,9 @@ def lag_row(path):
     history = History(read_jobs(path))
     rows = scored_rows(history, RUNTIME)
     return list(
-        under_lag(history, RUNTIME, LAGS, rows[:: len(rows) // 20_000], replace(Precedent.rhythm, growth=1))
+        under_lag(
+            history, RUNTIME, LAGS, rows[:: len(rows) // 20_000], replace(Precedent.refit_schedule, growth=1)
+        )
     )
 
 

@@ -19,12 +19,12 @@ import psutil
 from jobcast.home import Home
 from jobcast.ingest.writing import write_jobs
 from jobcast.jobs import SUBMISSION_COLUMNS, TIME_COLUMNS
-from jobcast.models.registry import Registry
-from jobcast.pipeline.generate import generate_site
-from jobcast.pipeline.ingest import ingest_files
-from jobcast.pipeline.models import promote_family
-from jobcast.pipeline.processes import Server, free_port
-from jobcast.pipeline.service import service_server
+from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.demo.generate import generate_site
+from jobcast.pipeline.ingest.files import ingest_files
+from jobcast.pipeline.operations.processes import Server, free_port
+from jobcast.pipeline.operations.service import service_server
+from jobcast.pipeline.training.manual import promote_family
 from jobcast.targets import TARGETS
 
 EMPTY = """

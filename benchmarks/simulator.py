@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jobcast.forecasting.draws import QueuePredictions
+from jobcast.forecasting.futures import sample_futures
+from jobcast.forecasting.summary import job_forecasts
 from jobcast.ingest import read_jobs
 from jobcast.jobs import job_table
-from jobcast.pipeline.forecast_site import Site
+from jobcast.pipeline.forecast.site import Site
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.settings.forecast import Cluster, ForecastSettings
 from jobcast.simulation.cluster import pooled
-from jobcast.simulation.draws import Beliefs
 from jobcast.simulation.engine import simulate
-from jobcast.simulation.futures import sample_futures
-from jobcast.simulation.outlook import job_forecasts
 from jobcast.simulation.plain import simulate_plainly
 from jobcast.simulation.schedules import logged_workload
 from jobcast.simulation.workload import POLICIES
@@ -49,8 +49,8 @@ def long_queue(kth):
         return Prediction(most / 4, most[:, None] * LEVELS**2)
 
     io = None, up_to(queue["write_bytes"].to_numpy())
-    beliefs = Beliefs(up_to(queue["requested_seconds"].to_numpy()), np.zeros(QUEUED_JOBS), io)
-    return lambda: job_forecasts(now.queue, sample_futures(now, beliefs, settings))
+    predictions = QueuePredictions(up_to(queue["requested_seconds"].to_numpy()), np.zeros(QUEUED_JOBS), io)
+    return lambda: job_forecasts(now.queue, sample_futures(now, predictions, settings))
 
 
 def main():

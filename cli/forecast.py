@@ -13,7 +13,7 @@ from jobcast.errors import JobcastError
 if TYPE_CHECKING:
     from jobcast.forecast import JobTimes, Range
     from jobcast.home import Home
-    from jobcast.pipeline.forecast_site import Site
+    from jobcast.pipeline.forecast.site import Site
 
 app = typer.Typer()
 
@@ -41,8 +41,8 @@ def forecast(
 ) -> None:
     """Forecast starts, IO and bursts from the queue as it stands, or stood."""
     from jobcast.home import Home
-    from jobcast.pipeline.forecast import forecast_site
-    from jobcast.pipeline.service import service_url
+    from jobcast.pipeline.forecast.make import forecast_site
+    from jobcast.pipeline.operations.service import service_url
     from jobcast.store.database import open_database
     from jobcast.store.sites import site_info
     from jobcast.units import parse_moment
@@ -58,7 +58,7 @@ def forecast(
         say(line)
     for burst in made.io.bursts if made.io else ():
         causes = ", ".join(cause.job_id for cause in burst.causes) or "none in the queue yet"
-        say(f"  {burst.spell(made.timezone)}. Jobs: {causes}")
+        say(f"  {burst.format(made.timezone)}. Jobs: {causes}")
     waiting = sorted((job for job in made.jobs if job.status == "waiting"), key=lambda job: job.next_event)
     if waiting:
         say()
@@ -67,7 +67,7 @@ def forecast(
                 job.job_id,
                 job.user or "",
                 f"{job.cpus:,.0f}",
-                *(_spell(t, made.timezone) for t in (job.start, job.end)),
+                *(_format(t, made.timezone) for t in (job.start, job.end)),
             )
             for job in waiting[:LISTED_JOBS]
         )
@@ -136,8 +136,8 @@ def simulate(
 ) -> None:
     """Reschedule the stored jobs: what would another policy, or better estimates, gain?"""
     from jobcast.home import Home
-    from jobcast.pipeline.simulate import compare_schedules, write_schedules
-    from jobcast.units import spell_bytes, spell_duration
+    from jobcast.pipeline.backtest.schedules import compare_schedules, write_schedules
+    from jobcast.units import format_bytes, format_duration
 
     home = Home()
     logs = _site(home, site, threshold)
@@ -150,24 +150,27 @@ def simulate(
     if as_json:
         return print_json({"site": site} | found.to_json())
     columns = {
-        "mean_wait_seconds": (">Mean wait", spell_duration),
+        "mean_wait_seconds": (">Mean wait", format_duration),
         "mean_bounded_slowdown": (">Slowdown", "{:,.2f}".format),
-        "longest_wait_seconds": (">Longest wait", spell_duration),
+        "longest_wait_seconds": (">Longest wait", format_duration),
         "utilisation": (">Utilisation", lambda share: f"{100 * share:.1f} %"),
         "minutes_over_io_limit": (">Minutes over", "{:,}".format),
-        "bytes_over_io_limit": (">Bytes over", spell_bytes),
+        "bytes_over_io_limit": (">Bytes over", format_bytes),
     }
     columns = {name: column for name, column in columns.items() if name in found.logged}
     rows = [("as logged", "", found.logged), *((s.policy, s.estimates, s.figures) for s in found.schedules)]
     limit = found.io_limit_bytes_per_second
-    scope = f", with an IO limit of {spell_bytes(limit)}/s" if limit else ""
+    scope = f", with an IO limit of {format_bytes(limit)}/s" if limit else ""
     say(f"{found.logged['jobs']:,} jobs on {found.capacity_cpus:,} CPUs{scope}.")
     print_table(
         ["Policy", "Estimates", *(heading for heading, _ in columns.values())],
         (
             [
                 *names,
-                *(spell(figures[name]) if name in figures else "" for name, (_, spell) in columns.items()),
+                *(
+                    formatter(figures[name]) if name in figures else ""
+                    for name, (_, formatter) in columns.items()
+                ),
             ]
             for *names, figures in rows
         ),
@@ -195,7 +198,7 @@ def backtest(
     from jobcast.files import replacing
     from jobcast.forecast import NO_IO
     from jobcast.home import Home
-    from jobcast.pipeline.backtest import backtest_site
+    from jobcast.pipeline.backtest.run import backtest_site
     from jobcast.reports.backtest import backtest_page, backtest_tables
 
     home = Home()
@@ -216,7 +219,7 @@ def backtest(
 
 
 def _site(home: "Home", name: str, threshold: float | None) -> "Site":
-    from jobcast.pipeline.forecast_site import Site
+    from jobcast.pipeline.forecast.site import Site
 
     site = Site.load(home, name)
     if threshold is None:
@@ -225,12 +228,12 @@ def _site(home: "Home", name: str, threshold: float | None) -> "Site":
 
 
 def _served_model(home: "Home", site: str) -> str:
-    from jobcast.pipeline.train import champion_family
+    from jobcast.pipeline.training.train import champion_family
 
     return champion_family(home, site, "runtime") or "precedent"
 
 
-def _spell(times: "Range | None", timezone: str | None) -> str:
+def _format(times: "Range | None", timezone: str | None) -> str:
     from jobcast.forecast import clock
 
     assert times
@@ -246,6 +249,4 @@ def _tell(job: "JobTimes", timezone: str | None) -> str:
     if job.status in ("blocked", "never"):
         return f"Job {job.job_id} {'can never start' if job.status == 'never' else 'has no forecast'}. {job.reason}"
     start = "has run since" if job.status == "running" else "should start"
-    return (
-        f"Job {job.job_id} {start} {_spell(job.start, timezone)} and should end {_spell(job.end, timezone)}."
-    )
+    return f"Job {job.job_id} {start} {_format(job.start, timezone)} and should end {_format(job.end, timezone)}."

@@ -70,8 +70,8 @@ def ingest(
 ) -> None:
     """Read a scheduler's logs, job scripts or monitoring data into the store."""
     from jobcast.home import Home
-    from jobcast.pipeline.ingest import Refused, ingest_files
-    from jobcast.pipeline.sources import ingest_sources
+    from jobcast.pipeline.ingest.files import Refused, ingest_files
+    from jobcast.pipeline.ingest.sources import ingest_sources
 
     options: dict[str, Any] = {
         "format": format,
@@ -305,7 +305,7 @@ def lustre_dump(
     json: JsonOption = False,
 ) -> None:
     """Take a dump of Lustre's job_stats, with the time at which it was taken."""
-    from jobcast.pipeline.sources import take_lustre_dump
+    from jobcast.pipeline.ingest.sources import take_lustre_dump
 
     while True:
         try:

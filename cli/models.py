@@ -10,7 +10,7 @@ from jobcast.cli.train import TargetOption
 from jobcast.errors import JobcastError
 
 if TYPE_CHECKING:
-    from jobcast.models.registry import Version
+    from jobcast.models.registry.versions import Version
 
 app = typer.Typer(name="models", help="List, promote and roll back a site's models.", no_args_is_help=True)
 
@@ -23,7 +23,7 @@ def list_(
 ) -> None:
     """Every registered version, with the reason that it was chosen for."""
     from jobcast.home import Home
-    from jobcast.pipeline.models import list_models
+    from jobcast.pipeline.training.manual import list_models
     from jobcast.units import iso
 
     listings = list_models(Home(), site, target)
@@ -56,7 +56,7 @@ def promote(
 ) -> None:
     """Serve a version or a family of your choice, and hold it until released."""
     from jobcast.home import Home
-    from jobcast.pipeline.models import promote_family, promote_version
+    from jobcast.pipeline.training.manual import promote_family, promote_version
 
     with progress_bars():
         if version is not None and model is None:
@@ -70,7 +70,7 @@ def promote(
 def rollback(site: SiteOption, target: TargetOption = "runtime", as_json: JsonOption = False) -> None:
     """Go back to the champion before this one, and hold it until released."""
     from jobcast.home import Home
-    from jobcast.pipeline.models import roll_back
+    from jobcast.pipeline.training.manual import roll_back
 
     _announce(roll_back(Home(), site, target), as_json)
 
@@ -79,9 +79,9 @@ def rollback(site: SiteOption, target: TargetOption = "runtime", as_json: JsonOp
 def release(site: SiteOption, target: TargetOption = "runtime", as_json: JsonOption = False) -> None:
     """Let training replace a champion that was chosen by hand."""
     from jobcast.home import Home
-    from jobcast.pipeline import models
+    from jobcast.pipeline.training import manual
 
-    models.release(Home(), site, target)
+    manual.release(Home(), site, target)
     if as_json:
         return print_json({"target": target, "held": False})
     say(f"The next training may replace the champion of {target}.")

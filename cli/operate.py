@@ -18,8 +18,8 @@ tokens = typer.Typer(
 def status(as_json: JsonOption = False) -> None:
     """Every site at a glance."""
     from jobcast.home import Home
-    from jobcast.pipeline.status import servers, site_statuses
-    from jobcast.units import spell_duration
+    from jobcast.pipeline.operations.status import servers, site_statuses
+    from jobcast.units import format_duration
 
     home = Home()
     running, sites = servers(home), site_statuses(home)
@@ -34,7 +34,7 @@ def status(as_json: JsonOption = False) -> None:
         return say("There is no site yet. Add one with: jobcast run FILE --site NAME")
 
     def age(seconds: float | None) -> str:
-        return "none" if seconds is None else f"{spell_duration(max(seconds, 0))} old"
+        return "none" if seconds is None else f"{format_duration(max(seconds, 0))} old"
 
     def accuracy(scores: dict[str, dict[str, float]]) -> str:
         return f"{100 * scores['runtime']['mean_accuracy']:.1f} %" if "runtime" in scores else ""
@@ -56,7 +56,7 @@ def status(as_json: JsonOption = False) -> None:
     )
     for site in sites:
         for name, scores in site.health.starts.items():
-            error = spell_duration(scores["median_absolute_error"])
+            error = format_duration(scores["median_absolute_error"])
             say(
                 f"{site.name}: start times by {name}: a median error of {error}, over {scores['jobs']:,.0f} jobs"
             )
@@ -67,7 +67,7 @@ def status(as_json: JsonOption = False) -> None:
 @app.command()
 def doctor(as_json: JsonOption = False) -> None:
     """Look for faults in the set-up. Exits with 1 if there is one."""
-    from jobcast.pipeline.doctor import examine
+    from jobcast.pipeline.operations.doctor import examine
 
     checks = list(examine())
     if as_json:
@@ -89,7 +89,7 @@ def prune(
 ) -> None:
     """Delete old runs, model versions, served predictions and forecasts. Jobs and champions stay."""
     from jobcast.home import Home
-    from jobcast.pipeline import upkeep
+    from jobcast.pipeline.operations import upkeep
 
     counts = upkeep.prune(Home(), site, days)
     if as_json:
@@ -103,7 +103,7 @@ def backup(
 ) -> None:
     """Save the databases, models and settings in one archive, also while jobcast runs."""
     from jobcast.home import Home
-    from jobcast.pipeline.backup import back_up
+    from jobcast.pipeline.operations.backup import back_up
 
     back_up(Home(), archive)
     if as_json:
@@ -117,7 +117,7 @@ def restore(
 ) -> None:
     """Fill a new home from a backup."""
     from jobcast.home import Home
-    from jobcast.pipeline import backup
+    from jobcast.pipeline.operations import backup
 
     sites = backup.restore(Home(), archive)
     if as_json:

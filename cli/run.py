@@ -62,8 +62,8 @@ def demo(
 ) -> None:
     """Do what `run` does on a generated site named demo."""
     from jobcast.home import Home
-    from jobcast.pipeline.demo import write_demo
-    from jobcast.pipeline.generate import CAPACITY_CPUS
+    from jobcast.pipeline.demo.generate import CAPACITY_CPUS
+    from jobcast.pipeline.demo.site import write_demo
 
     home = Home()
     with progress_bars():

@@ -23,8 +23,8 @@ def serve(
     from urllib.parse import urlsplit
 
     from jobcast.home import Home
-    from jobcast.pipeline.processes import announced
-    from jobcast.pipeline.service import reachable_url
+    from jobcast.pipeline.operations.processes import announced
+    from jobcast.pipeline.operations.service import reachable_url
     from jobcast.serving import server
 
     home = Home()
@@ -92,7 +92,7 @@ def predict(
 
 def _print_prediction(job: dict[str, Any], answer: dict[str, Any]) -> None:
     from jobcast.advice import LIMITS
-    from jobcast.client.jobcast_client import spell_time_limit
+    from jobcast.client.jobcast_client import format_time_limit
     from jobcast.targets import MIB, TARGETS
 
     say(f"{job['name']}, by {job['user']}" + (f", on {job['cpus']:g} CPUs" if "cpus" in job else ""), "bold")
@@ -100,12 +100,14 @@ def _print_prediction(job: dict[str, Any], answer: dict[str, Any]) -> None:
     rows = []
     for target, own in answers:
         if target.is_class:
-            best = f"{target.spell_class(own['estimate'])}{' a core' * (target.unit != 'share')}"
+            best = f"{target.format_class(own['estimate'])}{' a core' * (target.unit != 'share')}"
             spread = f"{100 * own['probabilities'][own['estimate'] - 1]:.0f} % sure"
         else:
-            rate = TARGETS["read_class"].spell(own["bytes_per_second"]) if "bytes_per_second" in own else None
-            best = target.spell(own["estimate"]) + (f", at {rate}" if rate else "")
-            spread = f"{target.spell(own['p10'])} to {target.spell(own['p90'])}"
+            rate = (
+                TARGETS["read_class"].format(own["bytes_per_second"]) if "bytes_per_second" in own else None
+            )
+            best = target.format(own["estimate"]) + (f", at {rate}" if rate else "")
+            spread = f"{target.format(own['p10'])} to {target.format(own['p90'])}"
         rows.append(
             [
                 target.label,
@@ -119,16 +121,16 @@ def _print_prediction(job: dict[str, Any], answer: dict[str, Any]) -> None:
         if advice := own.get("advice"):
             asked, limit = job.get(LIMITS[target.name].column), advice["limit"]
             what, flag = (
-                ("time limit", spell_time_limit(limit))
+                ("time limit", format_time_limit(limit))
                 if target.name == "runtime"
                 else ("memory", f"{limit / MIB:.0f}M in all")
             )
             if asked and limit >= asked:
-                say(f"Keep your {what} of {target.spell(asked)}: the job may need all of it, or more.")
+                say(f"Keep your {what} of {target.format(asked)}: the job may need all of it, or more.")
             else:
-                instead = f", not {target.spell(asked)}" if asked else ""
+                instead = f", not {target.format(asked)}" if asked else ""
                 say(
-                    f"Advised {what}: {target.spell(limit)} ({flag}){instead}. The risk is {100 * advice['risk']:g} %."
+                    f"Advised {what}: {target.format(limit)} ({flag}){instead}. The risk is {100 * advice['risk']:g} %."
                 )
     runtime = answer.get("runtime", {})
     if runtime.get("fallback"):
@@ -142,7 +144,7 @@ def _print_prediction(job: dict[str, Any], answer: dict[str, Any]) -> None:
         print_table(
             [">weight", ">ran", "job", "name", "ended", "as"],
             [
-                [f"{100 * each['weight']:.0f} %", TARGETS["runtime"].spell(each["amount"])]
+                [f"{100 * each['weight']:.0f} %", TARGETS["runtime"].format(each["amount"])]
                 + [each.get("job_id", "another user's")]
                 + [each.get(name) or "" for name in ("name", "end", "state")]
                 for each in runtime["precedents"]

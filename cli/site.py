@@ -23,8 +23,8 @@ def add(
 ) -> None:
     """Add a live cluster: find its partitions, pull its history and scripts, and read its queue."""
     from jobcast.home import Home
-    from jobcast.pipeline.slurm_poll import poll_slurm
-    from jobcast.pipeline.slurm_site import add_slurm_site
+    from jobcast.pipeline.slurm.poll import poll_slurm
+    from jobcast.pipeline.slurm.site import add_slurm_site
     from jobcast.settings.forecast import Cluster
 
     if not slurm:
@@ -62,7 +62,7 @@ def remove(
 ) -> None:
     """Delete a site with its jobs, models, forecasts and tokens."""
     from jobcast.home import Home
-    from jobcast.pipeline.upkeep import remove_site
+    from jobcast.pipeline.operations.upkeep import remove_site
 
     home = Home()
     if not yes:
@@ -86,7 +86,7 @@ def erase_user(
 ) -> None:
     """Delete a user's jobs, scripts and predictions."""
     from jobcast.home import Home
-    from jobcast.pipeline import upkeep
+    from jobcast.pipeline.operations import upkeep
 
     if not yes:
         typer.confirm(f"Delete every job of {user} at {site}?", abort=True, err=True)

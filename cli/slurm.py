@@ -22,11 +22,11 @@ def poll(
 ) -> None:
     """Read what is new, predict every queued job, and make the changes that the settings allow."""
     from jobcast.home import Home
-    from jobcast.pipeline.forecast import forecast_site
-    from jobcast.pipeline.service import service_url
-    from jobcast.pipeline.slurm_poll import poll_slurm
-    from jobcast.pipeline.slurm_source import slurm_of
-    from jobcast.pipeline.slurm_starts import record_starts
+    from jobcast.pipeline.forecast.make import forecast_site
+    from jobcast.pipeline.operations.service import service_url
+    from jobcast.pipeline.slurm.poll import poll_slurm
+    from jobcast.pipeline.slurm.source import slurm_of
+    from jobcast.pipeline.slurm.starts import record_starts
 
     home = Home()
     slurm_of(home, site)
@@ -74,8 +74,8 @@ def audit(
 def off(site: SiteOption) -> None:
     """Stop changing jobs at once, whatever the settings say. Predictions go on."""
     from jobcast.home import Home
-    from jobcast.pipeline.slurm_poll import off_switch
-    from jobcast.pipeline.slurm_source import slurm_of
+    from jobcast.pipeline.slurm.poll import off_switch
+    from jobcast.pipeline.slurm.source import slurm_of
 
     slurm_of(home := Home(), site)
     off_switch(home, site).touch()
@@ -86,8 +86,8 @@ def off(site: SiteOption) -> None:
 def on(site: SiteOption) -> None:
     """Undo `off`: the settings decide again."""
     from jobcast.home import Home
-    from jobcast.pipeline.slurm_poll import off_switch
-    from jobcast.pipeline.slurm_source import slurm_of
+    from jobcast.pipeline.slurm.poll import off_switch
+    from jobcast.pipeline.slurm.source import slurm_of
 
     settings = slurm_of(home := Home(), site).settings
     off_switch(home, site).unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, 
 from jobcast.errors import JobcastError
 
 if TYPE_CHECKING:
-    from jobcast.pipeline.train import TrainingResult
+    from jobcast.pipeline.training.train import TrainingResult
     from jobcast.targets import Target
 
 app = typer.Typer()
@@ -103,7 +103,7 @@ def replay(
     from jobcast.files import replacing
     from jobcast.home import Home
     from jobcast.ingest.writing import write_csv
-    from jobcast.pipeline.replays import Replayer
+    from jobcast.pipeline.training.replays import Replayer
 
     with replacing(out) if out else nullcontext() as draft, progress_bars():
         replayer = Replayer(Home(), site, every, window, lag)
@@ -140,7 +140,7 @@ def _print_scores(target: "Target", scores: dict[str, dict[str, float]]) -> None
         "auc": ("AUC", "{:.2f}".format),
         "mean_accuracy": ("mean accuracy", percent),
         "median_accuracy": ("median", percent),
-        "mean_absolute_error": ("mean error", target.spell),
+        "mean_absolute_error": ("mean error", target.format),
         "under_predicted": ("too low", percent),
         "p90_coverage": ("within p90", percent),
         "fit_seconds": ("a fit", "{:.2f} s".format),
@@ -165,7 +165,7 @@ def compare(
 ) -> None:
     """PRIONN's comparisons as MLflow runs: four embeddings, four models, and their training times."""
     from jobcast.home import Home
-    from jobcast.pipeline.replays import Replayer
+    from jobcast.pipeline.training.replays import Replayer
     from jobcast.targets import target_named
 
     if out:
@@ -186,8 +186,8 @@ def users(site: SiteOption, as_json: JsonOption = False) -> None:
     from dataclasses import asdict
 
     from jobcast.features.history import History
-    from jobcast.features.usage import user_profiles
     from jobcast.home import Home
+    from jobcast.reports.consumption import user_profiles
     from jobcast.store.database import open_database
     from jobcast.store.jobs import load_jobs
 

@@ -73,7 +73,7 @@ class Client:
             raise ServiceError(f"The service at {self.url} did not answer ({cause}).") from None
 
 
-def spell_time_limit(seconds: float) -> str:
+def format_time_limit(seconds: float) -> str:
     """As every scheduler takes it: hours, minutes and seconds."""
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
@@ -93,14 +93,14 @@ def _predict(client: Client, site: str, path: Path) -> tuple[dict[str, Any], lis
     if not re.search(r"(?m)^#(SBATCH.* (-J|--job-name)|PBS.* -N|OAR.* (-n|--name)|BSUB.* -J)", script):
         job["name"] = path.name
     answer = client.predict(site, [job], read_directives=True)[0]
-    spellings = [("runtime", "runtime", spell_time_limit), ("mem_max", "peak memory", _mebibytes)]
-    spellings += [("read_bytes", "reads", _mebibytes), ("write_bytes", "writes", _mebibytes)]
+    formatters = [("runtime", "runtime", format_time_limit), ("mem_max", "peak memory", _mebibytes)]
+    formatters += [("read_bytes", "reads", _mebibytes), ("write_bytes", "writes", _mebibytes)]
     lines = []
-    for target, label, spell in spellings:
+    for target, label, formatter in formatters:
         if own := answer.get(target):
-            advice = f"; ask for {spell(own['advice']['limit'])}" if "advice" in own else ""
-            spread = f"8 times in 10, {spell(own['p10'])} to {spell(own['p90'])}"
-            lines.append(f"{label}: {spell(own['estimate'])} ({spread}){advice}")
+            advice = f"; ask for {formatter(own['advice']['limit'])}" if "advice" in own else ""
+            spread = f"8 times in 10, {formatter(own['p10'])} to {formatter(own['p90'])}"
+            lines.append(f"{label}: {formatter(own['estimate'])} ({spread}){advice}")
     if answer["runtime"].get("little_evidence") or answer["runtime"].get("fallback"):
         lines.append("There is little to go on for this job.")
     return answer, lines

@@ -26,7 +26,7 @@ def job_classes(jobs: Submissions) -> Texts:
 
 @dataclass(frozen=True)
 class FieldEncoder:
-    """Numbers text by its place in sorted order, so that a new name falls beside the likest known ones."""
+    """Numbers text by its place in sorted order, so that a new name falls beside the most similar known ones."""
 
     known: dict[str, list[str]]
 

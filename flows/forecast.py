@@ -4,7 +4,7 @@ from prefect import flow, get_run_logger
 
 from jobcast.forecast import Forecast
 from jobcast.home import Home
-from jobcast.pipeline.forecast import forecast_site
+from jobcast.pipeline.forecast.make import forecast_site
 
 
 @flow(name="forecast", flow_run_name="forecast {site}", persist_result=False)

@@ -5,7 +5,7 @@ from typing import Any
 from prefect import flow
 
 from jobcast.home import Home
-from jobcast.pipeline.ingest import IngestReport, ingest_files
+from jobcast.pipeline.ingest.files import IngestReport, ingest_files
 
 
 @flow(name="ingest", flow_run_name="ingest {site}")

@@ -10,12 +10,12 @@ from jobcast.errors import InputError, JobcastError
 from jobcast.flows.runtime import prefect_runtime
 from jobcast.home import Home
 from jobcast.ingest.paths import matching
-from jobcast.pipeline.service import service_url
+from jobcast.pipeline.operations.service import service_url
 
 if TYPE_CHECKING:
     from jobcast.forecast import Forecast
-    from jobcast.pipeline.ingest import IngestReport
-    from jobcast.pipeline.train import TrainingResult
+    from jobcast.pipeline.ingest.files import IngestReport
+    from jobcast.pipeline.training.train import TrainingResult
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def run_site(home: Home, site: str, paths: list[str], report: Path, **reading: A
         from jobcast.flows.forecast import forecast_flow
         from jobcast.flows.ingest import ingest_flow
         from jobcast.flows.train import train_flow
-        from jobcast.pipeline.forecast import forecast_moment
+        from jobcast.pipeline.forecast.make import forecast_moment
         from jobcast.pipeline.report import write_report
 
         ingests = ingest_flow(str(home.path), site, paths, **reading)

@@ -8,7 +8,13 @@ from filelock import FileLock
 
 from jobcast import progress
 from jobcast.home import Home
-from jobcast.pipeline.processes import LOOPBACK, Server, announced_url, free_port, uvicorn_arguments
+from jobcast.pipeline.operations.processes import (
+    LOOPBACK,
+    Server,
+    announced_url,
+    free_port,
+    uvicorn_arguments,
+)
 from jobcast.store.companions import companion_url
 
 

@@ -16,7 +16,7 @@ from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
 from jobcast.home import Home
-from jobcast.pipeline.service import reachable_url, running_service
+from jobcast.pipeline.operations.service import reachable_url, running_service
 from jobcast.store.database import open_database
 from jobcast.store.sites import site_names
 
@@ -28,14 +28,14 @@ log = logging.getLogger("jobcast.scheduler")
 
 @flow(name="scheduled-ingest", flow_run_name="ingest {site}", **_RETRIES)
 def scheduled_ingest(home: str, site: str) -> None:
-    from jobcast.pipeline.sources import ingest_sources
+    from jobcast.pipeline.ingest.sources import ingest_sources
 
     ingest_sources(Home(home), site)
 
 
 @flow(name="scheduled-slurm-poll", flow_run_name="poll {site}", **_RETRIES)
 def scheduled_poll(home: str, site: str) -> None:
-    from jobcast.pipeline.slurm_poll import poll_slurm
+    from jobcast.pipeline.slurm.poll import poll_slurm
 
     poll_slurm(Home(home), site, running_service(Home(home)))
 
@@ -44,8 +44,8 @@ def scheduled_poll(home: str, site: str) -> None:
 def scheduled_check(home: str, site: str) -> None:
     """Scores what was served, trains if that is due, and prunes."""
     from jobcast.flows.train import train_flow
-    from jobcast.pipeline.health import check_health
-    from jobcast.pipeline.upkeep import prune
+    from jobcast.pipeline.operations.health import check_health
+    from jobcast.pipeline.operations.upkeep import prune
 
     if reason := check_health(Home(home), site).retrain:
         get_run_logger().info("Training, since %s.", reason)
@@ -56,9 +56,9 @@ def scheduled_check(home: str, site: str) -> None:
 
 @flow(name="scheduled-forecast", flow_run_name="forecast {site}", **_RETRIES)
 def scheduled_forecast(home: str, site: str) -> None:
-    from jobcast.pipeline.forecast import forecast_site
-    from jobcast.pipeline.slurm_source import SlurmSource
-    from jobcast.pipeline.slurm_starts import record_starts
+    from jobcast.pipeline.forecast.make import forecast_site
+    from jobcast.pipeline.slurm.source import SlurmSource
+    from jobcast.pipeline.slurm.starts import record_starts
 
     own = Home(home)
     # With the service down, the forecast fails on its usual address, and so marks the last one stale.

@@ -9,8 +9,8 @@ from prefect.cache_policies import NO_CACHE
 
 from jobcast.errors import JobcastError
 from jobcast.home import Home
-from jobcast.pipeline.contest import Contest, Entry, enter
-from jobcast.pipeline.train import Training, TrainingResult, training_of
+from jobcast.pipeline.training.contest import Contest, Entry, enter
+from jobcast.pipeline.training.train import Training, TrainingResult, training_of
 
 
 @task(name="contender", task_run_name="{name}", cache_policy=NO_CACHE)

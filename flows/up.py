@@ -11,8 +11,8 @@ from jobcast import progress
 from jobcast.errors import JobcastError
 from jobcast.flows.runtime import client_environment, prefect_server
 from jobcast.home import Home
-from jobcast.pipeline.processes import LOOPBACK, Server, announced, uvicorn_arguments
-from jobcast.pipeline.service import reachable_url, service_server
+from jobcast.pipeline.operations.processes import LOOPBACK, Server, announced, uvicorn_arguments
+from jobcast.pipeline.operations.service import reachable_url, service_server
 
 LONGEST_PAUSE_SECONDS = 60
 
@@ -38,7 +38,7 @@ def run_everything(
         servers.append(prefect_server(home, ports.prefect_port, scheduling=True))
         if not settings.mlflow_url:
             _check_free(LOOPBACK, ports.mlflow_port, "up.mlflow_port")
-            arguments = uvicorn_arguments("jobcast.models.mlflow_ui:create_app", ports.mlflow_port)
+            arguments = uvicorn_arguments("jobcast.models.registry.server:create_app", ports.mlflow_port)
             servers.append(Server(home, "mlflow", arguments, f"{addresses['mlflow']}/health"))
         with progress.stage("Starting the servers"):
             for server in servers:

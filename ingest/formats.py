@@ -5,21 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobcast.errors import InputError, JobcastError
-from jobcast.ingest import (
-    colmet,
-    darshan_logs,
-    flux,
-    lsf,
-    lustre,
-    oar,
-    pbs,
-    sacct,
-    scripts,
-    slurm_records,
-    swf,
-    table,
-)
 from jobcast.ingest.batches import Batch
+from jobcast.ingest.logs import flux, lsf, oar, pbs, swf, table
+from jobcast.ingest.logs.slurm import records as slurm_records
+from jobcast.ingest.logs.slurm import sacct
+from jobcast.ingest.monitors import colmet, darshan_logs, lustre
+from jobcast.ingest.scripts import files as script_files
 from jobcast.ingest.source import Source
 
 
@@ -44,7 +35,7 @@ FORMATS = {
         Format("parquet", table.is_parquet, table.read_parquet),
         Format("colmet", colmet.is_hdf5, colmet.read_colmet),
         Format("darshan", darshan_logs.is_darshan, darshan_logs.read_darshan),
-        Format("scripts", scripts.is_batch_scripts, scripts.read_batch_scripts),
+        Format("scripts", script_files.is_batch_scripts, script_files.read_batch_scripts),
         Format("flux", flux.is_flux, flux.read_flux, resumable=True),
         Format("qstat", pbs.is_qstat, pbs.read_qstat),
         Format("sacct-json", slurm_records.is_sacct_json, slurm_records.read_sacct_json),
@@ -91,7 +82,7 @@ def _what_it_lacks(source: Source) -> str:
             "If it has no header, list its columns with --columns A,B,... "
             "If they have other names, give --map job_id=COLUMN --map submit=COLUMN."
         )
-    if scripts.job_named(Path(source.name)):
+    if script_files.job_named(Path(source.name)):
         return (
             "of no known format. If it is the script of the job that it is named by, give --format scripts."
         )

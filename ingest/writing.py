@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from jobcast.errors import JobcastError
 from jobcast.ingest.batches import BATCH_ROWS
-from jobcast.ingest.table import FORMULA_START
+from jobcast.ingest.logs.table import FORMULA_START
 from jobcast.jobs import FLAG_COLUMNS, TIME_COLUMNS
 
 _OPENERS: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, PlainSerializer
 
 from jobcast.errors import JobcastError
-from jobcast.units import iso, spell_bytes, spell_duration
+from jobcast.units import format_bytes, format_duration, iso
 
 Moment = Annotated[float, PlainSerializer(iso, when_used="json")]
 
@@ -84,10 +84,10 @@ class Burst(BaseModel):
     def other_jobs_share(self) -> float:
         return 1 - sum(cause.share for cause in self.causes) - self.unsubmitted_share - self.background_share
 
-    def spell(self, timezone: str | None) -> str:
+    def format(self, timezone: str | None) -> str:
         return (
-            f"{clock(self.start, timezone)} for {spell_duration(self.end - self.start)}, "
-            f"{100 * self.probability:.0f} % likely, up to {spell_bytes(self.peak_bytes_per_second)}/s"
+            f"{clock(self.start, timezone)} for {format_duration(self.end - self.start)}, "
+            f"{100 * self.probability:.0f} % likely, up to {format_bytes(self.peak_bytes_per_second)}/s"
         )
 
 
@@ -162,7 +162,7 @@ class Forecast(BaseModel):
         counts, wait = self.counts, self.median_wait_seconds
         queue = f"At {clock(self.moment, self.timezone)}: {counts['running']:,} running, {counts['waiting']:,} waiting"
         if wait is not None:
-            queue += f", half of which should start within {spell_duration(wait)}"
+            queue += f", half of which should start within {format_duration(wait)}"
         if stuck := counts["blocked"] + counts["never"]:
             queue += f"; {stuck:,} cannot start as things stand"
         return [f"{queue}.", self._io_summary(), *([f"Stale: {self.stale_reason}"] if self.stale else [])]
@@ -170,10 +170,12 @@ class Forecast(BaseModel):
     def _io_summary(self) -> str:
         if self.io is None:
             return NO_IO
-        scope = f"over {spell_bytes(self.io.threshold_bytes_per_second)}/s in the next {self.horizon_hours} h"
+        scope = (
+            f"over {format_bytes(self.io.threshold_bytes_per_second)}/s in the next {self.horizon_hours} h"
+        )
         if not self.io.bursts:
             return f"No IO burst {scope} is likely."
-        first = self.io.bursts[0].spell(self.timezone)
+        first = self.io.bursts[0].format(self.timezone)
         return f"IO bursts {scope}: {len(self.io.bursts)}. The first: {first}."
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jobcast.errors import JobcastError
 from jobcast.jobs import Floats, Rows, cores
-from jobcast.units import spell_bytes, spell_duration
+from jobcast.units import format_bytes, format_duration
 
 CLASSES = (1, 2, 3, 4)
 KIB, MIB, GIB = 2.0**10, 2.0**20, 2.0**30
@@ -67,11 +67,11 @@ class Target:
     def from_log(self, logs: Floats) -> Floats:
         return np.expm1(np.maximum(logs, 0.0)) * self.resolution
 
-    def spell(self, amount: float) -> str:
-        return _SPELLINGS[self.unit](amount)
+    def format(self, amount: float) -> str:
+        return _FORMATTERS[self.unit](amount)
 
-    def spell_class(self, number: int) -> str:
-        edges = [self.spell(edge) for edge in self.edges]
+    def format_class(self, number: int) -> str:
+        edges = [self.format(edge) for edge in self.edges]
         if number == CLASSES[0]:
             return f"up to {edges[0]}"
         if number == CLASSES[-1]:
@@ -79,11 +79,11 @@ class Target:
         return f"{edges[number - 2]} to {edges[number - 1]}"
 
 
-_SPELLINGS: dict[Unit, Callable[[float], str]] = {
-    "seconds": spell_duration,
-    "bytes": spell_bytes,
+_FORMATTERS: dict[Unit, Callable[[float], str]] = {
+    "seconds": format_duration,
+    "bytes": format_bytes,
     "share": lambda share: f"{100 * share:.0f} %",
-    "bytes/s": lambda rate: f"{spell_bytes(rate)}/s",
+    "bytes/s": lambda rate: f"{format_bytes(rate)}/s",
 }
 _CPU_EDGES = (0.25, 0.5, 0.75)
 _MEMORY_EDGES = (10 * MIB, 100 * MIB, GIB)

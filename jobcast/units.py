@@ -22,7 +22,7 @@ def parse_moment(text: str, timezone: str | None = None) -> float:
     return moment.timestamp()
 
 
-def spell_duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if not math.isfinite(seconds):
         return "unknown"
     if round(seconds) < 60:
@@ -36,7 +36,7 @@ def spell_duration(seconds: float) -> str:
     return f"{minutes} min"
 
 
-def spell_bytes(count: float) -> str:
+def format_bytes(count: float) -> str:
     if not math.isfinite(count):
         return "unknown"
     for unit in ("B", "KiB", "MiB", "GiB", "TiB", "PiB"):

@@ -7,7 +7,7 @@ import numpy as np
 
 from jobcast.features.history import Examples, History, Queries
 from jobcast.jobs import Floats
-from jobcast.models.contract import Rhythm, requested, typical
+from jobcast.models.contract import RefitSchedule, requested, typical
 from jobcast.models.point import PointModel
 from jobcast.targets import RUNTIME
 
@@ -16,7 +16,7 @@ class Baseline(PointModel):
     """A fit learns only the site's median and the spread of the errors."""
 
     is_baseline = True
-    rhythm = Rhythm(every=100, window=5_000, growth=0.02)
+    refit_schedule = RefitSchedule(every=100, window=5_000, growth=0.02)
     _learned_typical: float
 
     @property

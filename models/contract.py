@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Rhythm:
+class RefitSchedule:
     """Refit after `every` submissions on the `window` latest finished jobs.
 
     With `growth`, the gap is at least that share of the jobs submitted so far, which suits a model that
@@ -37,7 +37,7 @@ class Model(ABC):
     """One target's predictor. The same seed and data give the same answers, and nothing is pickled."""
 
     name: ClassVar[str]
-    rhythm: ClassVar[Rhythm] = Rhythm()
+    refit_schedule: ClassVar[RefitSchedule] = RefitSchedule()
     defaults: ClassVar[Mapping[str, Any]] = {}
     is_baseline: ClassVar[bool] = False
     reads_elapsed: ClassVar[bool] = False

@@ -13,11 +13,11 @@ FAMILIES = {
     "request": "baselines:Request",
     "last2": "baselines:LastTwo",
     "rf": "forest:Forest",
-    "svm": "svm:Svm",
-    "cnn2d": "networks:Cnn2d",
-    "cnn1d": "networks:Cnn1d",
-    "mlp": "networks:Mlp",
-    "precedent": "precedent:Precedent",
+    "svm": "svm.model:Svm",
+    "cnn2d": "networks.model:Cnn2d",
+    "cnn1d": "networks.model:Cnn1d",
+    "mlp": "networks.model:Mlp",
+    "precedent": "precedent.model:Precedent",
 }
 BASELINES = ("request", "last2")
 NETWORKS = ("cnn2d", "cnn1d", "mlp")

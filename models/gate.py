@@ -44,20 +44,18 @@ class Gate:
         if incumbent is None or incumbent not in self._replays:
             baseline = next(family for family in ranked if family in BASELINES)
             best = next(family for family in ranked if not self._loses_by_bytes(family, baseline))
-            why = f"{self._spell(best)} is the best {self._score.replace('_', ' ')} on held-out jobs"
+            why = f"{self._format(best)} is the best {self._score.replace('_', ' ')} on held-out jobs"
             if best != ranked[0]:
-                why = (
-                    f"{self._spell(ranked[0])} is worse than {baseline} weighted by bytes; of the rest, {why}"
-                )
+                why = f"{self._format(ranked[0])} is worse than {baseline} weighted by bytes; of the rest, {why}"
             return Verdict(best, why)
         refusals = []
         for challenger in ranked[: ranked.index(incumbent)]:
             refusal = self._refusal(challenger, incumbent)
             if refusal is None:
-                why = f"{self._spell(challenger)} beats {self._spell(incumbent)} and the baselines by more than noise"
+                why = f"{self._format(challenger)} beats {self._format(incumbent)} and the baselines by more than noise"
                 return Verdict(challenger, why)
             refusals.append(refusal)
-        why = refusals[0] if refusals else f"{self._spell(incumbent)} is still the best"
+        why = refusals[0] if refusals else f"{self._format(incumbent)} is still the best"
         return Verdict(incumbent, f"{why}; a fresh fit of {incumbent}")
 
     def falls_short(self, family: str, champion: Replay) -> str | None:
@@ -71,12 +69,12 @@ class Gate:
 
     def _refusal(self, challenger: str, incumbent: str) -> str | None:
         if self._loses_by_bytes(challenger, incumbent):
-            return f"{self._spell(challenger)} is worse than {incumbent} weighted by bytes"
+            return f"{self._format(challenger)} is worse than {incumbent} weighted by bytes"
         # One baseline need not beat the other by more than noise: either is better than a worse champion.
         for rival in dict.fromkeys([incumbent, *(() if challenger in BASELINES else BASELINES)]):
             gains = self._gains(self._replays[challenger], self._replays[rival])
             if gains is None or np.quantile(gains, DOUBT) <= 0:
-                return f"{self._spell(challenger)} does not beat {self._spell(rival)} by more than noise"
+                return f"{self._format(challenger)} does not beat {self._format(rival)} by more than noise"
         return None
 
     def _loses_by_bytes(self, family: str, rival: str) -> bool:
@@ -84,7 +82,7 @@ class Gate:
         ours, theirs = (self._scores[each].get("weighted_accuracy", 0) for each in (family, rival))
         return self._replays[family].target.name in IO_TARGETS and ours < theirs
 
-    def _spell(self, family: str) -> str:
+    def _format(self, family: str) -> str:
         return f"{family} ({100 * self._scores[family][self._score]:.1f} %)"
 
     def _gains(self, ours: Replay, theirs: Replay) -> Floats | None:

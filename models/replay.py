@@ -12,7 +12,7 @@ from jobcast import progress
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.jobs import Floats, Rows
-from jobcast.models.contract import Model, Rhythm
+from jobcast.models.contract import Model, RefitSchedule
 from jobcast.prediction import Prediction
 from jobcast.scores import score
 from jobcast.targets import RUNTIME, Target
@@ -60,7 +60,7 @@ def replay(
     model: Model,
     history: History,
     rows: Rows | None = None,
-    rhythm: Rhythm | None = None,
+    refit_schedule: RefitSchedule | None = None,
     lag_seconds: float = 0,
     stage: str | None = None,
 ) -> Replay:
@@ -70,17 +70,17 @@ def replay(
     that had ended when its first query was asked, and each query is cut at its own moment. With jobs
     submitted at 0, 10 and 20 that end at 50, 15 and 25, the third is predicted from the second alone.
     """
-    target, rhythm = model.target, rhythm or model.rhythm
+    target, refit_schedule = model.target, refit_schedule or model.refit_schedule
     rows = scored_rows(history, target) if rows is None else rows
     if not len(rows):
         raise JobcastError(
             f"No job after the warm-up has a known {target.label}, so there is nothing to score."
         )
     batches, fit_seconds, done = [], [], 0
-    for period in _periods(rows, rhythm):
+    for period in _periods(rows, refit_schedule):
         began = time.perf_counter()
         moment = history.jobs.submit[period[0]] - lag_seconds
-        model.fit(history.examples(target, moment, rhythm.window, lag_seconds), history)
+        model.fit(history.examples(target, moment, refit_schedule.window, lag_seconds), history)
         fit_seconds.append(time.perf_counter() - began)
         for first in range(0, len(period), BATCH_JOBS):
             batches.append(
@@ -93,10 +93,10 @@ def replay(
     return Replay(model.name, target, rows, actual, Prediction.join(batches), fit_seconds)
 
 
-def _periods(rows: Rows, rhythm: Rhythm) -> Iterator[Rows]:
+def _periods(rows: Rows, refit_schedule: RefitSchedule) -> Iterator[Rows]:
     """The rows between one fit and the next. A row's number is the count of submissions before it."""
     while len(rows):
-        gap = max(rhythm.every, int(rhythm.growth * rows[0]))
+        gap = max(refit_schedule.every, int(refit_schedule.growth * rows[0]))
         stop = int(np.searchsorted(rows, rows[0] + gap))
         yield rows[:stop]
         rows = rows[stop:]

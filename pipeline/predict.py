@@ -7,8 +7,8 @@ from typing import Any
 from jobcast.client.jobcast_client import Client, ServiceError
 from jobcast.errors import InputError, JobcastError
 from jobcast.home import Home
-from jobcast.ingest.directives import read_directives
-from jobcast.pipeline.service import running_service
+from jobcast.ingest.scripts.directives import read_directives
+from jobcast.pipeline.operations.service import running_service
 from jobcast.serving.schemas import MAX_SCRIPT, PredictRequest
 
 

@@ -8,11 +8,11 @@ from jobcast.features.history import History
 from jobcast.files import replacing
 from jobcast.home import Home
 from jobcast.models.families import FAMILIES
-from jobcast.models.registry import Registry
-from jobcast.models.tracking import explained
-from jobcast.pipeline.contest import plan_contests
-from jobcast.pipeline.forecast import latest_forecast
-from jobcast.pipeline.health import check_health
+from jobcast.models.registry.tracking import explained
+from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.forecast.make import latest_forecast
+from jobcast.pipeline.operations.health import check_health
+from jobcast.pipeline.training.contest import plan_contests
 from jobcast.reports.site import Standings, site_report
 from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import open_database

@@ -9,13 +9,13 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
+from jobcast.forecasting.scores import WINDOWS_MINUTES, Backtest, Figures, MinuteForecasts, Turnarounds
 from jobcast.jobs import Floats
 from jobcast.reports.figures import BLUE, GREEN, INK, MUTED, ORANGE, RED, inline_image, new_figure
 from jobcast.reports.forecast import bandwidth_axis
 from jobcast.reports.pages import percent, render
 from jobcast.scores import relative_accuracy
-from jobcast.simulation.evaluation import WINDOWS_MINUTES, Backtest, Figures, MinuteForecasts, Turnarounds
-from jobcast.units import spell_duration
+from jobcast.units import format_duration
 
 TITLES = {
     "simulated": "in the simulated system",
@@ -88,7 +88,7 @@ def _turnaround_figure(test: Turnarounds, model: str) -> Figure:
     ]
     spread.set_xticks(ticks)
     spread.set_xticks([], minor=True)
-    spread.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: spell_duration(seconds)))
+    spread.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: format_duration(seconds)))
     guesses = {
         "nothing changes": test.unchanged,
         "users' requests": test.by_request,

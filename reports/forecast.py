@@ -13,7 +13,7 @@ from jobcast.forecast import NO_IO, Band, Forecast, IoForecast, JobForecast, clo
 from jobcast.jobs import Floats
 from jobcast.reports.figures import BLUE, GREEN, INK, ORANGE, PURPLE, RED, inline_image, new_figure
 from jobcast.reports.pages import render
-from jobcast.units import spell_bytes
+from jobcast.units import format_bytes
 
 LISTED_JOBS = 200
 DRAWN_JOBS = 40
@@ -52,7 +52,7 @@ def bandwidth_axis(axis: Any, most: int = 7) -> None:
     step = next((size for size in (1, 2, 5, 10) if size * most >= high - low), 20)
     axis.set_ticks(2.0 ** np.arange(step * np.ceil(low / step), high, step))
     axis.set_ticks([], minor=True)
-    axis.set_major_formatter(FuncFormatter(lambda rate, _: f"{spell_bytes(rate)}/s"))
+    axis.set_major_formatter(FuncFormatter(lambda rate, _: f"{format_bytes(rate)}/s"))
 
 
 def _matches(job: JobForecast, find: str) -> bool:

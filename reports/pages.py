@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from jobcast.units import iso, spell_bytes, spell_duration
+from jobcast.units import format_bytes, format_duration, iso
 
 
 def percent(share: float, digits: int = 1) -> str:
@@ -21,9 +21,9 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {
-    "bytes": spell_bytes,
+    "bytes": format_bytes,
     "count": lambda number: f"{number:,.0f}",
-    "duration": spell_duration,
+    "duration": format_duration,
     "iso": iso,
     "percent": percent,
 }

@@ -49,7 +49,7 @@ def log_ticks(axis: Any, target: Target) -> None:
     low, high = target.from_log(axis.get_view_interval())
     ticks = np.array([tick for tick in _TICKS[target.unit] if low <= tick <= high], dtype=np.float64)
     ticks = ticks[:: 1 + len(ticks) // 7]
-    axis.set_ticks(target.to_log(ticks), [target.spell(tick) for tick in ticks])
+    axis.set_ticks(target.to_log(ticks), [target.format(tick) for tick in ticks])
 
 
 def _confusion(panel: Any, matrix: Floats) -> None:

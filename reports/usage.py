@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from jobcast.features.fields import JOB_CLASSES
 from jobcast.features.history import History
-from jobcast.features.usage import consumption, cores_over_time, user_profiles
+from jobcast.reports.consumption import consumption, cores_over_time, user_profiles
 from jobcast.reports.figures import BLUE, GREEN, GRID, MUTED, RED, inline_image, new_figure
 from jobcast.reports.pages import render
 from jobcast.reports.scores import log_ticks

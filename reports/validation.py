@@ -6,7 +6,7 @@ from typing import Any
 from markupsafe import Markup
 
 from jobcast.reports.pages import render
-from jobcast.units import spell_bytes, spell_duration
+from jobcast.units import format_bytes, format_duration
 from jobcast.validation.report import IngestReport
 
 ROWS_SHOWN = 200
@@ -33,5 +33,5 @@ def _described(name: str, measure: Mapping[str, Any] | None) -> tuple[str, str]:
     if median is None:
         return share, ""
     if name.endswith("_bytes"):
-        return share, spell_bytes(median)
-    return share, spell_duration(median) if name.endswith("_seconds") else f"{100 * median:.3g} %"
+        return share, format_bytes(median)
+    return share, format_duration(median) if name.endswith("_seconds") else f"{100 * median:.3g} %"

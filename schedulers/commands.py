@@ -18,7 +18,7 @@ def output_of(
     partly: bool = False,
     environment: Mapping[str, str] | None = None,
 ) -> Iterator[IO[bytes]]:
-    """The output, in a file since it may be large. With `partly`, a failure is believed if it printed something."""
+    """The output, in a file since it may be large. With `partly`, a failed command's output is used if it has any."""
     name = shlex.join(words)[:200]
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         try:

@@ -9,11 +9,11 @@ import numpy as np
 
 from jobcast.advice import LIMITS
 from jobcast.features.history import History, Queries
-from jobcast.ingest.directives import read_directives
-from jobcast.ingest.secrets import redacted
+from jobcast.ingest.scripts.directives import read_directives
+from jobcast.ingest.scripts.secrets import redacted
 from jobcast.jobs import Submissions
 from jobcast.models.contract import Model
-from jobcast.models.registry import Stamp
+from jobcast.models.registry.versions import Stamp
 from jobcast.prediction import REPORTED_LEVELS, Prediction
 from jobcast.serving.schemas import PredictRequest
 from jobcast.targets import IO_TARGETS, TARGETS, Target

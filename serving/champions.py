@@ -21,7 +21,7 @@ from jobcast.home import Home, checked_site_name
 from jobcast.jobs import job_table
 from jobcast.models.baselines import LastTwo
 from jobcast.models.families import load_model
-from jobcast.models.registry import CHAMPION, Registry, Stamp, past_alias
+from jobcast.models.registry.versions import CHAMPION, Registry, Stamp, past_alias
 from jobcast.serving.answers import Served, check_answers
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs
@@ -209,7 +209,7 @@ def _folder_name(target: str, stamp: Stamp) -> str:
 
 def _fallback(history: History) -> Served:
     model = LastTwo(RUNTIME)
-    model.fit(history.examples(RUNTIME, np.inf, model.rhythm.window), history)
+    model.fit(history.examples(RUNTIME, np.inf, model.refit_schedule.window), history)
     return Served(model, None)
 
 

@@ -1,1 +1,1 @@
-"""The queue simulator, the IO timeline and its bursts."""
+"""The scheduler simulator and its plain twin. It knows nothing of models."""

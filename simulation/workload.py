@@ -24,7 +24,7 @@ _JOB_DEFAULTS = {
     "cpus": 1.0,
     "gpus": 0.0,
     "io": 0.0,
-    "estimate": 1.0,  # the runtime that the scheduler believes
+    "estimate": 1.0,  # the runtime that the scheduler plans with
     "request": np.inf,  # no estimate grows past it
     "release": 0.0,  # when the job joins the queue; infinite for one that does not
     "start": np.nan,  # given for a job that is running, and for a reservation

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 from sqlalchemy import Engine, insert, select, update
 
-from jobcast.store.operations_schema import changes
+from jobcast.store.schema.operations import changes
 from jobcast.store.sites import site_info
 
 BEGUN, DONE, DRY_RUN = "begun", "done", "dry run"

@@ -8,7 +8,7 @@ from sqlalchemy import Engine, delete, insert, select
 
 from jobcast.store.frames import among
 from jobcast.store.records import SiteRecords
-from jobcast.store.schema import bookmarks, sites
+from jobcast.store.schema.jobs import bookmarks, sites
 
 
 @dataclass(frozen=True)

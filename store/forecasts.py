@@ -9,9 +9,9 @@ from sqlalchemy import Connection, Engine, Select, delete, insert, or_, select, 
 from jobcast.forecast import Burst, Forecast, JobForecast, Range, Score
 from jobcast.home import Home
 from jobcast.store.database import consistent_view, open_database
-from jobcast.store.forecasts_schema import RANGE_COLUMNS, announced_bursts, forecast_jobs, forecasts
+from jobcast.store.schema.forecasts import RANGE_COLUMNS, announced_bursts, forecast_jobs, forecasts
 from jobcast.store.sites import site_info
-from jobcast.units import spell_duration
+from jobcast.units import format_duration
 
 # A burst that has moved by less than this since it was announced is still the same one.
 SAME_BURST_SECONDS = 1800
@@ -65,7 +65,7 @@ def latest_forecast(home: Home, site: str, job_id: str | None = None) -> Forecas
         if age > 3600 * home.settings.site(site).forecast.stale_after_hours:
             forecast.stale, forecast.stale_reason = (
                 True,
-                f"No forecast has been made for {spell_duration(age)}.",
+                f"No forecast has been made for {format_duration(age)}.",
             )
     return forecast
 

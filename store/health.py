@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import Engine, delete, insert, select
 
-from jobcast.store.operations_schema import health
-from jobcast.store.schema import sites
+from jobcast.store.schema.jobs import sites
+from jobcast.store.schema.operations import health
 from jobcast.store.sites import site_info
 
 

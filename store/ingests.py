@@ -17,7 +17,7 @@ from jobcast.ingest.source import Findings
 from jobcast.store import lustre, merge
 from jobcast.store.frames import insert_frame, pack, read_frame
 from jobcast.store.records import SiteRecords
-from jobcast.store.schema import ingests, io_intervals, listings, measurements, quarantine, sites
+from jobcast.store.schema.jobs import ingests, io_intervals, listings, measurements, quarantine, sites
 from jobcast.store.sites import site_info
 
 LISTINGS_KEPT = 100

@@ -13,7 +13,7 @@ from jobcast.store import merge, pages
 from jobcast.store.database import consistent_view
 from jobcast.store.frames import among, read_arrow, read_frame, unpack
 from jobcast.store.ingests import LISTED_COLUMNS, changing
-from jobcast.store.schema import (
+from jobcast.store.schema.jobs import (
     SOURCE_COLUMNS,
     io_intervals,
     jobs,

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Integer, ScalarSelect, delete, func, inser
 
 from jobcast.store.frames import among, insert_frame, pack, read_frame, unpack
 from jobcast.store.records import SiteRecords
-from jobcast.store.schema import io_intervals, lustre_dumps, lustre_targets, measurements
+from jobcast.store.schema.jobs import io_intervals, lustre_dumps, lustre_targets, measurements
 
 _COUNTERS = ["read_bytes", "write_bytes"]
 _KEPT = ["target", "entry", "monitor_id", "moment", "began", *_COUNTERS]

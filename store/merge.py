@@ -1,4 +1,4 @@
-"""What is believed of a job, given all that was said of it. Nothing here depends on the order of its input."""
+"""Merges all the records of a job into one row. Nothing here depends on the order of its input."""
 
 import numpy as np
 import pandas as pd

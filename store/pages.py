@@ -13,7 +13,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from jobcast.jobs import COLUMNS, Rows
 from jobcast.store.frames import among, arrow_schema, pack, read_arrow, unpack
-from jobcast.store.schema import SOURCE_COLUMNS, job_pages, jobs, sites
+from jobcast.store.schema.jobs import SOURCE_COLUMNS, job_pages, jobs, sites
 
 PAGE_JOBS = 2048
 _IDS_PER_SITE = 2**40

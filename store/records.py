@@ -9,11 +9,11 @@ import pyarrow as pa
 from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
 
 from jobcast.ingest.batches import BATCH_ROWS
-from jobcast.ingest.times import first_reading
+from jobcast.ingest.parsing.times import first_reading
 from jobcast.jobs import COLUMNS, Mask, Rows
 from jobcast.store import merge, pages
 from jobcast.store.frames import among, insert_frame, pack, read_frame, unpack
-from jobcast.store.schema import jobs, measurements, records, repeats, scripts
+from jobcast.store.schema.jobs import jobs, measurements, records, repeats, scripts
 
 _IDS_AT_ONCE = 2_000
 

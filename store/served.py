@@ -7,7 +7,7 @@ import pandas as pd
 from sqlalchemy import Connection, Engine, Table, delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from jobcast.store.operations_schema import changes, served, start_estimates
+from jobcast.store.schema.operations import changes, served, start_estimates
 from jobcast.store.sites import find_site, site_info
 
 _IDS_A_STATEMENT = 10_000

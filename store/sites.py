@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from sqlalchemy import Connection, Engine, delete, select
 
 from jobcast.errors import JobcastError
-from jobcast.store.schema import sites
+from jobcast.store.schema.jobs import sites
 
 
 @dataclass(frozen=True)

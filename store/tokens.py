@@ -9,8 +9,8 @@ from typing import NamedTuple
 from sqlalchemy import Engine, delete, insert, select
 
 from jobcast.errors import JobcastError
-from jobcast.store.operations_schema import tokens
-from jobcast.store.schema import sites
+from jobcast.store.schema.jobs import sites
+from jobcast.store.schema.operations import tokens
 from jobcast.store.sites import site_info
 
 SCOPES = ("predict", "read")

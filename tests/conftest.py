@@ -40,14 +40,14 @@ def home():
 @pytest.fixture(scope="session")
 def site_jobs():
     """A small generated site. Tests must not change it."""
-    from jobcast.pipeline.generate import generate_site
+    from jobcast.pipeline.demo.generate import generate_site
 
     return generate_site(seed=1, jobs=600)
 
 
 @pytest.fixture(scope="session")
 def _empty_mlflow(tmp_path_factory):
-    from jobcast.models.tracking import connect
+    from jobcast.models.registry.tracking import connect
 
     home = Home(tmp_path_factory.mktemp("mlflow"))
     connect(home)

@@ -13,10 +13,10 @@ from jobcast.cli.main import app
 from jobcast.client import jobcast_client
 from jobcast.flows.runtime import prefect_server
 from jobcast.ingest.writing import write_jobs
-from jobcast.pipeline.demo_files import write_site_files
-from jobcast.pipeline.processes import announced, free_port
-from jobcast.pipeline.train import train_site
-from jobcast.pipeline.upkeep import remove_site
+from jobcast.pipeline.demo.files import write_site_files
+from jobcast.pipeline.operations.processes import announced, free_port
+from jobcast.pipeline.operations.upkeep import remove_site
+from jobcast.pipeline.training.train import train_site
 from jobcast.store.database import open_database
 from jobcast.store.sites import site_names
 from support.docs import PAGES, ROOT, blocks, commands

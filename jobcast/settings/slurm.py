@@ -31,7 +31,7 @@ class SlurmSettings(Section):
     min_limit_seconds: PositiveInt = 900
 
     @model_validator(mode="after")
-    def _changes_are_spelt_out(self) -> Self:
+    def _changes_have_their_settings(self) -> Self:
         if self.limits != "off" and not (self.limit_partitions or self.limit_users):
             raise ValueError("limits needs limit_partitions or limit_users, to say whose jobs it may change")
         if self.licences != "off" and self.pool_bytes_per_second is None:

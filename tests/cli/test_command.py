@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from jobcast.cli.common import plain
 from jobcast.cli.main import app
 from jobcast.client import jobcast_client
-from jobcast.pipeline.processes import free_port
+from jobcast.pipeline.operations.processes import free_port
 from support.command import jobcast
 from support.sites import by_user, configured, steady_jobs, store
 

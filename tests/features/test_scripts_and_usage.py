@@ -7,8 +7,8 @@ from jobcast.features.drift import LARGE_DRIFT, drift
 from jobcast.features.fields import TEXT_FIELDS, FieldEncoder, job_classes
 from jobcast.features.history import History
 from jobcast.features.scripts import EMBEDDINGS, character_pixels, script_images
-from jobcast.features.usage import cores_over_time, user_profiles
 from jobcast.jobs import Submissions, job_table
+from jobcast.reports.consumption import cores_over_time, user_profiles
 from jobcast.targets import GIB, MIB
 from support.sites import by_size, steady_jobs
 
@@ -38,7 +38,7 @@ def test_only_the_binary_embedding_loses_characters():
     assert tables["binary"][[9, 32, 65], 0].tolist() == [0, 0, 1]
 
 
-def test_a_new_name_is_encoded_as_the_likest_known_one():
+def test_a_new_name_is_encoded_as_the_most_similar_known_one():
     encoder = FieldEncoder.fit(
         Submissions.of_records([{"name": name} for name in ("align1", "md1", "scan7")])
     )

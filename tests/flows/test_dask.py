@@ -3,9 +3,9 @@
 from contextlib import ExitStack
 
 from jobcast.home import Home
-from jobcast.models.registry import CHAMPION, Registry
-from jobcast.pipeline.processes import Server, free_port
-from jobcast.pipeline.train import train_site
+from jobcast.models.registry.versions import CHAMPION, Registry
+from jobcast.pipeline.operations.processes import Server, free_port
+from jobcast.pipeline.training.train import train_site
 from jobcast.serving.champions import Champions
 from support.command import jobcast_json
 from support.sites import configured, store

@@ -11,10 +11,10 @@ import psycopg
 
 from jobcast.home import Home
 from jobcast.ingest.writing import write_jobs
-from jobcast.models.registry import Registry
-from jobcast.pipeline.models import roll_back
-from jobcast.pipeline.processes import free_port, is_answering
-from jobcast.pipeline.train import train_site
+from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.operations.processes import free_port, is_answering
+from jobcast.pipeline.training.manual import roll_back
+from jobcast.pipeline.training.train import train_site
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs
 from support.browser import page_at

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from jobcast.ingest.writing import write_jobs
-from jobcast.pipeline.processes import Server, free_port
+from jobcast.pipeline.operations.processes import Server, free_port
 from support.docs import ROOT
 from support.service import runtime_answer
 from support.sites import QUICK, by_user, steady_jobs, store

@@ -17,7 +17,7 @@ from jobcast.ingest import limits
 from jobcast.ingest import source as source_module
 from jobcast.ingest.formats import FORMATS
 from jobcast.store.database import open_database
-from jobcast.store.schema import metadata
+from jobcast.store.schema.jobs import metadata
 from support.inputs import EVERY_FORMAT, ingest, read, sacct, stored
 
 TEXT_FORMATS = [name for name, content in EVERY_FORMAT.items() if isinstance(content, str)]

@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 
 from jobcast.errors import InputError
 from jobcast.ingest import read_jobs
-from jobcast.pipeline.ingest import ingest_files
+from jobcast.pipeline.ingest.files import ingest_files
 from support.inputs import GIB, MIB, T0, by_id, has, ingest, read, stored, table_csv
 
 COLUMNS = {

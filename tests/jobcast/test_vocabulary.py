@@ -7,7 +7,7 @@ from jobcast.advice import LIMITS, outcome
 from jobcast.jobs import as_it_stood, in_submission_order, job_table
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.targets import MIB, TARGETS, lack
-from jobcast.units import parse_moment, spell_bytes, spell_duration
+from jobcast.units import format_bytes, format_duration, parse_moment
 
 
 def uniform(*tops):
@@ -71,12 +71,12 @@ def test_a_job_is_killed_only_by_advice_below_its_request_and_then_frees_nothing
 
 
 def test_spellings():
-    assert [spell_duration(s) for s in (59, 59.7, 3599, 5400, 200_000)] == [
+    assert [format_duration(s) for s in (59, 59.7, 3599, 5400, 200_000)] == [
         "59 s",
         "1 min",
         "1 h",
         "1 h 30 min",
         "2 d 8 h",
     ]
-    assert [spell_bytes(count) for count in (0, 1536, 300 * MIB)] == ["0 B", "1.5 KiB", "300 MiB"]
+    assert [format_bytes(count) for count in (0, 1536, 300 * MIB)] == ["0 B", "1.5 KiB", "300 MiB"]
     assert parse_moment("1970-01-01T01:00:00", "Europe/Paris") == 0

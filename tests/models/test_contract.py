@@ -13,11 +13,11 @@ from jobcast.errors import JobcastError
 from jobcast.features.history import History, Queries
 from jobcast.ingest.writing import write_jobs
 from jobcast.jobs import USAGE_COLUMNS, Submissions, as_it_stood
-from jobcast.models.contract import Rhythm
+from jobcast.models.contract import RefitSchedule
 from jobcast.models.families import FAMILIES, NETWORKS, family_named, load_model
-from jobcast.models.registry import Registry
+from jobcast.models.registry.versions import Registry
 from jobcast.models.replay import replay
-from jobcast.pipeline.generate import generate_site
+from jobcast.pipeline.demo.generate import generate_site
 from jobcast.targets import TARGETS
 
 CASES = [(family, "runtime") for family in FAMILIES if family != "svm"]
@@ -132,7 +132,7 @@ def test_later_outcomes_do_not_move_earlier_predictions(family, target):
     altered.loc[altered["submit"] > moment, "script"] = "quite ~another~ script"
 
     def predicted(table, rows):
-        return numbers(replay(new(family, target), History(table), rows, Rhythm(100, 200)).prediction)
+        return numbers(replay(new(family, target), History(table), rows, RefitSchedule(100, 200)).prediction)
 
     real, earlier = predicted(jobs, rows), jobs["submit"][rows].to_numpy() <= moment
     assert (predicted(altered, rows)[earlier] == real[earlier]).all()
@@ -159,7 +159,7 @@ def test_loaded_from_the_registry_in_a_new_process_each_answers_the_same(new_hom
     code = """if True:
         import json, sys, mlflow, pandas
         from jobcast.home import Home
-        from jobcast.models.tracking import backend_url
+        from jobcast.models.registry.tracking import backend_url
         mlflow.set_tracking_uri(backend_url(Home(sys.argv[1])))
         jobs = pandas.read_csv(sys.argv[2], dtype={"job_id": str})
         answers = [mlflow.pyfunc.load_model(address).predict(jobs) for address in sys.argv[3:]]

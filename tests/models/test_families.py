@@ -10,12 +10,12 @@ from jobcast.features.scripts import EMBEDDINGS
 from jobcast.ingest import read_jobs
 from jobcast.jobs import job_table
 from jobcast.models.baselines import LastTwo, Request
-from jobcast.models.contract import Rhythm
+from jobcast.models.contract import RefitSchedule
 from jobcast.models.families import NETWORKS, family_named, obstacle
 from jobcast.models.forest import Forest
 from jobcast.models.replay import replay, scored_rows
-from jobcast.models.svm import Svm
-from jobcast.models.svm_level import bounded_rows
+from jobcast.models.svm.level import bounded_rows
+from jobcast.models.svm.model import Svm
 from jobcast.targets import RUNTIME, TARGETS
 from support.sites import by_size, steady_jobs
 
@@ -138,7 +138,7 @@ def test_a_network_learns_what_only_the_script_tells(family, embedding):
     ]
     history = History(job_table(jobs.assign(script=scripts, cpus=np.nan)))
     model = family_named(family)(RUNTIME, 0, {"embedding": embedding, "epochs": 25})
-    assert replay(model, history, np.arange(60, 100), Rhythm(100, 500)).scores["mean_accuracy"] > 0.95
+    assert replay(model, history, np.arange(60, 100), RefitSchedule(100, 500)).scores["mean_accuracy"] > 0.95
 
 
 def test_a_site_without_scripts_is_told_so():

@@ -12,11 +12,11 @@ import pytest
 from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.ingest.writing import write_jobs
-from jobcast.models.registry import Registry
-from jobcast.pipeline.backup import back_up, restore
-from jobcast.pipeline.ingest import ingest_files
+from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.ingest.files import ingest_files
+from jobcast.pipeline.operations.backup import back_up, restore
 from jobcast.pipeline.report import write_report
-from jobcast.pipeline.train import train_site
+from jobcast.pipeline.training.train import train_site
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs
 from support.command import JOBCAST, jobcast
@@ -54,7 +54,7 @@ def test_kill_during_ingest(any_home, tmp_path):
     write_jobs(jobs, tmp_path / "all.csv")
     kill_after(
         "jobcast.store.ingests:Ingest.add",
-        "jobcast.pipeline.ingest:ingest_files",
+        "jobcast.pipeline.ingest.files:ingest_files",
         any_home,
         tmp_path / "all.csv",
     )
@@ -64,14 +64,14 @@ def test_kill_during_ingest(any_home, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "function", ["tracking:Tracking.log", "registry:Registry.register", "registry:Registry.set_alias"]
+    "function", ["tracking:Tracking.log", "versions:Registry.register", "versions:Registry.set_alias"]
 )
 def test_kill_during_training_and_promotion(new_home, function, tmp_path):
     home = new_home()
     store(home, "s", steady_jobs(0, 300, by_user))
     train_site(home, "s")
     store(home, "s", steady_jobs(300, 700, by_size))
-    kill_after(f"jobcast.models.{function}", "jobcast.pipeline.train:train_site", home)
+    kill_after(f"jobcast.models.registry.{function}", "jobcast.pipeline.training.train:train_site", home)
     registry = Registry(home, "s")
     assert registry.load(registry.champion("runtime")).fitted
     assert train_site(home, "s").decisions[0].family == "rf"

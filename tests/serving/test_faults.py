@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from jobcast.models.registry import Registry
-from jobcast.pipeline.models import promote_family
-from jobcast.pipeline.train import train_site
-from jobcast.pipeline.upkeep import remove_site
+from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.operations.upkeep import remove_site
+from jobcast.pipeline.training.manual import promote_family
+from jobcast.pipeline.training.train import train_site
 from jobcast.serving.champions import Champions
 from support.service import call, runtime_answer, serving
 from support.sites import QUICK, by_size, by_user, configured, eventually, steady_jobs, store

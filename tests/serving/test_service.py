@@ -11,10 +11,10 @@ import pytest
 
 from jobcast.features.history import History
 from jobcast.jobs import SUBMISSION_COLUMNS
-from jobcast.models.registry import Registry
-from jobcast.pipeline.health import check_health
-from jobcast.pipeline.models import promote_family
-from jobcast.pipeline.train import train_site
+from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.operations.health import check_health
+from jobcast.pipeline.training.manual import promote_family
+from jobcast.pipeline.training.train import train_site
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs
 from jobcast.store.served import load_served

@@ -7,20 +7,20 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, select, text
 
-import jobcast.store
+import jobcast.store.schema
 from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.store import pages
 from jobcast.store.database import close_databases, open_database
 from jobcast.store.ingests import quarantined_rows
 from jobcast.store.jobs import erase_user, unmatched_ids
-from jobcast.store.schema import metadata
+from jobcast.store.schema.jobs import metadata
 from jobcast.store.sites import remove_site, site_info, site_names
 from support.inputs import EVERY_FORMAT, T0, ingest, job_stats, stored, table_csv
 
 
 def test_the_migrations_make_the_tables_that_the_code_describes(any_home):
-    for module in pkgutil.iter_modules(jobcast.store.__path__, "jobcast.store."):
+    for module in pkgutil.iter_modules(jobcast.store.schema.__path__, "jobcast.store.schema."):
         importlib.import_module(module.name)
     with open_database(any_home).connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []

@@ -7,7 +7,7 @@ from jobcast.forecast import Score
 from jobcast.jobs import job_table
 from jobcast.store import forecasts
 from jobcast.store.database import open_database
-from jobcast.store.forecasts_schema import announced_bursts, forecast_jobs
+from jobcast.store.schema.forecasts import announced_bursts, forecast_jobs
 from jobcast.store.sites import remove_site
 from support.queues import DAY, HOUR, NOW, burst_at, example_forecast, finished
 from support.sites import store

@@ -13,7 +13,7 @@ import pandas as pd
 from jobcast.ingest.formats import format_of
 from jobcast.ingest.paths import opened
 from jobcast.jobs import job_table
-from jobcast.pipeline.ingest import ingest_files
+from jobcast.pipeline.ingest.files import ingest_files
 from jobcast.settings.ingest import ReadSettings
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from jobcast.forecast import Band, Burst, Cause, Forecast, IoForecast, JobForecast, Range
+from jobcast.forecasting.draws import QueuePredictions
+from jobcast.forecasting.futures import sample_futures
 from jobcast.jobs import column_array, job_table
-from jobcast.pipeline.forecast_site import Site
+from jobcast.pipeline.forecast.site import Site
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.settings.forecast import Cluster, ForecastSettings
-from jobcast.simulation.draws import Beliefs
-from jobcast.simulation.futures import sample_futures
 
 HOUR, DAY = 3600, 86_400
 NOW = 1_741_780_800.0  # Wednesday 12 March 2025, noon in UTC.
@@ -47,10 +47,10 @@ def futures_of(site, written=None, shortest_share=1.0):
     now = site.at(NOW)
     request = column_array(now.queue, "requested_seconds")
     amounts = np.array([(written or {}).get(job_id, 0) for job_id in now.queue["job_id"]])
-    beliefs = Beliefs(
+    predictions = QueuePredictions(
         between(shortest_share * request, request), 0 * request, (None, between(amounts, amounts))
     )
-    return now, sample_futures(now, beliefs, site.settings)
+    return now, sample_futures(now, predictions, site.settings)
 
 
 def burst_at(start, job_id="7", share=0.9):

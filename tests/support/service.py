@@ -5,8 +5,8 @@ import urllib.error
 import urllib.request
 from contextlib import contextmanager
 
-from jobcast.pipeline.processes import free_port
-from jobcast.pipeline.service import service_server
+from jobcast.pipeline.operations.processes import free_port
+from jobcast.pipeline.operations.service import service_server
 
 
 @contextmanager

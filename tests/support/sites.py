@@ -5,7 +5,7 @@ import time
 from jobcast.home import Home
 from jobcast.ingest.writing import write_jobs
 from jobcast.jobs import TIME_COLUMNS, job_table
-from jobcast.pipeline.ingest import ingest_files
+from jobcast.pipeline.ingest.files import ingest_files
 
 QUICK = """
 [service]

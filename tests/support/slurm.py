@@ -90,7 +90,7 @@ class Cluster:
 
     @contextmanager
     def started(self, name, *command):
-        tether = [sys.executable, "-P", "-m", "jobcast.pipeline.tether"]
+        tether = [sys.executable, "-P", "-m", "jobcast.pipeline.operations.tether"]
         with (self.folder / f"{name}.log").open("a") as log:
             options = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log, "start_new_session": True}
             with subprocess.Popen(

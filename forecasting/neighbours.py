@@ -1,0 +1,54 @@
+"""Finds the earlier jobs that are most like a queued one, and weighs them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jobcast.jobs import TEXT_COLUMNS, Floats, Rows, Submissions, column_array
+
+CANDIDATES = 128
+# The powers by which weight falls with the hours since a job was learned from, and between the submissions.
+AGEING = 0.3
+PARTING = 1.1
+
+
+class Neighbours:
+    """`earlier` jobs are in order of `known`, the moment when there was something to learn from each.
+
+    A weight is exp(-penalty). A column's penalty is for any difference, and again for each e-fold of a size.
+    """
+
+    def __init__(
+        self, earlier: pd.DataFrame, known: Floats, penalties: Mapping[str, float], latest: int
+    ) -> None:
+        self._known, self._penalties, self._latest = known, penalties, latest
+        self._submit = column_array(earlier, "submit")
+        self._columns = {name: column_array(earlier, name) for name in penalties}
+        self._words = {
+            name: pd.Index(pd.unique(self._columns[name])) for name in TEXT_COLUMNS & set(penalties)
+        }
+        self._columns = {name: self._numbers(name, column) for name, column in self._columns.items()}
+
+    def nearest(self, jobs: Submissions, as_of: Floats) -> Iterator[tuple[int, Rows, Floats]]:
+        """Each job that has any, with its candidates among those known before its `as_of`, and their weights."""
+        asked = {name: self._numbers(name, getattr(jobs, name)) for name in self._penalties}
+        for job, stop in enumerate(np.searchsorted(self._known, as_of, side="left").tolist()):
+            if not stop:
+                continue
+            pool = slice(max(0, stop - self._latest), stop)
+            since_known = (as_of[job] - self._known[pool]) / 3600 + 0.5
+            between_submissions = np.abs(jobs.submit[job] - self._submit[pool]) / 3600 + 0.1
+            penalty = AGEING * np.log(since_known) + PARTING * np.log(between_submissions)
+            for name, weight in self._penalties.items():
+                apart = np.abs(self._columns[name][pool] - asked[name][job])
+                penalty += weight * ((apart > 0) if name in self._words else (apart > 0) + apart)
+            best = np.argpartition(penalty, min(CANDIDATES, len(penalty)) - 1)[:CANDIDATES]
+            yield job, best + pool.start, np.exp(-penalty[best])
+
+    def _numbers(self, name: str, column: Any) -> Floats:
+        if name in self._words:
+            return np.asarray(self._words[name].get_indexer(column), dtype=np.float64)
+        logs: Floats = np.log(np.fmax(column, 1))
+        return logs

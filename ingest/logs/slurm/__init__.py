@@ -1,0 +1,1 @@
+"""Readers of what sacct, squeue and scontrol print."""

@@ -1,0 +1,1 @@
+"""Readers of what monitors measured: Colmet, Lustre and Darshan."""

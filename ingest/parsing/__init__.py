@@ -1,0 +1,1 @@
+"""What every reader shares: rows, cells, JSON records, times, numbers and states."""

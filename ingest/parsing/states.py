@@ -1,0 +1,28 @@
+"""Schedulers' words for a job's state."""
+
+import re
+
+from jobcast.ingest.parsing.values import UNKNOWN_WORDS
+from jobcast.jobs import STATES
+
+_WORDS = {
+    "pending": "pd queued waiting held hold requeue_hold requeue_fed resv_del_hold special_exit rh rf rd se",
+    "running": "r suspended s completing cg configuring cf stopped st signaling si stage_out so",
+    "completed": "cd complete done finished success succeeded terminated resizing rs",
+    "failed": "f fail error exit launch_failed",
+    "timeout": "to timed_out time_out deadline dl",
+    "out_of_memory": "oom out_of_me",
+    "cancelled": "ca canceled deleted killed revoked rv",
+    "preempted": "pr",
+    "node_fail": "nf boot_fail bf",
+    "requeued": "rq",
+}
+_STATE_OF = {word: state for state in STATES for word in (state, *_WORDS[state].split())}
+
+
+def state_named(word: str) -> str | None:
+    """One of `STATES`, empty for a word that says unknown, or None for one that is no state at all."""
+    word = word.strip().lower()
+    if word in UNKNOWN_WORDS:
+        return ""
+    return _STATE_OF.get(re.sub(r"[ -]", "_", re.sub(r"( by .*|\+)$", "", word)))

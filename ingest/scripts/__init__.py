@@ -1,0 +1,1 @@
+"""Job scripts: reading them, their directives, and redacting their secrets."""

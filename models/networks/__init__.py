@@ -1,0 +1,1 @@
+"""PRIONN's networks."""

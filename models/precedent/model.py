@@ -1,0 +1,172 @@
+"""Finds the finished jobs most like a job, and lets a learned model say how far to trust each."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from jobcast.features.history import Examples, History, Queries
+from jobcast.features.precedents.evidence import CANDIDATES, LIMIT, Precedents, precedents_of
+from jobcast.features.precedents.index import past_of
+from jobcast.features.precedents.search import PRECEDENTS
+from jobcast.features.precedents.traits import Float32s
+from jobcast.jobs import Floats, Rows, Submissions
+from jobcast.models.contract import Model, RefitSchedule
+from jobcast.models.precedent.mixture import summarise
+from jobcast.models.precedent.network import ANCHORS, PER_CANDIDATE, mixture, softmax
+from jobcast.prediction import LEVELS, Prediction
+from jobcast.targets import RUNTIME
+
+WEIGHTS_FILE = "network.npz"
+REASONS = 5
+ENOUGH_OWN_JOBS = 3
+# Few enough that the network's arrays stay in the processor's cache.
+CHUNK_JOBS = 16
+# A sweep of n jobs weighs as n ** (1 - SWEEP_DISCOUNT): its jobs teach much the same.
+SWEEP_DISCOUNT = 0.8
+CALIBRATION_SHARE = 0.1
+# Calibration starts from this many imagined jobs that the mixture fits perfectly.
+CALIBRATION_PRIOR_JOBS = 100
+LONGEST_GRACE_SECONDS = 600
+
+
+class Precedent(Model):
+    """A fit keeps only the network and its calibration. Precedents come from the history of each call."""
+
+    name = "precedent"
+    refit_schedule = RefitSchedule(every=100, window=200_000, growth=0.1)
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "examples": 20_000,
+        "steps": 500,
+        "epochs": 6,
+        "boldness": 3.0,
+        "blur": 0.7,
+    }
+    reads_elapsed = True
+    _weights: dict[str, Float32s]
+    _levels: Floats
+    _grace_seconds: float
+
+    def _fit(self, examples: Examples, history: History) -> None:
+        from jobcast.models.precedent.training import train
+
+        random = np.random.default_rng(self.seed)
+        examples, sweeps = _of_finished_sweeps(examples, history)
+        kept, shares = _thinned(sweeps, max(self.options["examples"], 1), random)
+        examples = examples.take(kept)
+        days = _groups(86_400, examples.queries.jobs)
+        held = random.random(len(days))[days] < CALIBRATION_SHARE
+        if self.target.is_class or held.mean() > 3 * CALIBRATION_SHARE:
+            held[:] = False
+        taught = examples.take(~held)
+        evidence = Precedents(taught.queries, history, self.target).evidence(self.target)
+        self._weights = train(self.target, evidence, taught.amounts, shares[~held], self.options, self.seed)
+        self._levels = self._calibrated(examples.take(held), shares[held], history) if held.any() else LEVELS
+        self._grace_seconds = _grace_seconds(examples) if self.target is RUNTIME else 0.0
+
+    def _calibrated(self, held: Examples, shares: Floats, history: History) -> Floats:
+        """The levels of the mixture that each of `LEVELS` of unseen jobs really stayed at or under."""
+        logs = self.target.to_log(held.amounts)[:, None].copy()
+        needed = summarise(*self._mixtures(held.queries, history), np.zeros(len(held)), LEVELS, logs)[2][:, 0]
+        imagined = (np.arange(1_000) + 0.5) / 1_000
+        weights = np.append(
+            shares / shares.mean(), np.full(len(imagined), CALIBRATION_PRIOR_JOBS / len(imagined))
+        )
+        levels: Floats = np.quantile(
+            np.append(needed, imagined), LEVELS, weights=weights, method="inverted_cdf"
+        )
+        # Limits are set from the upper levels, and later jobs are harder than held-out ones: those only rise.
+        return np.maximum(levels, LEVELS * (LEVELS > 0.5)).clip(imagined[0], imagined[-1])
+
+    def _mixtures(self, queries: Queries, history: History) -> tuple[Float32s, Float32s]:
+        """Each job's components: their shares and centres."""
+        precedents = precedents_of(queries, history, self.target)
+        chunks = (slice(first, first + CHUNK_JOBS) for first in range(0, len(queries), CHUNK_JOBS))
+        parts = [mixture(np, self._weights, precedents.evidence(self.target, chunk)) for chunk in chunks]
+        logits, centres = (np.concatenate(part) for part in zip(*parts, strict=True))
+        return softmax(np, logits), centres
+
+    def _predict(self, queries: Queries, history: History) -> Prediction:
+        return self._answer(queries, history, *self._mixtures(queries, history))
+
+    def _explain(self, queries: Queries, history: History) -> Prediction:
+        shares, centres = self._mixtures(queries, history)
+        prediction = self._answer(queries, history, shares, centres)
+        floors = self.target.to_log(self._elapsed(queries))[:, None]
+        possible = np.where((centres >= floors) | (floors == 0), shares.astype(np.float64), 0) + 1e-30
+        rows = precedents_of(queries, history, self.target).rows.astype(np.int64)
+        by_candidate = possible[:, :-ANCHORS].reshape(len(rows), PER_CANDIDATE, CANDIDATES).sum(axis=1)
+        weights = (rows >= 0) * by_candidate[:, :PRECEDENTS] / possible.sum(axis=1, keepdims=True)
+        first = np.arange(len(rows))[:, None], np.argsort(-weights, axis=1, kind="stable")[:, :REASONS]
+        return replace(prediction, precedents=rows[first], weights=weights[first])
+
+    def _answer(self, queries: Queries, history: History, shares: Float32s, centres: Float32s) -> Prediction:
+        target, elapsed = self.target, self._elapsed(queries)
+        edges = np.tile(target.to_log(np.array(target.edges)), (len(queries), 1))
+        points, logs, below = summarise(shares, centres, target.to_log(elapsed), self._levels, edges)
+        little = precedents_of(queries, history, target).own_jobs < ENOUGH_OWN_JOBS
+        if target.is_class:
+            probabilities = np.diff(below, axis=1, prepend=0.0, append=1.0).clip(0)
+            return Prediction(probabilities.argmax(axis=1) + 1.0, None, probabilities, little_evidence=little)
+        amounts = target.from_log(np.column_stack([points, logs]))
+        if target is RUNTIME:
+            amounts = amounts.clip(elapsed[:, None], self._ceilings(queries, centres)[:, None])
+        return Prediction(amounts[:, 0], amounts[:, 1:], little_evidence=little)
+
+    def _elapsed(self, queries: Queries) -> Floats:
+        return np.asarray(queries.elapsed_seconds, np.float64) * (self.target is RUNTIME)
+
+    def _ceilings(self, queries: Queries, centres: Float32s) -> Floats:
+        """A job ends by its limit, unless it or a precedent shows that the limit is not enforced."""
+        limit, longest = queries.jobs.requested_seconds, centres[:, :PRECEDENTS].max(axis=1)
+        overran = np.where(longest > centres[:, LIMIT], RUNTIME.from_log(longest.astype(np.float64)), 0)
+        ceilings = np.maximum(limit + self._grace_seconds, overran)
+        return np.where((limit > 0) & (queries.elapsed_seconds <= ceilings), ceilings, np.inf)
+
+    def _save(self, folder: Path) -> dict[str, Any]:
+        np.savez(folder / WEIGHTS_FILE, allow_pickle=False, **self._weights)
+        return {"levels": self._levels.tolist(), "grace_seconds": self._grace_seconds}
+
+    def _load(self, folder: Path, state: dict[str, Any]) -> None:
+        with np.load(folder / WEIGHTS_FILE) as saved:
+            self._weights = dict(saved)
+        self._levels, self._grace_seconds = np.array(state["levels"]), state["grace_seconds"]
+
+
+def _groups(seconds: int, *batches: Submissions) -> Rows:
+    """Numbers the sets of jobs that one user submitted with one request in one stretch of `seconds`."""
+    columns = [(jobs.user, jobs.cpus, jobs.requested_seconds, jobs.submit // seconds) for jobs in batches]
+    keys = pd.DataFrame(dict(enumerate(map(np.concatenate, zip(*columns, strict=True)))))
+    return np.asarray(keys.groupby(list(keys), sort=False, dropna=False).ngroup(), dtype=np.int64)
+
+
+def _of_finished_sweeps(examples: Examples, history: History) -> tuple[Examples, Rows]:
+    """The examples to learn from, and their sweeps. Of a sweep under way only the short jobs have ended, so it
+    is left out, unless that leaves too few.
+    """
+    moment = examples.end.max()
+    present = history.jobs.take((history.jobs.submit < moment) & (past_of(history).left > moment))
+    sweeps, under_way = np.split(_groups(3_600, examples.queries.jobs, present), [len(examples)])
+    over = ~np.isin(sweeps, under_way)
+    return (examples.take(over), sweeps[over]) if over.mean() > 0.5 else (examples, sweeps)
+
+
+def _thinned(sweeps: Rows, count: int, random: np.random.Generator) -> tuple[Rows, Floats]:
+    """At most `count` examples, drawn by priority sampling, and the share of training that each gets."""
+    shares: Floats = np.bincount(sweeps)[sweeps].astype(np.float64) ** -SWEEP_DISCOUNT
+    if len(shares) <= count:
+        return np.arange(len(shares), dtype=np.int64), shares
+    priorities = shares / (1 - random.random(len(shares)))
+    threshold = np.sort(priorities)[-count - 1]
+    kept = np.flatnonzero(priorities > threshold).astype(np.int64)
+    return kept, np.maximum(shares[kept], threshold)
+
+
+def _grace_seconds(examples: Examples) -> float:
+    """How long after its limit the site's scheduler may take to stop a job."""
+    overruns = examples.amounts - examples.queries.jobs.requested_seconds
+    overruns = overruns[(overruns > 0) & (overruns <= LONGEST_GRACE_SECONDS)]
+    return float(np.quantile(overruns, 0.95)) if len(overruns) else 0.0

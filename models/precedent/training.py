@@ -1,0 +1,139 @@
+"""Fits the precedent network. Only a fit imports this, and with it torch."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from jobcast.features.precedents import pairs
+from jobcast.features.precedents.evidence import Evidence
+from jobcast.features.precedents.traits import Float32s
+from jobcast.jobs import Floats
+from jobcast.models.precedent.network import ANCHORS, BIASED, LAYERS, WIDTH_OF, WIDTHS, mixture
+from jobcast.targets import Target
+
+BATCH = 64
+LEARNING_RATE = 6e-3
+WARM_UP_STEPS = 20
+# The direct layer starts from these, so that a site with few jobs begins by trusting the most similar.
+INITIAL_WEIGHTS = {
+    pairs.SCRIPT_SHORTFALL: -5.0,
+    pairs.NAME_SHORTFALL: -1.0,
+    pairs.NEARNESS: 1.5,
+    pairs.LATEST_SIBLING: 0.5,
+    pairs.LATEST_TWIN: 1.0,
+}
+_WIDTHS = torch.from_numpy(WIDTHS[WIDTH_OF])
+
+Scale = tuple[Float32s, Float32s]
+
+
+def train(
+    target: Target, evidence: Evidence, amounts: Floats, shares: Floats, options: Mapping[str, Any], seed: int
+) -> dict[str, Float32s]:
+    """The network's weights. Examples are drawn by their `shares`. Overwrites `evidence`."""
+    random, logs = np.random.default_rng(seed), target.to_log(amounts)
+    of_features = _standardise(evidence.features, evidence.features[::7][evidence.values[::7] >= 0])
+    of_situations = _standardise(evidence.situations, evidence.situations)
+    learned = _first_weights(of_features, random)
+    weights = learned | {"anchors": torch.linspace(logs.min(), logs.max(), ANCHORS)}
+    steps = max(min(options["steps"], WARM_UP_STEPS + options["epochs"] * len(logs) // BATCH), 1)
+    optimiser = torch.optim.AdamW(learned.values(), betas=(0.9, 0.98), weight_decay=0.05, fused=True)
+    with _one_thread(), torch.enable_grad():
+        for step, batch in enumerate(random.choice(len(logs), (steps, BATCH), p=shares / shares.sum())):
+            warm_up_and_decay = min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / steps)
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * warm_up_and_decay
+            logits, centres = mixture(
+                torch, weights, _with_input_noise(evidence, batch, options["blur"], random)
+            )
+            loss = _loss(target, logits.log_softmax(1), centres, amounts[batch], options["boldness"])
+            optimiser.zero_grad()
+            torch.autograd.backward(loss)
+            optimiser.step()
+    arrays = {name: tensor.detach().numpy() for name, tensor in weights.items()}
+    return _for_raw_evidence(arrays, of_features, of_situations)
+
+
+def _first_weights(of_features: Scale, random: np.random.Generator) -> dict[str, torch.Tensor]:
+    arrays = {name: random.uniform(-1, 1, shape) / np.sqrt(shape[0]) for name, shape in LAYERS.items()}
+    arrays |= {name + " bias": np.zeros(LAYERS[name][1]) for name in BIASED}
+    arrays["components"] *= 0.3
+    arrays["background bias"] -= 2
+    arrays["direct"] = np.array(
+        [[INITIAL_WEIGHTS.get(at, 0) * spread] for at, spread in enumerate(of_features[1])]
+    )
+    return {
+        name: torch.tensor(array, dtype=torch.float32, requires_grad=True) for name, array in arrays.items()
+    }
+
+
+def _with_input_noise(
+    evidence: Evidence, batch: Any, input_noise: float, random: np.random.Generator
+) -> Evidence:
+    """A sweep's jobs share a situation and an outcome. Noise keeps the network from learning them by heart."""
+    situations, features, values, scaled = (part[batch] for part in evidence)
+    situations += input_noise * random.standard_normal(situations.shape, dtype=np.float32)
+    dropout = min(input_noise / 5, 0.5)
+    features *= (random.random((len(batch), 1, features.shape[2])) >= dropout) / np.float32(1 - dropout)
+    return Evidence._make(torch.from_numpy(part) for part in (situations, features, values, scaled))
+
+
+def _loss(
+    target: Target, log_shares: torch.Tensor, centres: torch.Tensor, amounts: Floats, boldness: float
+) -> torch.Tensor:
+    """The negative log likelihood; for amounts, less a reward for the accuracy of a draw from the mixture."""
+    shares = log_shares.clamp(min=-30).exp()
+    if target.is_class:
+        edges = np.array([-1e3, *target.to_log(np.array(target.edges)), 1e3], dtype=np.float32)
+        low, high = (torch.from_numpy(edges[target.classes(amounts) - side, None]) for side in (1, 0))
+        within = _laplace_below((high - centres) / _WIDTHS) - _laplace_below((low - centres) / _WIDTHS)
+        return -((shares * within).sum(1) + 1e-6).log().mean()
+    distances = (torch.tensor(target.to_log(amounts)[:, None], dtype=torch.float32) - centres).abs()
+    likelihood = (log_shares - distances / _WIDTHS - _WIDTHS.log()).clamp(min=-60).logsumexp(1)
+    accuracy = (shares * (-distances).exp() / (1 + _WIDTHS)).sum(1)
+    return -(likelihood + boldness * accuracy).mean()
+
+
+def _laplace_below(steps: torch.Tensor) -> torch.Tensor:
+    return 0.5 - 0.5 * steps.sign() * (-steps.abs().clamp(max=30)).expm1()
+
+
+def _standardise(inputs: Float32s, sample: Float32s) -> Scale:
+    """A column that never varied is left as wide as it is, lest it swamp the network when it does."""
+    mean = sample.sum(axis=0) / max(len(sample), 1)
+    deviation = np.sqrt(np.square(sample - mean).sum(axis=0) / max(len(sample), 1))
+    spread = np.where(deviation > 1e-3, deviation + 0.1, 1).astype(np.float32)
+    inputs -= mean
+    inputs /= spread
+    return mean, spread
+
+
+def _for_raw_evidence(
+    weights: dict[str, Float32s], of_features: Scale, of_situations: Scale
+) -> dict[str, Float32s]:
+    """Folds the standardising into the layers that read the evidence."""
+    for name, (mean, spread), biased in (
+        ("candidate", of_features, "situation"),
+        ("direct", of_features, "direct"),
+        ("situation", of_situations, "situation"),
+        ("summary", of_situations, "summary"),
+    ):
+        reading = weights[name][-len(mean) :]
+        reading /= spread[:, None]
+        weights[biased + " bias"] -= mean @ reading
+    return weights
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Steps this small lose by more threads, and by the denormal numbers that tiny shares become."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)

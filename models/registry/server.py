@@ -1,0 +1,41 @@
+"""MLflow's server for the home, behind the home's password. uvicorn calls `create_app`."""
+
+import base64
+import hmac
+import os
+import re
+
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from jobcast.home import Home
+from jobcast.models.registry.tracking import backend_url, connect
+
+# MLflow's assistant and gateway would pass what they are shown to language models outside the site.
+_LANGUAGE_MODELS = re.compile(r"/gateway/|/(ajax-)?api/[^/]+/mlflow/assistant")
+
+
+def create_app() -> ASGIApp:
+    home = Home()
+    connect(home)
+    # The names by which `mlflow server` hands its options to its workers.
+    os.environ.update(
+        _MLFLOW_SERVER_FILE_STORE=backend_url(home),
+        _MLFLOW_SERVER_ARTIFACT_ROOT=home.folder("mlflow", "artifacts").as_uri(),
+        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+    )
+    from mlflow.server.fastapi_app import app
+
+    expected = b"Basic " + base64.b64encode(f"admin:{home.password()}".encode())
+    refusal = PlainTextResponse("Sign in as admin.", 401, {"WWW-Authenticate": 'Basic realm="jobcast"'})
+
+    absent = PlainTextResponse("Switched off.", 404)
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        given = dict(scope.get("headers", ())).get(b"authorization", b"")
+        is_open = scope["type"] == "lifespan" or scope["path"] == "/health"
+        if not (is_open or hmac.compare_digest(given, expected)):
+            return await refusal(scope, receive, send)
+        await (absent if _LANGUAGE_MODELS.match(scope.get("path", "")) else app)(scope, receive, send)
+
+    return guarded

@@ -1,0 +1,1 @@
+"""Evalix's SVM."""

@@ -1,0 +1,1 @@
+"""Making, scoring and announcing a site's forecast."""

@@ -1,0 +1,1 @@
+"""Running a home: its servers, health, backups and retention."""

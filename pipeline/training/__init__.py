@@ -1,0 +1,1 @@
+"""Training, the gate's decision, and promotions by hand."""

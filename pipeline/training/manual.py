@@ -1,0 +1,74 @@
+"""What an operator does to a site's models by hand."""
+
+from dataclasses import dataclass
+
+from jobcast.errors import JobcastError
+from jobcast.features.history import History
+from jobcast.home import Home
+from jobcast.models.families import family_named, obstacle
+from jobcast.models.registry.tracking import explained
+from jobcast.models.registry.versions import CHAMPION, Registry, Version
+from jobcast.pipeline.training.train import registry_of, tested_model, training_of
+from jobcast.store.database import open_database
+from jobcast.store.jobs import load_jobs
+from jobcast.store.sites import site_info
+from jobcast.targets import TARGETS, target_named
+
+
+@dataclass(frozen=True)
+class Listing:
+    version: Version
+    aliases: list[str]
+    held: bool
+    scores: dict[str, float]
+
+
+def list_models(home: Home, site: str, target: str | None = None) -> list[Listing]:
+    site_info(open_database(home), site)
+    with explained():
+        registry = Registry(home, site)
+        aliases, listings = registry.aliases(), []
+        for name in [target_named(target).name] if target else TARGETS:
+            for version in registry.versions(name) if name in aliases else ():
+                own = [alias for alias, number in aliases[name].items() if number == version.number]
+                held = CHAMPION in own and registry.is_held(name)
+                listings.append(Listing(version, own, held, registry.tracking.scores(version.run_id)))
+        return listings
+
+
+def promote_version(home: Home, site: str, target: str, number: int) -> Version:
+    with registry_of(home, site) as registry:
+        version = registry.version(target_named(target).name, number)
+        tested_model(registry, version, History(load_jobs(open_database(home), site)))
+        registry.promote(version, hold=True)
+        return version
+
+
+def promote_family(home: Home, site: str, target: str, family: str) -> Version:
+    """Fits a family afresh and serves it, whatever the gate would say."""
+    family_named(family)
+    with training_of(home, site, targets=[target], models=[family]) as training:
+        if reason := training.left_out.get(target) or obstacle(
+            family, target_named(target), training.history
+        ):
+            raise JobcastError(f"{family} cannot be trained for {target} at {site}: it {reason}.")
+        version = training.register_by_hand(training.contests[0], family)
+        training.registry.promote(version, hold=True)
+        return version
+
+
+def roll_back(home: Home, site: str, target: str) -> Version:
+    with registry_of(home, site) as registry:
+        version = registry.predecessor(target_named(target).name)
+        tested_model(registry, version, History(load_jobs(open_database(home), site)))
+        registry.roll_back(version)
+        return version
+
+
+def release(home: Home, site: str, target: str) -> None:
+    with registry_of(home, site) as registry:
+        if not registry.is_held(target_named(target).name):
+            raise JobcastError(
+                f"The champion of {target} at {site} is not held, so there is nothing to release."
+            )
+        registry.release(target)

@@ -1,0 +1,1 @@
+"""The tables. Times are seconds since the epoch."""

@@ -1,0 +1,50 @@
+"""The tables of forecasts. Times are seconds since the epoch."""
+
+from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
+
+from jobcast.store.schema.jobs import metadata
+
+RANGE_COLUMNS = tuple(f"{event}_{level}" for event in ("start", "end") for level in ("p10", "p50", "p90"))
+
+# `document` is the forecast without its jobs. `failure` is why a later one could not be made.
+forecasts = Table(
+    "forecasts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("site_id", Integer, ForeignKey("sites.id", ondelete="CASCADE"), nullable=False),
+    Column("moment", Double, nullable=False),
+    Column("made_at", Double, nullable=False),
+    Column("live", Boolean, nullable=False),
+    Column("horizon_end", Double, nullable=False),
+    Column("failure", Text),
+    Column("score", JSON(none_as_null=True)),
+    Column("document", JSON, nullable=False),
+    Index("forecasts_moment", "site_id", "moment", unique=True),
+    sqlite_autoincrement=True,
+)
+
+forecast_jobs = Table(
+    "forecast_jobs",
+    metadata,
+    Column("forecast_id", Integer, ForeignKey("forecasts.id", ondelete="CASCADE"), primary_key=True),
+    Column("place", Integer, primary_key=True, autoincrement=False),
+    Column("job_id", Text, nullable=False),
+    Column("submit", Double, nullable=False),
+    Column("user", Text),
+    Column("name", Text),
+    Column("cpus", Double, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("reason", Text),
+    *(Column(name, Double) for name in RANGE_COLUMNS),
+)
+
+# The bursts that the webhook has been told of.
+announced_bursts = Table(
+    "announced_bursts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("site_id", Integer, ForeignKey("sites.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("start", Double, nullable=False),
+    Column("end", Double, nullable=False),
+    Column("job_id", Text),
+)

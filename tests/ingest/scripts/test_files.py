@@ -1,0 +1,97 @@
+import pandas as pd
+import pytest
+
+from jobcast.errors import JobcastError
+from jobcast.ingest import limits
+from jobcast.ingest.scripts.secrets import redact_all
+from jobcast.pipeline.ingest.files import ingest_files
+from jobcast.store.database import close_databases, open_database
+from jobcast.store.ingests import quarantined_rows
+from support.inputs import T0, ingest, read, sacct, stored, table_csv, write
+
+RULE = "-" * 80
+
+
+def redact(script):
+    return redact_all(pd.Series([script]))[0]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        *("export API_TOKEN={}", "DB_PASSWORD='{} x'", 'AWS_SECRET_ACCESS_KEY="{}"', "PGPASSWORD={} psql"),
+        *("run --password {} -v", "run --api-key={}", '{{"client_secret": "{}"}}', "setenv HF_TOKEN {}"),
+        *("git clone https://ann:{}@example.org/r", "curl -H 'Authorization: Bearer {}'", "curl -u ann:{} x"),
+        *(
+            "sshpass -p {} ssh",
+            "mysql -u ann -p{} db",
+            "wandb login {}",
+            "echo ghp_{}aaaaaaaaaaaaaaaaaaaaaaaaaa",
+        ),
+        "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
+        "os.environ['API_KEY'] = '{}'",
+    ],
+)
+def test_likely_secrets_are_redacted(template):
+    redacted = redact(f"before\n{template.format('madeUp123')}\nafter")
+    assert "madeUp123" not in redacted and "[redacted]" in redacted
+    assert redacted.startswith("before\n") and redacted.endswith("\nafter") and redact(redacted) == redacted
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run --max_tokens=512 --tokenizer bert",
+        "TOKEN=$(cat ~/.t)",
+        "mkdir -p out",
+        "PWD=/w",
+        "ssh -p 22 a@b",
+        "bypass=1",
+    ],
+)
+def test_ordinary_lines_stay(line):
+    assert redact(line) == line
+
+
+def test_a_heading_inside_a_script_is_part_of_it():
+    script = f"#!/bin/sh\ncat <<X\nBatch Script for 999\n{RULE}\nX\n"
+    content = f"Batch Script for 1\n{RULE}\n{script}\nBatch Script for 2\n{RULE}\nNONE\n\n"
+    rows = read(content + f"Batch Script for 3_[1-4]\n{RULE}\n#!/bin/sh\n").rows
+    assert rows[["monitor_id", "script"]].to_numpy().tolist() == [["1", script], ["3", "#!/bin/sh\n"]]
+
+
+def test_a_folder_of_scripts_joins_by_any_of_a_jobs_ids(home, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "SCRIPT_CHARACTERS", 100)
+    files = {
+        "1.sh": "one",
+        "job.2/script": "two",
+        "3": "#!/bin/sh\nall",
+        "slurm-3_2.sh": "own",
+        "9.sh": "x" * 101,
+    }
+    for name, script in files.items():
+        write(tmp_path / "scripts" / name, script)
+    (report,) = ingest_files(home, "s", [tmp_path / "scripts"])
+    assert (report.read, report.unmatched, report.quarantined) == (5, 4, 1)
+    ingest(
+        home,
+        sacct(*({"JobID": job, "JobIDRaw": raw} for job, raw in [(1, 1), (2, 2), ("3_1", 4), ("3_2", 3)])),
+    )
+    assert stored(home)["script"].tolist() == ["one", "two", "#!/bin/sh\nall", "own"]
+
+
+def test_no_secret_reaches_the_disk_by_any_way(home):
+    script = "#!/bin/sh\nexport API_TOKEN=madeUp123\n"
+    rows = [{"job_id": n, "submit": T0, "script": script, "cpus": cpus} for n, cpus in enumerate([1, 1, -1])]
+    ingest(home, table_csv(*rows))
+    ingest(home, f"Batch Script for 5\n{RULE}\n{script}")
+    assert "API_TOKEN=[redacted]" in quarantined_rows(open_database(home), "s")[0]["text"]
+    assert set(stored(home)["script"]) == {"#!/bin/sh\nexport API_TOKEN=[redacted]\n"}
+    close_databases()
+    assert b"madeUp123" not in b"".join(path.read_bytes() for path in home.path.glob("jobcast.db*"))
+
+
+def test_a_script_with_no_sign_of_being_one_needs_the_flag(home):
+    with pytest.raises(JobcastError, match="--format scripts"):
+        ingest(home, "make all\n", name="12.txt")
+    assert ingest(home, "make all\n", name="12.txt", format="scripts").unmatched == 1

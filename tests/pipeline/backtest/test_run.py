@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from jobcast.errors import JobcastError
+from jobcast.jobs import job_table
+from jobcast.pipeline.backtest.run import backtest_site
+from jobcast.settings.training import TrainingSettings
+from jobcast.simulation.bandwidth import Minutes, logged_timeline
+from support.command import jobcast, jobcast_json
+from support.queues import DAY, HOUR, NOW, finished, site_of
+from support.sites import store
+
+CLUSTER = {"partitions": {"all": {"cpus": 512, "queues": ["*"]}}}
+
+
+def backtest(jobs, cluster=CLUSTER, count=10_000, forecasts=12, **options):
+    return backtest_site(
+        site_of(jobs, cluster, futures=20, **options), "last2", TrainingSettings(), count, forecasts
+    )
+
+
+def regular_site():
+    """Every six hours two users submit an hour's job that fills the machine and asks for three. One writes."""
+    return [
+        finished(
+            f"{n}{user}", 20 * DAY - HOUR * (6 * n + turn), user=user, cpus=4, requested_seconds=3 * HOUR
+        )
+        | {"submit": NOW - 20 * DAY + 6 * HOUR * n + turn, "write_bytes": rate * HOUR}
+        for n in range(70)
+        for turn, (user, rate) in enumerate([("ada", 1e6), ("bob", 2e9)])
+    ]
+
+
+def test_a_site_that_always_does_the_same_is_forecast_exactly():
+    found = backtest(regular_site(), None, count=60, threshold_bytes_per_second=1e9).to_json()
+    for figures in found["turnaround"].values():
+        assert figures["jobs"] == 60
+        assert (figures["mean_accuracy"], figures["coverage"]) == pytest.approx((1, 1))
+        assert figures["request_mean_accuracy"] == pytest.approx(1 / 3, abs=0.001)
+    assert set(found["io"]) == {"at_start", "at_submission", "next_hour", "whole_horizon"}
+    for case in ("at_start", "at_submission", "whole_horizon"):
+        figures = found["io"][case]
+        assert min(figures["sensitivity"], figures["precision"]) > 0.95
+        assert figures["brier"] < 0.02 < figures["base_rate_brier"]
+        assert [window["minutes"] for window in figures["windows"]][::9] == [1, 60]
+
+
+def test_a_measured_series_is_the_truth():
+    jobs, minutes = regular_site(), Minutes(NOW - 21 * DAY, 21 * 1440)
+    written = logged_timeline(job_table(jobs), minutes)[1]
+    series = pd.DataFrame({"read_bytes_per_second": 5e9, "write_bytes_per_second": written})
+    series["minute"] = minutes.first + 60 * np.arange(minutes.count)
+    found = backtest(jobs, None, count=60, series=series)
+    for case in ("at_start", "whole_horizon"):
+        assert np.nanmin(found.io[case].actual) == 5e9
+        assert found.io[case].figures(0.5)["mean_accuracy"] > 0.95
+
+
+def test_later_outcomes_do_not_move_earlier_forecasts(site_jobs):
+    moment, altered = site_jobs["submit"].iloc[450], site_jobs.copy()
+    later = altered["end"] >= moment
+    altered.loc[later, "write_bytes"] *= 50
+    altered.loc[later & (altered["end"] < altered["end"].max() - HOUR), "end"] += HOUR
+    before, after = backtest(site_jobs), backtest(altered)
+    known = 450 - (len(site_jobs) - len(before.turnarounds["logged"].actual))
+    first, second = (result.turnarounds["logged"].turnarounds for result in (before, after))
+    assert np.array_equal(first[:known], second[:known]) and not np.array_equal(first, second)
+    first, second = (result.io["whole_horizon"].p90 for result in (before, after))
+    assert np.array_equal(first[:5], second[:5]) and not np.array_equal(first, second)
+
+
+def test_too_few_jobs():
+    with pytest.raises(JobcastError, match="there are 10"):
+        backtest(regular_site()[:10])
+
+
+def test_the_command_prints_tables_and_writes_the_plots(home, tmp_path):
+    store(home, "s", job_table(regular_site()))
+    options = "backtest", "--site", "s", "--model", "last2", "--forecasts", 3, "--threshold", "1e9"
+    printed = jobcast(*options, "--out", tmp_path / "b.html").stdout
+    assert all(words in printed for words in ("users' requests", "nothing changes", "the base rate", "Brier"))
+    assert (tmp_path / "b.html").read_text().count("<img") == 6
+    store(home, "bare", job_table(regular_site()).assign(write_bytes=np.nan))
+    found = jobcast_json("backtest", "--site", "bare", "--model", "request")
+    assert found["io"] == {} and found["turnaround"]["logged"]["jobs"] == 112

@@ -1,0 +1,189 @@
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from jobcast.errors import InputError, JobcastError
+from jobcast.forecast import NO_IO
+from jobcast.jobs import TIME_COLUMNS, USAGE_COLUMNS, as_it_stood, job_table
+from jobcast.pipeline.forecast.make import forecast_moment, forecast_site, latest_forecast
+from jobcast.pipeline.forecast.scores import score_of
+from jobcast.pipeline.forecast.site import Site
+from jobcast.pipeline.operations.processes import free_port
+from jobcast.pipeline.training.train import train_site
+from jobcast.store.database import open_database
+from jobcast.store.forecasts import load_forecast
+from jobcast.units import iso
+from support.command import jobcast, jobcast_json
+from support.queues import DAY, HOUR, NOW, example_forecast, finished, running, site_of, waiting
+from support.service import serving
+from support.sites import configured, store
+
+SETTINGS = """
+[service]
+refresh_seconds = 0.3
+max_jobs_per_request = 7
+
+[defaults]
+capacity_cpus = 512
+
+[defaults.training]
+targets = ["runtime", "read_bytes", "write_bytes"]
+models = ["last2"]
+
+[defaults.forecast]
+futures = 40
+horizon_hours = 6
+"""
+
+
+@pytest.fixture(scope="module")
+def served(new_home):
+    home = new_home(SETTINGS)
+    with serving(home) as url:
+        yield home, url
+
+
+@pytest.fixture
+def webhook():
+    """Its address, what it has been sent, and the statuses with which it will answer before 200."""
+    received, statuses = [], []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            received.extend([] if statuses else [body])
+            self.send_response(statuses.pop() if statuses else 200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/hook", received, statuses
+        server.shutdown()
+
+
+def test_nothing_later_than_the_moment_informs_a_forecast(served, site_jobs):
+    home, url = served
+    store(home, "real", site_jobs)
+    moment = forecast_moment(home, "real")
+    altered = site_jobs.copy()
+    unstarted, unfinished = altered["start"] > moment, altered["end"] >= moment
+    altered.loc[unstarted, "start"] += 5 * HOUR
+    altered.loc[unfinished, "end"] += 6 * HOUR
+    altered.loc[unfinished, list(USAGE_COLUMNS)] /= 7
+    altered.loc[unfinished, "state"] = "failed"
+    altered.loc[unfinished, "priority"] = np.arange(unfinished.sum())
+    store(home, "altered", altered[(altered["submit"] <= moment) | (altered.index % 2 == 0)])
+
+    real, other = forecast_site(home, "real", url), forecast_site(home, "altered", url, moment)
+    assert real.moment == moment and not real.live
+    assert real.counts["waiting"] and len(real.jobs) > 7 and max(real.io.total.p50) > 0
+    assert (real.jobs, real.io) == (other.jobs, other.io)
+    assert {job.job_id for job in real.jobs} == set(
+        site_jobs["job_id"][unfinished & (site_jobs["submit"] <= moment)]
+    )
+    assert real.score.moment == moment and real.score.figures["io_minutes"] == 360
+    assert other.score is None or other.score.figures != real.score.figures
+    assert forecast_site(home, "real", url).jobs == real.jobs
+
+
+def test_a_site_without_io_is_told_so_and_the_commands_tell_a_person(served, site_jobs):
+    home, url = served
+    store(home, "plain", site_jobs.assign(read_bytes=np.nan, write_bytes=np.nan))
+    assert "no forecast yet" in jobcast("when", "1", "--site", "plain", home=home, ok=False).stderr
+    at = iso(forecast_moment(home, "plain"))
+    printed = jobcast("forecast", "--site", "plain", "--at", at, "--url", url, home=home).stdout
+    forecast = latest_forecast(home, "plain")
+    assert forecast.io is None and NO_IO in printed and "Next to start" in printed
+    job = next(job for job in forecast.jobs if job.status == "waiting")
+    assert (
+        f"Job {job.job_id} should start" in jobcast("when", job.job_id, "--site", "plain", home=home).stdout
+    )
+    assert jobcast_json("when", job.job_id, "--site", "plain", home=home)["jobs"][0]["end"]["p90"] == iso(
+        job.end.p90
+    )
+    assert "was not in the queue" in jobcast("when", "0", "--site", "plain", home=home, ok=False).stderr
+    with pytest.raises(JobcastError, match="Its log runs from"):
+        forecast_site(home, "plain", url, 0)
+    with pytest.raises(JobcastError, match="Choose a later time"):
+        forecast_site(home, "plain", url, site_jobs["submit"].min() + 60)
+
+
+def test_a_live_site_announces_each_burst_once_and_goes_stale_without_the_service(served, site_jobs, webhook):
+    (home, url), (address, received, statuses) = served, webhook
+    own = f'[sites.live.forecast]\nwebhook_url = "{address}"\nthreshold_bytes_per_second = 1000\n'
+    home = configured(home, SETTINGS + own)
+    moment = site_jobs["submit"].iloc[-40] + 1
+    shift, past = time.time() // 1 - moment, as_it_stood(site_jobs, moment)
+    store(home, "live", past.assign(**{name: past[name] + shift for name in TIME_COLUMNS}))
+    train_site(home, "live")
+    assert forecast_moment(home, "live") is None
+
+    statuses.append(500)
+    first = forecast_site(home, "live", url)
+    assert first.live and first.io.bursts and first.io.threshold_source == "settings"
+    assert received == [] and "webhook could not be told" in first.notes[-1]
+    second = forecast_site(home, "live", url)
+    assert [message["burst"] for message in received] == second.to_json()["io"]["bursts"]
+    assert received[0]["text"].startswith("IO burst expected at live")
+    forecast_site(home, "live", url)
+    assert len(received) == len(second.io.bursts)
+
+    with pytest.raises(JobcastError, match=r"marked stale.*did not answer"):
+        forecast_site(home, "live", f"http://127.0.0.1:{free_port()}")
+    assert latest_forecast(home, "live").stale and latest_forecast(home, "live").jobs
+    assert not forecast_site(home, "live", url).stale
+
+    # The logs catch up with the first forecast.
+    assert first.score is None
+    later = site_jobs.assign(**{name: site_jobs[name] + shift for name in TIME_COLUMNS})
+    assert score_of(first, site_of(later)).figures["end_jobs"] == len(first.jobs)
+    assert load_forecast(open_database(home), "live", first.moment).score is None
+
+
+def test_a_forecast_is_scored_against_what_happened():
+    def ran(job_id, hours):
+        return finished(job_id, -hours * HOUR, submit=NOW - 60, write_bytes=2e9 * HOUR)
+
+    later = finished("99", -2 * DAY)
+    score = score_of(example_forecast(), site_of([ran("7", 1), ran("8_1", 4), waiting("8_2"), later]))
+    assert score.figures["start_jobs"] == 3 and score.figures["start_coverage"] == pytest.approx(1 / 3)
+    assert score.figures["start_mean_accuracy"] == pytest.approx(0.75)
+    assert score.figures["start_median_error_seconds"] == HOUR
+    assert score.figures["io_burst_minutes"] == 120
+    assert score.figures["io_brier"] == pytest.approx((120 * 0.8**2 + 1320 * 0.2**2) / 1440)
+    assert score.actual_bytes_per_second[59:61] == [0, 2e9]
+
+
+def test_the_cluster_comes_from_the_settings_or_the_scheduler_or_the_log(home):
+    store(home, "s", job_table([finished("1", DAY, cpus=6), running("2", 3)]))
+
+    def capacity(settings=""):
+        site = Site.load(configured(home, settings), "s")
+        return site.cluster(site.jobs).cpus, site.capacity_source
+
+    assert capacity() == (6, "log")
+    assert capacity("[sites.s]\ncapacity_cpus = 8") == (8, "settings")
+    file = home.folder("sites", "s") / "cluster.json"
+    file.write_text('{"partitions": {"a": {"cpus": 5}, "b": {"cpus": 7}}}')
+    assert capacity() == (12, "scheduler")
+    assert capacity("[sites.s.forecast.cluster.partitions.a]\ncpus = 20") == (20, "settings")
+    file.write_text('{"partitions": {"a": {"cpus": -5}}}')
+    with pytest.raises(InputError, match=r"cluster\.json: partitions\.a\.cpus"):
+        capacity()
+
+
+def test_the_busy_moment_has_a_long_queue_or_is_the_end_of_a_log_that_ends_with_one(site_jobs):
+    def queue_at(moment):
+        return ((site_jobs["submit"] <= moment) & (site_jobs["start"] > moment)).sum()
+
+    late = np.linspace(site_jobs["submit"].quantile(0.6), site_jobs["submit"].max() - DAY, 200)
+    assert queue_at(site_of(site_jobs).busy_moment()) >= np.quantile([*map(queue_at, late)], 0.9) > 0
+    listed = site_of(pd.concat([site_jobs, job_table([waiting("new")])]))
+    assert listed.busy_moment() > listed.latest
+    tiny = site_of(site_jobs[:60])
+    assert tiny.busy_moment() > tiny.latest
