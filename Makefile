@@ -29,7 +29,7 @@ lint: install typing-tree
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p jobcast
-	cd build/typing && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/typing && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 
 bento: install
 	rm -rf dist && $(BIN)/python -m build --wheel --no-isolation

@@ -14,8 +14,7 @@ from jobcast.errors import JobcastError
 from jobcast.units import iso
 
 if TYPE_CHECKING:
-    from sqlalchemy import Engine
-
+    from jobcast.store.database import Database
     from jobcast.validation.report import IngestReport
 
 app = typer.Typer()
@@ -41,7 +40,7 @@ _MOST_FILES_SHOWN = 20
 _COUNTS = ("read", "stored", "merged", "quarantined", "unmatched")
 
 
-def _engine() -> "Engine":
+def _engine() -> "Database":
     from jobcast.home import Home
     from jobcast.store.database import open_database
 

@@ -34,9 +34,9 @@ def main() -> None:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception as error:
         # Imported only now, since help must not wait for it.
-        from sqlalchemy.exc import OperationalError
+        from jobcast.store.database import DatabaseUnavailable
 
-        if not isinstance(error, OperationalError):
+        if not isinstance(error, DatabaseUnavailable):
             raise
         cause = str(error.orig).strip().partition("\n")[0]
         _fail(f"The database failed ({cause}). Nothing is half done: run this again once it is well.")

@@ -1,6 +1,7 @@
 """What every model family implements, and what all of them get for free."""
 
 import json
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -154,3 +155,15 @@ def given_elapsed(prediction: Prediction, queries: Queries) -> Prediction:
     later = replace(prediction, quantiles=np.where(elapsed[:, None] > 0, rest, prediction.quantiles))
     keep = (prediction.estimate > elapsed) | (elapsed == 0)
     return replace(later, estimate=np.where(keep, prediction.estimate, later.quantile(0.5)))
+
+
+def check_answers(model: Model, history: History) -> None:
+    """A test request: the latest job as it runs, and one of which nothing is known. It also builds the indexes."""
+    latest, unknown = history.jobs.take(slice(-1, None)), Submissions.of_records([{"submit": time.time()}])
+    for jobs, elapsed in (latest, 60.0), (unknown, 0.0):
+        prediction = model.predict(
+            Queries(jobs, jobs.submit, np.full(len(jobs), elapsed)), history, explain=True
+        )
+        for numbers in prediction.columns().values():
+            if len(numbers) != len(jobs) or not (np.isfinite(numbers) & (numbers >= 0)).all():
+                raise ValueError(f"its answer is {numbers}")

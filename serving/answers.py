@@ -114,15 +114,3 @@ def _reasons(prediction: Prediction, queries: Queries, history: History, target:
             queries.jobs.user, prediction.precedents.tolist(), prediction.weights.tolist(), strict=True
         )
     ]
-
-
-def check_answers(model: Model, history: History) -> None:
-    """A test request: the latest job as it runs, and one of which nothing is known. It also builds the indexes."""
-    latest, unknown = history.jobs.take(slice(-1, None)), Submissions.of_records([{"submit": time.time()}])
-    for jobs, elapsed in (latest, 60.0), (unknown, 0.0):
-        prediction = model.predict(
-            Queries(jobs, jobs.submit, np.full(len(jobs), elapsed)), history, explain=True
-        )
-        for numbers in prediction.columns().values():
-            if len(numbers) != len(jobs) or not (np.isfinite(numbers) & (numbers >= 0)).all():
-                raise ValueError(f"its answer is {numbers}")

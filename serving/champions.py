@@ -20,9 +20,10 @@ from jobcast.files import replacing
 from jobcast.home import Home, checked_site_name
 from jobcast.jobs import job_table
 from jobcast.models.baselines import LastTwo
+from jobcast.models.contract import check_answers
 from jobcast.models.families import load_model
 from jobcast.models.registry.versions import CHAMPION, Registry, Stamp, past_alias
-from jobcast.serving.answers import Served, check_answers
+from jobcast.serving.answers import Served
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs
 from jobcast.store.sites import SiteInfo, find_site, site_names

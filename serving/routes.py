@@ -12,7 +12,6 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.metrics_core import Metric
 from pydantic import ValidationError
-from sqlalchemy.exc import DBAPIError
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException as StarletteHTTPException
 
@@ -24,6 +23,7 @@ from jobcast.serving.forecast import forecast_metrics, forecast_routes
 from jobcast.serving.metrics import site_metrics
 from jobcast.serving.recorder import Recorder
 from jobcast.serving.schemas import Failure, PredictRequest, PredictResponse
+from jobcast.store.database import DatabaseError
 
 _FAILURES: dict[int | str, dict[str, Any]] = {
     status: {"model": Failure} for status in (400, 401, 403, 404, 413, 422, 503)
@@ -80,7 +80,13 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
             "service.html", sites={s: state for s, state in champions.states.items() if only in (None, s)}
         )
 
-    for kind in (ValidationError, RequestValidationError, StarletteHTTPException, JobcastError, DBAPIError):
+    for kind in (
+        ValidationError,
+        RequestValidationError,
+        StarletteHTTPException,
+        JobcastError,
+        DatabaseError,
+    ):
         app.add_exception_handler(kind, _failure)
     _describe_body(app)
     return app
@@ -99,7 +105,7 @@ class _Metrics:
     def collect(self) -> Iterator[Metric]:
         families: list[Metric] = [*site_metrics(self._champions)]
         # With the store down, the metric that says so must still be served.
-        with suppress(JobcastError, DBAPIError):
+        with suppress(JobcastError, DatabaseError):
             families += forecast_metrics(self._champions.home)
         for family in families:
             family.samples = [

@@ -8,10 +8,15 @@ from typing import Any
 
 from filelock import FileLock
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from jobcast.errors import JobcastError
 from jobcast.home import Home
+
+# For the folders that pass a database on or catch its errors, and run no SQL.
+Database = Engine
+DatabaseError = DBAPIError
+DatabaseUnavailable = OperationalError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 

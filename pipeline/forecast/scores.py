@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import Engine
 
 from jobcast.forecast import Forecast, IoForecast, Score
 from jobcast.forecasting.futures import DAY
@@ -11,13 +10,14 @@ from jobcast.forecasting.snapshot import queue_of
 from jobcast.jobs import Floats, column_array
 from jobcast.pipeline.forecast.site import Site
 from jobcast.simulation.bandwidth import Minutes, true_bandwidth
+from jobcast.store.database import Database
 from jobcast.store.forecasts import load_forecast, save_score, unscored
 
 # A job's bytes are logged when it ends, so a forecast waits this long for the jobs that ran under it.
 PATIENCE_SECONDS = 7 * DAY
 
 
-def score_forecasts(engine: Engine, site: Site) -> None:
+def score_forecasts(engine: Database, site: Site) -> None:
     latest, unfinished = site.latest, queue_of(site.jobs)["start"].min()
     for moment, horizon_end in unscored(engine, site.name, latest):
         if unfinished < horizon_end and latest < horizon_end + PATIENCE_SECONDS:

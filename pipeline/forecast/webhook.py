@@ -5,15 +5,15 @@ import urllib.request
 from http.client import HTTPException
 
 from pydantic import HttpUrl
-from sqlalchemy import Engine
 
 from jobcast.forecast import Forecast
+from jobcast.store.database import Database
 from jobcast.store.forecasts import record_announcement, was_announced
 
 TIMEOUT_SECONDS = 10
 
 
-def announce_bursts(engine: Engine, forecast: Forecast, url: HttpUrl | None) -> list[str]:
+def announce_bursts(engine: Database, forecast: Forecast, url: HttpUrl | None) -> list[str]:
     """Returns what went wrong. A burst that could not be sent is tried again with the next forecast."""
     if url is None or forecast.io is None:
         return []

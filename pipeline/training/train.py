@@ -15,7 +15,7 @@ from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.home import Home
 from jobcast.jobs import as_it_stood, latest_moment
-from jobcast.models.contract import Model
+from jobcast.models.contract import Model, check_answers
 from jobcast.models.gate import Gate, Verdict
 from jobcast.models.registry.tracking import explained
 from jobcast.models.registry.versions import Registry, Version, past_alias
@@ -29,7 +29,6 @@ from jobcast.pipeline.training.contest import (
     plan_contests,
 )
 from jobcast.pipeline.training.runs import log_replay
-from jobcast.serving.answers import check_answers
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs
 from jobcast.store.sites import site_info

@@ -1,8 +1,8 @@
-"""The tables of forecasts. Times are seconds since the epoch."""
+"""The tables of forecasts."""
 
-from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, Table, Text
 
-from jobcast.store.schema.jobs import metadata
+from jobcast.store.schema.base import metadata, part_of, site_column
 
 RANGE_COLUMNS = tuple(f"{event}_{level}" for event in ("start", "end") for level in ("p10", "p50", "p90"))
 
@@ -11,7 +11,7 @@ forecasts = Table(
     "forecasts",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("site_id", Integer, ForeignKey("sites.id", ondelete="CASCADE"), nullable=False),
+    site_column(),
     Column("moment", Double, nullable=False),
     Column("made_at", Double, nullable=False),
     Column("live", Boolean, nullable=False),
@@ -26,7 +26,7 @@ forecasts = Table(
 forecast_jobs = Table(
     "forecast_jobs",
     metadata,
-    Column("forecast_id", Integer, ForeignKey("forecasts.id", ondelete="CASCADE"), primary_key=True),
+    part_of("forecasts", "forecast_id", primary_key=True),
     Column("place", Integer, primary_key=True, autoincrement=False),
     Column("job_id", Text, nullable=False),
     Column("submit", Double, nullable=False),
@@ -43,7 +43,7 @@ announced_bursts = Table(
     "announced_bursts",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("site_id", Integer, ForeignKey("sites.id", ondelete="CASCADE"), nullable=False, index=True),
+    site_column(index=True),
     Column("start", Double, nullable=False),
     Column("end", Double, nullable=False),
     Column("job_id", Text),

@@ -1,4 +1,4 @@
-"""The tables. Times are seconds since the epoch.
+"""The tables of sites, their ingests and their jobs.
 
 `records` and `measurements` hold what each ingest said. `jobs` is a function of those two, and `job_pages` is
 a copy of `jobs` that loads quickly. So the order of ingest cannot matter, and any ingest can be undone.
@@ -12,19 +12,16 @@ from sqlalchemy import (
     Boolean,
     Column,
     Double,
-    ForeignKey,
     Index,
     Integer,
     LargeBinary,
-    MetaData,
     Table,
     Text,
     text,
 )
 
 from jobcast.jobs import COLUMNS, TEXT_COLUMNS, USAGE_COLUMNS
-
-metadata = MetaData()
+from jobcast.store.schema.base import metadata, part_of, site_column
 
 # SQLite numbers rows by itself only for a column declared INTEGER, which holds 64 bits there.
 _Serial = BigInteger().with_variant(Integer(), "sqlite")
@@ -32,16 +29,8 @@ _Serial = BigInteger().with_variant(Integer(), "sqlite")
 SOURCE_COLUMNS = tuple(f"{name}_source" for name in USAGE_COLUMNS)
 
 
-def _part_of(table: str, name: str, **options: Any) -> Column[int]:
-    return Column(name, Integer, ForeignKey(f"{table}.id", ondelete="CASCADE"), **options)
-
-
-def _site(**options: Any) -> Column[int]:
-    return _part_of("sites", "site_id", nullable=False, **options)
-
-
 def _ingest(**options: Any) -> Column[int]:
-    return _part_of("ingests", "ingest_id", nullable=False, **(options or {"index": True}))
+    return part_of("ingests", "ingest_id", nullable=False, **(options or {"index": True}))
 
 
 def _job_columns() -> list[Column[Any]]:
@@ -67,7 +56,7 @@ ingests = Table(
     "ingests",
     metadata,
     Column("id", Integer, primary_key=True),
-    _site(index=True),
+    site_column(index=True),
     Column("at", Double, nullable=False),
     Column("file", Text, nullable=False),
     Column("format", Text, nullable=False),
@@ -85,7 +74,7 @@ records = Table(
     "records",
     metadata,
     Column("id", _Serial, primary_key=True),
-    _site(),
+    site_column(),
     _ingest(),
     Column("job", BigInteger, nullable=False, index=True),
     Column("digest", BigInteger, nullable=False),
@@ -100,7 +89,7 @@ repeats = Table(
     "repeats",
     metadata,
     Column("id", Integer, primary_key=True),
-    _site(),
+    site_column(),
     _ingest(),
     Column("listed_at", Double),
     Column("record_ids", LargeBinary, nullable=False),
@@ -110,7 +99,7 @@ jobs = Table(
     "jobs",
     metadata,
     Column("id", _Serial, primary_key=True, autoincrement=False),
-    _site(),
+    site_column(),
     Column("monitor_id", Text, nullable=False),
     *_job_columns(),
     *(Column(name, Text) for name in SOURCE_COLUMNS),
@@ -128,7 +117,7 @@ jobs = Table(
 job_pages = Table(
     "job_pages",
     metadata,
-    _site(primary_key=True),
+    site_column(primary_key=True),
     Column("page", BigInteger, primary_key=True, autoincrement=False),
     Column("jobs", LargeBinary, nullable=False),
 )
@@ -136,7 +125,7 @@ job_pages = Table(
 scripts = Table(
     "scripts",
     metadata,
-    _site(primary_key=True),
+    site_column(primary_key=True),
     Column("key", Text, primary_key=True),
     Column("text", Text, nullable=False),
 )
@@ -146,7 +135,7 @@ listings = Table(
     "listings",
     metadata,
     _ingest(primary_key=True),
-    _site(index=True),
+    site_column(index=True),
     Column("listed_at", Double, nullable=False),
     Column("complete_until", Double, nullable=False),
     Column("entries", LargeBinary, nullable=False),
@@ -156,7 +145,7 @@ lustre_dumps = Table(
     "lustre_dumps",
     metadata,
     Column("id", Integer, primary_key=True),
-    _site(),
+    site_column(),
     _ingest(),
     Column("taken_at", Double, nullable=False),
     Column("entries", LargeBinary, nullable=False),
@@ -165,9 +154,9 @@ lustre_dumps = Table(
 lustre_targets = Table(
     "lustre_targets",
     metadata,
-    _part_of("lustre_dumps", "dump_id", primary_key=True),
+    part_of("lustre_dumps", "dump_id", primary_key=True),
     Column("target", Text, primary_key=True),
-    _site(),
+    site_column(),
     Column("taken_at", Double, nullable=False),
     Index("lustre_targets_series", "site_id", "target", "taken_at", "dump_id"),
 )
@@ -177,9 +166,9 @@ measurements = Table(
     "measurements",
     metadata,
     Column("id", _Serial, primary_key=True),
-    _site(),
+    site_column(),
     _ingest(),
-    _part_of("lustre_dumps", "dump_id", index=True),
+    part_of("lustre_dumps", "dump_id", index=True),
     Column("source", Text, nullable=False),
     Column("monitor_id", Text, nullable=False),
     Column("part", Text),
@@ -193,9 +182,9 @@ io_intervals = Table(
     "io_intervals",
     metadata,
     Column("id", _Serial, primary_key=True),
-    _site(index=True),
+    site_column(index=True),
     _ingest(),
-    _part_of("lustre_dumps", "dump_id", index=True),
+    part_of("lustre_dumps", "dump_id", index=True),
     Column("source", Text, nullable=False),
     Column("part", Text, nullable=False),
     *(Column(name, Double, nullable=False) for name in ("start", "end", "read_bytes", "write_bytes")),
@@ -205,7 +194,7 @@ quarantine = Table(
     "quarantine",
     metadata,
     Column("id", _Serial, primary_key=True),
-    _site(index=True),
+    site_column(index=True),
     _ingest(),
     Column("line", BigInteger),
     Column("reason", Text, nullable=False),
@@ -216,7 +205,7 @@ quarantine = Table(
 bookmarks = Table(
     "bookmarks",
     metadata,
-    _site(primary_key=True),
+    site_column(primary_key=True),
     Column("path", Text, primary_key=True),
     Column("digest", Text, primary_key=True),
     Column("offset", BigInteger, nullable=False),

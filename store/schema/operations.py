@@ -1,20 +1,14 @@
 """The tables of running a site: its tokens, what was served, its health, and the changes made to its jobs."""
 
-from sqlalchemy import JSON, Column, Double, ForeignKey, Index, Integer, Table, Text
+from sqlalchemy import JSON, Column, Double, Index, Integer, Table, Text
 
-from jobcast.store.schema.jobs import metadata
-
-
-def _site(primary_key: bool = True) -> Column[int]:
-    key = ForeignKey("sites.id", ondelete="CASCADE")
-    return Column("site_id", Integer, key, primary_key=primary_key, nullable=False)
-
+from jobcast.store.schema.base import metadata, site_column
 
 tokens = Table(
     "tokens",
     metadata,
     Column("digest", Text, primary_key=True),
-    _site(primary_key=False),
+    site_column(),
     Column("scope", Text, nullable=False),
     Column("label", Text, nullable=False),
     Column("created", Double, nullable=False),
@@ -23,7 +17,7 @@ tokens = Table(
 served = Table(
     "served",
     metadata,
-    _site(),
+    site_column(primary_key=True),
     Column("job_id", Text, primary_key=True),
     Column("target", Text, primary_key=True),
     Column("served_at", Double, nullable=False, index=True),
@@ -34,13 +28,13 @@ served = Table(
     Column("p90", Double),
 )
 
-health = Table("health", metadata, _site(), Column("document", JSON, nullable=False))
+health = Table("health", metadata, site_column(primary_key=True), Column("document", JSON, nullable=False))
 
 changes = Table(
     "changes",
     metadata,
     Column("id", Integer, primary_key=True),
-    _site(primary_key=False),
+    site_column(),
     Column("at", Double, nullable=False),
     Column("job_id", Text, nullable=False),
     Column("action", Text, nullable=False),
@@ -53,7 +47,7 @@ changes = Table(
 start_estimates = Table(
     "start_estimates",
     metadata,
-    _site(),
+    site_column(primary_key=True),
     Column("job_id", Text, primary_key=True),
     Column("submit", Double, primary_key=True),
     Column("at", Double, nullable=False),

@@ -14,7 +14,7 @@ from jobcast.store import pages
 from jobcast.store.database import close_databases, open_database
 from jobcast.store.ingests import quarantined_rows
 from jobcast.store.jobs import erase_user, unmatched_ids
-from jobcast.store.schema.jobs import metadata
+from jobcast.store.schema.base import metadata
 from jobcast.store.sites import remove_site, site_info, site_names
 from support.inputs import EVERY_FORMAT, T0, ingest, job_stats, stored, table_csv
 
