@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
 from jobcast.jobs import Floats, column_array
+from jobcast.simulation.compiled import compiled
 from jobcast.targets import IO_TARGETS
 
 MIN_BUSY_MINUTES = 60
@@ -72,7 +72,7 @@ def share_over(bandwidth: Floats, threshold: float) -> float:
     return int((bandwidth > threshold).sum()) / max(1, int((bandwidth > 0).sum()))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _spread(starts: Floats, ends: Floats, amounts: Floats, first: float, count: int) -> Floats:
     rates = np.zeros((len(starts), count))
     for future in range(len(starts)):

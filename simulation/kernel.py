@@ -7,22 +7,16 @@ A job that a limit or a dependency holds back, or that can never start, is passe
 The work of a pass is put off until it is needed: promises are made only once some job fits in what is free.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from numba import njit
 
 from jobcast.jobs import Floats, Rows
+from jobcast.simulation.compiled import allocation_free
 from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES
 
-F = TypeVar("F")
 
-# These functions allocate nothing. Counting references to their arrays would take most of the time.
-_compiled: Callable[[F], F] = njit(cache=True, nogil=True, _nrt=False, forceinline=True)  # type: ignore[call-overload]
-
-
-@_compiled
+@allocation_free
 def run_futures(
     s: Any,
     jobs: Any,
@@ -48,7 +42,7 @@ def run_futures(
             future[row] = s.jobs[row].start
 
 
-@_compiled
+@allocation_free
 def _run(s: Any, arrivals: Rows, reservations: Rows, begin: float, rules: Any) -> None:
     """A pass follows every event. At one instant arrivals come first, then ends in order of start."""
     counts, arrived = s.counts[0], 0
@@ -72,7 +66,7 @@ def _run(s: Any, arrivals: Rows, reservations: Rows, begin: float, rules: Any) -
                 pass
 
 
-@_compiled
+@allocation_free
 def _arrive(s: Any, row: int, now: float) -> None:
     job, counts = s.jobs[row], s.counts[0]
     partition = s.partitions[job.partition]
@@ -89,7 +83,7 @@ def _arrive(s: Any, row: int, now: float) -> None:
         counts.last += 1
 
 
-@_compiled
+@allocation_free
 def _start(s: Any, row: int, start: float, now: float) -> bool:
     """Whether some job was waiting for this start."""
     job, counts = s.jobs[row], s.counts[0]
@@ -105,7 +99,7 @@ def _start(s: Any, row: int, start: float, now: float) -> bool:
     return _hold(s, row, 1.0, 2 * row)
 
 
-@_compiled
+@allocation_free
 def _finish(s: Any, row: int) -> None:
     if not s.jobs[row].holds:
         return
@@ -119,7 +113,7 @@ def _finish(s: Any, row: int) -> None:
     _hold(s, row, -1.0, 2 * row + 1)
 
 
-@_compiled
+@allocation_free
 def _hold(s: Any, row: int, sign: float, event: int) -> bool:
     job = s.jobs[row]
     s.partitions[job.partition].free_cpus -= sign * job.cpus
@@ -132,7 +126,7 @@ def _hold(s: Any, row: int, sign: float, event: int) -> bool:
     return bool(s.first_follower[event + 1] > s.first_follower[event])
 
 
-@_compiled
+@allocation_free
 def _place_by_due(s: Any, row: int, place: int) -> None:
     while place and s.jobs[s.running[place - 1]].due < s.jobs[row].due:
         s.running[place] = s.running[place - 1]
@@ -140,7 +134,7 @@ def _place_by_due(s: Any, row: int, place: int) -> None:
     s.running[place] = row
 
 
-@_compiled
+@allocation_free
 def _review_estimates(s: Any, now: float) -> None:
     """Grows the estimates that were outlived. A job that ends just when it is due is gone at once."""
     place = s.counts[0].running - 1
@@ -157,7 +151,7 @@ def _review_estimates(s: Any, now: float) -> None:
         place -= 1
 
 
-@_compiled
+@allocation_free
 def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
     """One pass over the queue. Whether another is due, because a job started that others waited for."""
     promises, _, shortest_first = rules
@@ -207,7 +201,7 @@ def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
     return awaited
 
 
-@_compiled
+@allocation_free
 def _set_sieve(s: Any, rules: Any) -> bool:
     """Rules out, by CPUs and time alone, jobs that can neither start nor get a promise. Whether any may start."""
     promises, backfills, _ = rules
@@ -224,7 +218,7 @@ def _set_sieve(s: Any, rules: Any) -> bool:
     return hope
 
 
-@_compiled
+@allocation_free
 def _sift(s: Any, place: int, now: float) -> int:
     """The next place in the queue that gets through the sieve, or its end."""
     for found in range(place, s.counts[0].last):
@@ -237,7 +231,7 @@ def _sift(s: Any, place: int, now: float) -> int:
     return int(s.counts[0].last)
 
 
-@_compiled
+@allocation_free
 def _can_start(s: Any, row: int, now: float) -> bool:
     job, counts = s.jobs[row], s.counts[0]
     partition = s.partitions[job.partition]
@@ -249,13 +243,13 @@ def _can_start(s: Any, row: int, now: float) -> bool:
     return _delays_nothing(s, job, now)
 
 
-@_compiled
+@allocation_free
 def _fits(job: Any, cpus: float, gpus: float, io: float) -> bool:
     """A resource that is overdrawn holds up only the jobs that need some of it."""
     return bool(job.cpus <= max(cpus, 0) and job.gpus <= max(gpus, 0) and job.io <= max(io, 0))
 
 
-@_compiled
+@allocation_free
 def _held_back(s: Any, row: int, now: float) -> bool:
     job = s.jobs[row]
     for k in range(s.limit_ids.shape[1]):
@@ -264,7 +258,7 @@ def _held_back(s: Any, row: int, now: float) -> bool:
     return bool(job.awaited > 0 or now + job.estimate > s.partitions[job.partition].closes)
 
 
-@_compiled
+@allocation_free
 def _delays_nothing(s: Any, job: Any, now: float) -> bool:
     """What is spare falls only where a promise begins, so only those times need a look."""
     for place in range(s.counts[0].changes):
@@ -280,14 +274,14 @@ def _delays_nothing(s: Any, job: Any, now: float) -> bool:
     return True
 
 
-@_compiled
+@allocation_free
 def _start_now(s: Any, place: int, now: float) -> bool:
     row, s.queue[place].job = s.queue[place].job, -1
     _claim(s, s.jobs[row], now)
     return _start(s, row, now, now)
 
 
-@_compiled
+@allocation_free
 def _claim(s: Any, job: Any, start: float) -> None:
     for place in range(s.counts[0].changes):
         change = s.changes[place]
@@ -298,7 +292,7 @@ def _claim(s: Any, job: Any, start: float) -> None:
                 change.gpus -= job.gpus
 
 
-@_compiled
+@allocation_free
 def _promise(s: Any, row: int, now: float) -> None:
     job, counts = s.jobs[row], s.counts[0]
     start, cpus, gpus, io = _earliest(s, job, now)
@@ -314,7 +308,7 @@ def _promise(s: Any, row: int, now: float) -> None:
     _claim(s, job, start)
 
 
-@_compiled
+@allocation_free
 def _earliest(s: Any, job: Any, now: float) -> tuple[float, float, float, float]:
     """When `job` first fits for as long as it needs (a reservation: its own time), and what is free then."""
     counts, partition = s.counts[0], s.partitions[job.partition]

@@ -8,8 +8,8 @@ import numpy as np
 from jobcast.features.precedents.index import Int32s
 from jobcast.features.precedents.search import PRECEDENTS, unpadded
 from jobcast.features.precedents.text import Hashes, Sketches, similarity
-from jobcast.features.precedents.traits import Float32s, Traits, telling_text
-from jobcast.simulation.compiled import compiled, inlined, ones
+from jobcast.features.precedents.traits import Float32s, Traits, searchable_text
+from jobcast.simulation.compiled import compiled, inlined, popcount
 
 EXTENDED = 8
 PAIRS = 3
@@ -26,17 +26,19 @@ def analogies(asked: Traits, jobs: Traits, rows: Int32s, recent: Int32s) -> tupl
     """
     pairs = np.zeros((len(rows), PRECEDENTS, PAIRS, 2), dtype=np.int32)
     fits = np.zeros((len(rows), PRECEDENTS, PAIRS), dtype=np.float32)
-    alike = np.empty(PRECEDENTS)
+    similarities = np.empty(PRECEDENTS)
     for job in range(len(rows)):
-        ours, texts, telling = telling_text(asked, job, jobs)
-        if telling:
+        ours, texts, searchable = searchable_text(asked, job, jobs)
+        if searchable:
             found, others = unpadded(rows[job]), unpadded(recent[job])
             for place, row in enumerate(found):
-                alike[place] = similarity(ours, texts.bits[texts.text[row]])
+                similarities[place] = similarity(ours, texts.bits[texts.text[row]])
             for place, row in enumerate(found):
                 ahead = 0
                 for other in range(len(found)):
-                    ahead += alike[other] > alike[place] or (alike[other] == alike[place] and other < place)
+                    ahead += similarities[other] > similarities[place] or (
+                        similarities[other] == similarities[place] and other < place
+                    )
                 if ahead < EXTENDED:
                     _find_pairs(ours, row, texts, others, pairs[job, place], fits[job, place])
     return pairs, fits
@@ -48,25 +50,25 @@ def _find_pairs(
 ) -> None:
     """A fit is the cosine between the two differences of 4-grams."""
     bits, changed = texts.bits, 0
-    theirs, leanings = texts.text[precedent], np.zeros(len(others), dtype=np.int64)
+    theirs, projections = texts.text[precedent], np.zeros(len(others), dtype=np.int64)
     for word in range(len(ours)):
         gained, lost = ours[word] & ~bits[theirs, word], bits[theirs, word] & ~ours[word]
-        changed += ones(gained | lost)
+        changed += popcount(gained | lost)
         for place in range(len(others) if gained | lost else 0):
             found = bits[texts.text[others[place]], word]
-            leanings[place] += ones(found & gained) - ones(found & lost)
+            projections[place] += popcount(found & gained) - popcount(found & lost)
     lowest, tries = changed, MOST_TRIES
-    for leaning in leanings:
-        lowest = min(lowest, int(leaning))
-    for first, toward in enumerate(leanings):
+    for projection in projections:
+        lowest = min(lowest, int(projection))
+    for first, toward in enumerate(projections):
         # A pair's fit is at most the root of the share of the change that it spans.
         least_span = changed * max(LEAST_FIT, NEARLY_AS_FIT * fits[0], fits[-1]) ** 2
         for second in range(len(others) if toward - lowest > least_span and tries > 0 else 0):
-            if toward - leanings[second] > least_span and others[second] != precedent:
+            if toward - projections[second] > least_span and others[second] != precedent:
                 one, other, apart = texts.text[others[first]], texts.text[others[second]], 0
                 for word in range(len(ours)):
-                    apart += ones(bits[one, word] ^ bits[other, word])
-                fit, tries = (toward - leanings[second]) / np.sqrt((changed + 1) * (apart + 1)), tries - 1
+                    apart += popcount(bits[one, word] ^ bits[other, word])
+                fit, tries = (toward - projections[second]) / np.sqrt((changed + 1) * (apart + 1)), tries - 1
                 if fit > max(LEAST_FIT, fits[-1]):
                     rank = PAIRS - 1
                     while rank > 0 and fit > fits[rank - 1]:

@@ -7,13 +7,13 @@ import numpy.typing as npt
 import pandas as pd
 
 from jobcast.jobs import Rows, Texts
-from jobcast.simulation.compiled import compiled, inlined, ones
+from jobcast.simulation.compiled import compiled, inlined, popcount
 
 Hashes = npt.NDArray[np.uint64]
 
 NAME_WORDS, SCRIPT_WORDS = 8, 32
 # A shorter text, such as a bare number, says too little to search by.
-TELLING_GRAMS = 12
+SEARCHABLE_GRAMS = 12
 # Of a longer text the two ends are read: directives open a script, and the command closes it.
 READ_CHARACTERS = 2_048
 _MIXER = np.uint64(0x2545F4914F6CDD1D)
@@ -41,8 +41,8 @@ def similarity(ours: Hashes, theirs: Hashes) -> float:
     """The share of their 4-grams that two texts have in common."""
     shared = either = 0
     for word in range(len(ours)):
-        shared += ones(ours[word] & theirs[word])
-        either += ones(ours[word] | theirs[word])
+        shared += popcount(ours[word] & theirs[word])
+        either += popcount(ours[word] | theirs[word])
     return shared / max(either, 1)
 
 
@@ -50,7 +50,7 @@ def similarity(ours: Hashes, theirs: Hashes) -> float:
 def overlap(ours: Hashes, theirs: Hashes) -> int:
     shared = 0
     for word in range(len(ours)):
-        shared += ones(ours[word] & theirs[word])
+        shared += popcount(ours[word] & theirs[word])
     return shared
 
 
