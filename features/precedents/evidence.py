@@ -7,8 +7,9 @@ import numpy as np
 from jobcast.features.history import History, Queries
 from jobcast.features.precedents import traits
 from jobcast.features.precedents.analogies import NEARLY_AS_FIT, analogies
+from jobcast.features.precedents.columns import CANDIDATE, Records, as_matrix
 from jobcast.features.precedents.index import BY_USER, Int32s, finished_in, past_of, traits_in
-from jobcast.features.precedents.pairs import PAIR_FEATURES, describe, squash
+from jobcast.features.precedents.pairs import describe, squash
 from jobcast.features.precedents.search import POOL, POOLS, PRECEDENTS, find, unpadded
 from jobcast.features.precedents.traits import Float32s, traits_of
 from jobcast.jobs import Rows
@@ -18,9 +19,6 @@ from jobcast.targets import RUNTIME, Target
 # After the precedents come two candidates for a runtime: the limit, and the age of the oldest running sibling.
 LIMIT, OLDEST = PRECEDENTS, PRECEDENTS + 1
 CANDIDATES = PRECEDENTS + 2
-_VALUE, _IS_LIMIT, _IS_OLDEST, _OF_LIMIT, _AT_LIMIT, _ANALOGY = range(PAIR_FEATURES, PAIR_FEATURES + 6)
-_AMONG_POOLS = _ANALOGY + 4
-CANDIDATE_FEATURES = _AMONG_POOLS + 6 * POOLS
 # A ratio of about 150. Beside an amount of zero, an analogy can suggest millions.
 LARGEST_SHIFT = 5.0
 _RECENCY = ((1 + np.arange(POOL) / 2) ** -2).astype(np.float32)
@@ -29,7 +27,8 @@ _RECENCY = ((1 + np.arange(POOL) / 2) ** -2).astype(np.float32)
 class Evidence(NamedTuple):
     """A row a job. `values` are `Target.to_log` of the candidates, or negative where there is none.
 
-    `scaled` is what each becomes by analogy, or else at the same share of this job's time limit.
+    `columns.py` names the columns of `situations` and `features`. `scaled` is what each value becomes by
+    analogy, or else at the same share of this job's time limit.
     """
 
     situations: Float32s
@@ -62,18 +61,18 @@ class Precedents:
         logs = self._history.cached(("logs", target.name), lambda: _logs(self._history, target))
         rows = self.rows[part]
         values = np.full((len(rows), CANDIDATES), -1, dtype=np.float32)
-        features = np.zeros((len(rows), CANDIDATES, CANDIDATE_FEATURES), dtype=np.float32)
-        features[:, :PRECEDENTS, :PAIR_FEATURES] = self._pairs[part]
+        features = np.zeros((len(rows), CANDIDATES), dtype=CANDIDATE)
+        as_matrix(features["pair"])[:, :PRECEDENTS] = as_matrix(self._pairs[part])
         values[:, :PRECEDENTS] = np.where(rows >= 0, logs[rows], -1)
         scaled = values.copy()
         if target is RUNTIME:
-            _heed_limits(
+            _apply_limits(
                 self._asked.sizes[part], self._jobs.sizes, rows, self._oldest[part], values, scaled, features
             )
-        _draw_analogies(logs, self._analogies[part], self._fits[part], values, scaled, features)
-        _compare(logs, self._pools[part], values, features)
-        features[:, :, _VALUE] = values / 6
-        return Evidence(self._situations[part], features, values, scaled)
+        _apply_analogies(logs, self._analogies[part], self._fits[part], values, scaled, features)
+        _compare_with_pools(logs, self._pools[part], values, features)
+        features["log_value"] = values / 6
+        return Evidence(as_matrix(self._situations[part]), as_matrix(features), values, scaled)
 
 
 def _logs(history: History, target: Target) -> Float32s:
@@ -87,21 +86,21 @@ def precedents_of(queries: Queries, history: History, target: Target) -> Precede
 
 
 @compiled
-def _heed_limits(
+def _apply_limits(
     asked: Float32s,
     sizes: Float32s,
     rows: Int32s,
     oldest: Float32s,
     values: Float32s,
     scaled: Float32s,
-    features: Float32s,
+    features: Records,
 ) -> None:
     """A precedent that timed out would have run on: its scaled value is this job's limit."""
     for job in range(len(rows)):
         limit = asked[job, traits.SECONDS]
         if oldest[job] > 0:
             values[job, OLDEST], scaled[job, OLDEST] = oldest[job], oldest[job] + 0.5
-        features[job, LIMIT, _IS_LIMIT] = features[job, OLDEST, _IS_OLDEST] = 1
+        features[job, LIMIT].is_limit = features[job, OLDEST].is_oldest_age = 1
         if limit == 0:
             continue
         values[job, LIMIT], scaled[job, LIMIT] = limit, max(limit - 0.7, 0)
@@ -111,13 +110,13 @@ def _heed_limits(
                 if limit < sizes[row, traits.SECONDS]:
                     values[job, place] = min(values[job, place], limit)
         for place, value in enumerate(values[job]):
-            features[job, place, _OF_LIMIT] = (value - limit) / 4
-            features[job, place, _AT_LIMIT] = value > limit - 0.02
+            features[job, place].log_share_of_limit = (value - limit) / 4
+            features[job, place].reaches_limit = value > limit - 0.02
 
 
 @compiled
-def _draw_analogies(
-    logs: Float32s, pairs: Int32s, fits: Float32s, values: Float32s, scaled: Float32s, features: Float32s
+def _apply_analogies(
+    logs: Float32s, pairs: Int32s, fits: Float32s, values: Float32s, scaled: Float32s, features: Records
 ) -> None:
     """Shifts a precedent by the median of its best analogies, and says how well they fit and agree."""
     for job in range(len(fits)):
@@ -134,30 +133,31 @@ def _draw_analogies(
                 scaled[job, place] = max(
                     values[job, place] + min(max(shift, -LARGEST_SHIFT), LARGEST_SHIFT), 0
                 )
-                out = features[job, place, _ANALOGY:]
-                out[0], out[1] = best, count / 3
-                out[2], out[3] = squash(3 * abs(shift)), squash(3 * (high - low))
+                out = features[job, place].analogy
+                out.fit, out.count = best, count / 3
+                out.shift, out.spread = squash(3 * abs(shift)), squash(3 * (high - low))
 
 
 @compiled
-def _compare(logs: Float32s, pools: Int32s, values: Float32s, features: Float32s) -> None:
+def _compare_with_pools(logs: Float32s, pools: Int32s, values: Float32s, features: Records) -> None:
     """Says how each candidate lies among the latest amounts of each pool."""
     others = np.empty(POOL, dtype=np.float32)
     for job in range(len(values)):
         for pool in range(POOLS):
-            rows, at, recent = unpadded(pools[job, pool]), _AMONG_POOLS + 6 * pool, 0.0
+            rows, recent = unpadded(pools[job, pool]), 0.0
             for back, row in enumerate(rows):
                 others[back], recent = logs[row], recent + _RECENCY[back]
             for place in range(CANDIDATES if len(rows) else 0):
                 close, near, close_lately, near_lately, below = _kernel_sums(
                     values[job, place], others, len(rows)
                 )
-                features[job, place, at] = np.sqrt(close / len(rows))
-                features[job, place, at + 1] = near / len(rows)
-                features[job, place, at + 2] = close_lately / recent
-                features[job, place, at + 3] = near_lately / recent
-                features[job, place, at + 4] = below / len(rows)
-                features[job, place, at + 5] = squash(values[job, place] - others[0])
+                out = features[job, place].pool[pool]
+                out.close = np.sqrt(close / len(rows))
+                out.near = near / len(rows)
+                out.close_lately = close_lately / recent
+                out.near_lately = near_lately / recent
+                out.share_below = below / len(rows)
+                out.change_from_latest = squash(values[job, place] - others[0])
 
 
 @vectorised

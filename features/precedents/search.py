@@ -9,7 +9,7 @@ import numpy as np
 from jobcast.features.precedents import index, traits
 from jobcast.features.precedents.index import Index, Int32s, Past, span
 from jobcast.features.precedents.text import overlap, similarity
-from jobcast.features.precedents.traits import Traits, telling_text
+from jobcast.features.precedents.traits import Traits, searchable_text
 from jobcast.jobs import Floats, Rows
 from jobcast.simulation.compiled import compiled, inlined
 
@@ -22,7 +22,11 @@ NEAR_DUPLICATE = 0.8
 
 # Where precedents come from: the keys of the index, then these.
 SUBMITTED_LAST, SAME_PLACE, NEAREST, OLDER = range(len(index.KEYS), len(index.KEYS) + 4)
-SOURCES = OLDER + 1
+SOURCE_NAMES = (
+    *(traits.LABEL_NAMES[key] for key in index.KEYS),
+    *("submitted_last", "same_place", "nearest", "older"),
+)
+SOURCES = len(SOURCE_NAMES)
 OFFERED = 24
 # How many new precedents each source adds in a round, until there are enough.
 _QUOTAS = (4, 3, 2, 2, 1, 3, 0, 1, 3, 3, 4, 4)
@@ -103,29 +107,31 @@ def _offer_nearest(
 
     Until a near-duplicate of the text turns up, the search goes much further back.
     """
-    best, most_similar = np.full(10, -np.inf), 0.0
+    best, best_similarity = np.full(10, -np.inf), 0.0
     name, script = asked.names.bits[asked.names.text[job]], asked.scripts.bits[asked.scripts.text[job]]
     named, scripted = overlap(name, name) > 0, overlap(script, script) > 0
-    ours, texts, telling = telling_text(asked, job, jobs)
+    ours, texts, searchable = searchable_text(asked, job, jobs)
     for key in (index.BY_USER, index.BY_SITE):
         first, stop = spans[key, 0], spans[key, 1]
-        for back in range(min(stop - first, SEARCHED if telling else COMPARED)):
-            if back >= COMPARED and most_similar >= NEAR_DUPLICATE:
+        for back in range(min(stop - first, SEARCHED if searchable else COMPARED)):
+            if back >= COMPARED and best_similarity >= NEAR_DUPLICATE:
                 break
             row = finished.rows[key, stop - 1 - back]
-            alike = similarity(ours, texts.bits[texts.text[row]])
-            if back >= COMPARED and alike < most_similar - 0.05:
+            text_similarity = similarity(ours, texts.bits[texts.text[row]])
+            if back >= COMPARED and text_similarity < best_similarity - 0.05:
                 continue
-            most_similar = max(most_similar, alike)
+            best_similarity = max(best_similarity, text_similarity)
             score = 0.5 * (jobs.labels[row, traits.USER] == asked.labels[job, traits.USER])
             for label in (traits.ACCOUNT, traits.QUEUE, traits.STEM, traits.WORKDIR):
                 score += 0.25 * (jobs.labels[row, label] == asked.labels[job, label])
             for size in range(jobs.sizes.shape[1]):
                 score -= 0.15 * min(abs(jobs.sizes[row, size] - asked.sizes[job, size]), 3.0)
             if scripted:
-                score += 4 * alike + (similarity(name, jobs.names.bits[jobs.names.text[row]]) if named else 0)
+                score += 4 * text_similarity + (
+                    similarity(name, jobs.names.bits[jobs.names.text[row]]) if named else 0
+                )
             else:
-                score += alike
+                score += text_similarity
             if score > best[-1] and _place_of(row, offers) < 0:
                 rank = len(best) - 1
                 while rank > 0 and score > best[rank - 1]:

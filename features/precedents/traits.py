@@ -9,7 +9,7 @@ import numpy.typing as npt
 from jobcast.features.precedents.text import (
     NAME_WORDS,
     SCRIPT_WORDS,
-    TELLING_GRAMS,
+    SEARCHABLE_GRAMS,
     Hashes,
     Sketches,
     joined,
@@ -25,6 +25,10 @@ Float32s = npt.NDArray[np.float32]
 # share the name, the script and the directory.
 USER, ACCOUNT, QUEUE, NAME, STEM, WORKDIR, SCRIPT, ARRAY, TWIN, SIBLING = range(10)
 USER_NAME, USER_LIMIT, USER_SIZE, REQUEST, SITE = range(10, 15)
+LABEL_NAMES = (
+    *("user", "account", "queue", "name", "stem", "workdir", "script", "array", "twin", "sibling"),
+    *("user_and_name", "user_and_limit", "user_and_size", "request", "site"),
+)
 # Columns of `Traits.sizes`: logarithms of one more than each, and 0 where unknown.
 CPUS, NODES, GPUS, SECONDS, BYTES = range(5)
 
@@ -70,12 +74,12 @@ def traits_of(jobs: Submissions) -> Traits:
 
 
 @inlined
-def telling_text(asked: Traits, job: int, jobs: Traits) -> tuple[Hashes, Sketches, bool]:
-    """A job's script, or else its name; the like of `jobs`; and whether it says enough to search by."""
+def searchable_text(asked: Traits, job: int, jobs: Traits) -> tuple[Hashes, Sketches, bool]:
+    """A job's script, or else its name; the same texts of `jobs`; and whether it says enough to search by."""
     ours, theirs = asked.scripts.bits[asked.scripts.text[job]], jobs.scripts
     if not overlap(ours, ours):
         ours, theirs = asked.names.bits[asked.names.text[job]], jobs.names
-    return ours, theirs, overlap(ours, ours) >= TELLING_GRAMS
+    return ours, theirs, overlap(ours, ours) >= SEARCHABLE_GRAMS
 
 
 def _last_number(name: str) -> float:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jobcast.features.precedents.evidence import CANDIDATE_FEATURES, CANDIDATES, Evidence
-from jobcast.features.precedents.pairs import JOB_FEATURES
+from jobcast.features.precedents.columns import CANDIDATE_FEATURES, SITUATION_FEATURES
+from jobcast.features.precedents.evidence import CANDIDATES, Evidence
 
 WIDTHS = np.array([0.015, 0.07, 0.25, 0.7, 0.1, 0.5], dtype=np.float32)
 PER_CANDIDATE, ANCHORS = 5, 20
@@ -20,11 +20,11 @@ WIDTH_OF = np.repeat(np.arange(len(WIDTHS)), [CANDIDATES] * PER_CANDIDATE + [ANC
 
 _FIRST, _SECOND, _SUMMARY, _HEADS, _KERNELS, _SHIFTS = 48, 32, 64, 2, 5, 2
 LAYERS = {
-    "candidate": (CANDIDATE_FEATURES, _FIRST),
-    "direct": (CANDIDATE_FEATURES, 1),
-    "situation": (JOB_FEATURES, _FIRST),
+    "candidate": (len(CANDIDATE_FEATURES), _FIRST),
+    "direct": (len(CANDIDATE_FEATURES), 1),
+    "situation": (len(SITUATION_FEATURES), _FIRST),
     "attention": (_FIRST, _HEADS),
-    "summary": (_HEADS * _FIRST + JOB_FEATURES, _SUMMARY),
+    "summary": (_HEADS * _FIRST + len(SITUATION_FEATURES), _SUMMARY),
     "gate": (_SUMMARY, _FIRST),
     "own": (_FIRST, _SECOND),
     "context": (_SUMMARY, _SECOND),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from jobcast.features.precedents import pairs
+from jobcast.features.precedents.columns import CANDIDATE_FEATURES
 from jobcast.features.precedents.evidence import Evidence
 from jobcast.features.precedents.traits import Float32s
 from jobcast.jobs import Floats
@@ -19,11 +19,11 @@ LEARNING_RATE = 6e-3
 WARM_UP_STEPS = 20
 # The direct layer starts from these, so that a site with few jobs begins by trusting the most similar.
 INITIAL_WEIGHTS = {
-    pairs.SCRIPT_SHORTFALL: -5.0,
-    pairs.NAME_SHORTFALL: -1.0,
-    pairs.NEARNESS: 1.5,
-    pairs.LATEST_SIBLING: 0.5,
-    pairs.LATEST_TWIN: 1.0,
+    "pair.script.shortfall": -5.0,
+    "pair.name.shortfall": -1.0,
+    "pair.rank_in.nearest": 1.5,
+    "pair.rank_in.sibling": 0.5,
+    "pair.rank_in.twin": 1.0,
 }
 _WIDTHS = torch.from_numpy(WIDTHS[WIDTH_OF])
 
@@ -61,9 +61,10 @@ def _first_weights(of_features: Scale, random: np.random.Generator) -> dict[str,
     arrays |= {name + " bias": np.zeros(LAYERS[name][1]) for name in BIASED}
     arrays["components"] *= 0.3
     arrays["background bias"] -= 2
-    arrays["direct"] = np.array(
-        [[INITIAL_WEIGHTS.get(at, 0) * spread] for at, spread in enumerate(of_features[1])]
-    )
+    arrays["direct"] = np.zeros(LAYERS["direct"])
+    for name, weight in INITIAL_WEIGHTS.items():
+        column = CANDIDATE_FEATURES.index(name)
+        arrays["direct"][column] = weight * of_features[1][column]
     return {
         name: torch.tensor(array, dtype=torch.float32, requires_grad=True) for name, array in arrays.items()
     }

@@ -3,6 +3,7 @@ import pytest
 from numba import njit
 
 from jobcast.features.history import History, Queries
+from jobcast.features.precedents.columns import CANDIDATE_FEATURES, SITUATION_FEATURES
 from jobcast.features.precedents.evidence import LIMIT, OLDEST, Precedents, precedents_of
 from jobcast.features.precedents.text import SCRIPT_WORDS, similarity, sketched
 from jobcast.jobs import Submissions, job_table
@@ -102,3 +103,26 @@ def test_targets_known_for_the_same_jobs_share_one_search():
     assert read is written
     assert ((read.rows >= 0).sum(), (runtime.rows >= 0).sum()) == (1, 2)
     assert precedents_of(queries, history_of({"read_bytes": 1}), READ) is not read
+
+
+def test_each_column_of_the_evidence_holds_the_feature_of_its_name():
+    history = history_of({"cpus": 4, "script": "srun solve --mesh fine", "state": "timeout", "runtime": 99})
+    evidence = Precedents(ask(cpus=4, gpus=1, script="srun solve --mesh fine"), history, RUNTIME).evidence(
+        RUNTIME
+    )
+    situation = dict(zip(SITUATION_FEATURES, evidence.situations[0], strict=True))
+    candidate = dict(zip(CANDIDATE_FEATURES, evidence.features[0, 0], strict=True))
+    assert len(candidate) == len(CANDIDATE_FEATURES)
+    assert situation["log_gpus"] == pytest.approx(np.log(2))
+    assert situation["siblings.none_finished"] == 1
+    assert situation["user.last_log_runtime"] == candidate["log_value"] == pytest.approx(np.log(100) / 6)
+    for name in (
+        "pair.script.similarity",
+        "pair.same.user",
+        "pair.cpus.equal",
+        "pair.timed_out",
+        "pool.user.close",
+    ):
+        assert candidate[name] == 1, name
+    for name in "pair.same.sibling", "pair.failed", "pair.rank_in.twin", "pool.sibling.close", "is_limit":
+        assert candidate[name] == 0, name
