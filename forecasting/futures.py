@@ -8,6 +8,8 @@ import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,12 +19,12 @@ from jobcast.forecasting.delays import Delays
 from jobcast.forecasting.draws import Draws, QueuePredictions, draw, draw_levels, sweeps_of
 from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.forecasting.snapshot import Situation, Snapshot, take_snapshot
-from jobcast.jobs import Floats, Submissions, column_array
+from jobcast.jobs import Floats, Rows, Submissions, column_array
 from jobcast.settings.forecast import ForecastSettings
 from jobcast.simulation.bandwidth import Minutes, timeline
 from jobcast.simulation.engine import simulate
 from jobcast.simulation.schedules import io_shares
-from jobcast.simulation.workload import POLICIES
+from jobcast.simulation.workload import POLICIES, Policy
 from jobcast.targets import IO_TARGETS
 
 DAY = 86_400
@@ -49,62 +51,122 @@ class Futures:
     background: Floats
 
 
+@dataclass(frozen=True)
+class _Arrivals:
+    """The jobs of the borrowed days. An outcome is a runtime, the bytes read and the bytes written.
+
+    One that has not finished has no logged outcome, and `queued` is its place in the queue; for others, -1.
+    """
+
+    table: pd.DataFrame
+    logged: Floats
+    queued: Rows
+
+    def outcomes(self, chosen: Rows, of_queue: Floats) -> Floats:
+        """By outcome, future and job: what was logged, or else what `of_queue` has for that job."""
+        outcomes = np.repeat(self.logged[:, None, chosen], of_queue.shape[1], axis=1)
+        unfinished = self.queued[chosen] >= 0
+        outcomes[:, :, unfinished] = of_queue[:, :, self.queued[chosen][unfinished]]
+        return outcomes
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """What the simulation of each borrowed day starts from. `outcomes` and `held` are of the queued jobs."""
+
+    snapshot: Snapshot
+    policy: Policy
+    minutes: Minutes
+    outcomes: Floats
+    held: Floats
+    arrivals: _Arrivals
+    arrivals_held: Floats
+
+
+class _Simulated(NamedTuple):
+    """The queued jobs' starts, and the bandwidth of queued and unsubmitted jobs by direction. A row a future."""
+
+    starts: Floats
+    queued: Floats
+    unsubmitted: Floats
+
+
 def sample_futures(now: Situation, predictions: QueuePredictions, settings: ForecastSettings) -> Futures:
     rng = np.random.default_rng([settings.seed, abs(int(now.moment))])
     minutes = Minutes(Minutes.between(now.moment, now.moment).first, 60 * settings.horizon_hours)
     jobs, as_of = Submissions.of_table(now.queue), np.full(len(now.queue), now.moment)
     known = draw(predictions, jobs, as_of, SimilarJobs(now.past), rng, settings.futures)
+    outcomes = np.concatenate([known.runtime[None], known.io])
+    typical = np.median(outcomes, axis=1)
+
     shifts = _shifts(now, settings.horizon_hours)
     arrivals = _arrivals(now, shifts, settings.horizon_hours)
-    # A borrowed job that has not finished has no outcome yet, and gets the one drawn for it in the queue.
-    queued = now.queue.index.get_indexer(arrivals.index)
-    logged = np.array([arrivals["runtime"], *(arrivals[name].fillna(0) for name in IO_TARGETS)])
-    drawn = np.concatenate([known.runtime[None], known.io])
-    typical = np.median(drawn, axis=1)
-    expected = np.concatenate([typical, logged], axis=1)
-    expected[:, len(now.queue) + np.flatnonzero(queued >= 0)] = typical[:, queued[queued >= 0]]
-    rates = expected[1:].sum(axis=0) / np.maximum(expected[0], 1)
-    shares = io_shares(rates, now.threshold_bytes_per_second, settings.isolate_heavy_jobs)
-    snapshot = take_snapshot(now, arrivals, expected[0], shares)
+    snapshot, policy = _snapshot(now, arrivals, typical, settings), POLICIES[settings.policy]
+    delays = Delays(now.past, now.moment, now.cluster, policy)
+    levels = draw_levels(sweeps_of(jobs), settings.futures, rng)
+    held = delays.draw(jobs, now.moment, _waited_seconds(snapshot, len(jobs)), levels)
+    arrivals_held = delays.seconds.reindex(arrivals.table.index, fill_value=0).to_numpy()
+    inputs = _Inputs(snapshot, policy, minutes, outcomes, held, arrivals, arrivals_held)
+    starts, queued, unsubmitted = _simulate_days(inputs, shifts)
 
-    size, policy = len(now.queue), POLICIES[settings.policy]
-    delays, queue = Delays(now.past, now.moment, now.cluster, policy), snapshot.workload.jobs[:size]
-    waited = np.where(np.isnan(queue["start"]), np.maximum(now.moment - queue["release"], 0), np.nan)
-    held = delays.draw(jobs, now.moment, waited, draw_levels(sweeps_of(jobs), settings.futures, rng))
-    held_again = delays.seconds.reindex(arrivals.index, fill_value=0).to_numpy()
-    starts = np.empty((settings.futures, size))
-    io, unsubmitted, background = np.zeros((3, 2, settings.futures, minutes.count))
-
-    def borrow(day: int) -> None:
-        futures = np.arange(day, settings.futures, len(shifts))
-        chosen = np.flatnonzero(arrivals["shift"] == shifts[day])
-        workload = snapshot.with_arrivals(chosen)
-        outcomes = np.repeat(logged[:, None, chosen], len(futures), axis=1)
-        unfinished = queued[chosen] >= 0
-        outcomes[:, :, unfinished] = drawn[:, futures][:, :, queued[chosen][unfinished]]
-        runtimes = np.tile(workload.jobs["runtime"], (len(futures), 1))
-        later = slice(len(workload.jobs) - len(chosen), None)
-        runtimes[:, :size], runtimes[:, later] = known.runtime[futures], outcomes[0]
-        releases = np.tile(np.maximum(workload.jobs["release"], now.moment), (len(futures), 1))
-        releases[:, :size] += held[futures]
-        releases[:, later] += held_again[chosen]
-        began = simulate(workload, policy, runtimes, releases)
-        starts[futures], ended = began[:, :size], began + runtimes
-        for way in range(2):
-            io[way, futures] = timeline(began[:, :size], ended[:, :size], known.io[way, futures], minutes)
-            unsubmitted[way, futures] = timeline(began[:, later], ended[:, later], outcomes[1 + way], minutes)
-
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1) if size > 500 else 1) as threads:
-        list(threads.map(borrow, range(min(len(shifts), settings.futures))))
+    background = np.zeros_like(queued)
     if len(now.series):
         days = background_days(now, Draws(typical[0], typical[1:]), shifts, minutes)
-        background = in_step_with_the_series(
-            now, known, days[:, np.arange(settings.futures) % len(shifts)], minutes
-        )
-    read, write = np.maximum(io + unsubmitted + background, 0)
+        borrowed = days[:, np.arange(settings.futures) % len(shifts)]
+        background = in_step_with_the_series(now, known, borrowed, minutes)
+    read, write = np.maximum(queued + unsubmitted + background, 0)
     ends = np.maximum(starts + known.runtime, now.moment)
     parts = unsubmitted.sum(axis=0), np.maximum(background.sum(axis=0), 0)
     return Futures(snapshot, starts, ends, known.io.sum(axis=0), minutes, read, write, *parts)
+
+
+def _snapshot(now: Situation, arrivals: _Arrivals, typical: Floats, settings: ForecastSettings) -> Snapshot:
+    """`typical` outcomes of the queued jobs tell the scheduler of bandwidth, and stand in for missing limits."""
+    of_arrivals = arrivals.outcomes(np.arange(len(arrivals.table)), typical[:, None])[:, 0]
+    expected = np.concatenate([typical, of_arrivals], axis=1)
+    rates = expected[1:].sum(axis=0) / np.maximum(expected[0], 1)
+    shares = io_shares(rates, now.threshold_bytes_per_second, settings.isolate_heavy_jobs)
+    return take_snapshot(now, arrivals.table, expected[0], shares)
+
+
+def _waited_seconds(snapshot: Snapshot, size: int) -> Floats:
+    """NaN for a job that is running."""
+    queue, moment = snapshot.workload.jobs[:size], snapshot.workload.begin
+    return np.where(np.isnan(queue["start"]), np.maximum(moment - queue["release"], 0), np.nan)
+
+
+def _simulate_days(inputs: _Inputs, shifts: list[float]) -> _Simulated:
+    """The futures take turns in borrowing each of the days."""
+    count, size = inputs.held.shape
+    futures = [np.arange(day, count, len(shifts)) for day in range(min(len(shifts), count))]
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1) if size > 500 else 1) as threads:
+        days = list(threads.map(partial(_simulate_day, inputs), shifts, futures))
+    order = np.argsort(np.concatenate(futures))
+    return _Simulated._make(
+        np.concatenate(part, axis=-2).take(order, axis=-2) for part in zip(*days, strict=True)
+    )
+
+
+def _simulate_day(inputs: _Inputs, shift: float, futures: Rows) -> _Simulated:
+    chosen = np.flatnonzero(inputs.arrivals.table["shift"] == shift)
+    workload, of_queue = inputs.snapshot.with_arrivals(chosen), inputs.outcomes[:, futures]
+    of_arrivals = inputs.arrivals.outcomes(chosen, of_queue)
+    queued, later = slice(of_queue.shape[2]), slice(len(workload.jobs) - len(chosen), None)
+    runtimes = np.tile(workload.jobs["runtime"], (len(futures), 1))
+    runtimes[:, queued], runtimes[:, later] = of_queue[0], of_arrivals[0]
+    releases = np.tile(np.maximum(workload.jobs["release"], workload.begin), (len(futures), 1))
+    releases[:, queued] += inputs.held[futures]
+    releases[:, later] += inputs.arrivals_held[chosen]
+    starts = simulate(workload, inputs.policy, runtimes, releases)
+    return _Simulated(
+        starts[:, queued],
+        _bandwidth(starts[:, queued], of_queue, inputs.minutes),
+        _bandwidth(starts[:, later], of_arrivals, inputs.minutes),
+    )
+
+
+def _bandwidth(starts: Floats, outcomes: Floats, minutes: Minutes) -> Floats:
+    return np.array([timeline(starts, starts + outcomes[0], moved, minutes) for moved in outcomes[1:]])
 
 
 def _shifts(now: Situation, horizon_hours: int) -> list[float]:
@@ -122,7 +184,7 @@ def _shifts(now: Situation, horizon_hours: int) -> list[float]:
     return alike if len(alike) >= FEWEST_DAYS else shifts
 
 
-def _arrivals(now: Situation, shifts: list[float], horizon_hours: int) -> pd.DataFrame:
+def _arrivals(now: Situation, shifts: list[float], horizon_hours: int) -> _Arrivals:
     """The jobs of the borrowed days, as if they were submitted again at the same hours."""
     past = now.past[now.past["submit"] > now.moment - shifts[-1]]
     past = past[(past["end"] > past["start"]) | past.index.isin(now.queue.index)]
@@ -131,4 +193,6 @@ def _arrivals(now: Situation, shifts: list[float], horizon_hours: int) -> pd.Dat
         shift[(past["submit"] + back).between(now.moment, now.moment + 3600 * horizon_hours, "right")] = back
     again = past.assign(shift=shift, submit=past["submit"] + shift, runtime=past["end"] - past["start"])
     again = again[shift.notna()].sort_values("submit", kind="stable")
-    return again.assign(start=np.nan, eligible=again["eligible"] + again["shift"])
+    table = again.assign(start=np.nan, eligible=again["eligible"] + again["shift"])
+    logged = np.array([table["runtime"], *(table[name].fillna(0) for name in IO_TARGETS)])
+    return _Arrivals(table, logged, now.queue.index.get_indexer(table.index))
