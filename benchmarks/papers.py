@@ -16,9 +16,9 @@ from jobcast.ingest import read_jobs
 from jobcast.models.contract import RefitSchedule
 from jobcast.models.families import NETWORKS, family_named
 from jobcast.models.replay import replay
+from jobcast.models.scores import confusion_matrix, score
 from jobcast.pipeline.demo.generate import generate_site
 from jobcast.prediction import Prediction
-from jobcast.scores import confusion_matrix, score
 from jobcast.targets import RUNTIME, TARGETS
 
 PAPER_RHYTHM = RefitSchedule(every=100, window=500)

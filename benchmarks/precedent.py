@@ -19,8 +19,9 @@ from jobcast.ingest import read_jobs
 from jobcast.models.baselines import LastTwo
 from jobcast.models.precedent.model import Precedent
 from jobcast.models.replay import BATCH_JOBS, replay, scored_rows
+from jobcast.models.scores import pinball_loss
 from jobcast.prediction import REPORTED_LEVELS
-from jobcast.scores import pinball_loss, relative_accuracy
+from jobcast.scores import relative_accuracy
 from jobcast.targets import RUNTIME, TARGETS
 
 LOGS = ("ricc", "hpc2n", "gaia", "sdsc96", "kth")
@@ -53,9 +54,7 @@ def own_quantiles_loss(history, rows, last2, count):
         own = np.where(np.isfinite(own), own, last2[first : first + BATCH_JOBS, None])
         parts.append(np.fmin(own, queries.jobs.requested_seconds[:, None]))
     actual, quantiles = history.amounts(RUNTIME)[rows], np.concatenate(parts).T
-    return np.mean(
-        [pinball_loss(actual, *pair) for pair in zip(quantiles, REPORTED_LEVELS.values(), strict=True)]
-    )
+    return pinball_loss(actual, quantiles)
 
 
 def runtime_column(path):

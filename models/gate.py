@@ -13,7 +13,8 @@ from jobcast.features.history import History
 from jobcast.jobs import Floats, Rows
 from jobcast.models.families import BASELINES
 from jobcast.models.replay import Replay
-from jobcast.scores import confusion_matrix, kappa, relative_accuracy
+from jobcast.models.scores import kappa
+from jobcast.scores import relative_accuracy
 from jobcast.targets import IO_TARGETS
 
 RESAMPLES = 200
@@ -97,7 +98,7 @@ class Gate:
     def _weighted(self, replay: Replay, weights: Floats) -> float:
         actual, estimate = replay.actual, replay.prediction.estimate
         if self._score == "kappa":
-            return kappa(confusion_matrix(actual, estimate, weights))
+            return kappa(actual, estimate, weights)
         merit = actual == estimate if replay.target.is_class else relative_accuracy(actual, estimate)
         if self._score == "median_accuracy":
             return float(np.quantile(merit, 0.5, weights=weights, method="inverted_cdf"))

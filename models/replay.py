@@ -13,8 +13,8 @@ from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.jobs import Floats, Rows
 from jobcast.models.contract import Model, RefitSchedule
+from jobcast.models.scores import score
 from jobcast.prediction import Prediction
-from jobcast.scores import score
 from jobcast.targets import RUNTIME, Target
 
 WARM_UP_SHARE = 0.2

@@ -8,8 +8,9 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from jobcast.jobs import Floats
+from jobcast.models.scores import confusion_matrix
 from jobcast.reports.figures import BLUE, GRID, INK, RED, new_figure
-from jobcast.scores import confusion_matrix, relative_accuracy
+from jobcast.scores import relative_accuracy
 from jobcast.targets import CLASSES, Target
 
 _TICKS = {

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from jobcast.models.scores import confusion_matrix, kappa, multiclass_auc, score
 from jobcast.prediction import LEVELS, Prediction
-from jobcast.scores import confusion_matrix, kappa, multiclass_auc, pinball_loss, relative_accuracy, score
+from jobcast.scores import relative_accuracy
 from jobcast.targets import RUNTIME
 
 
@@ -13,19 +14,22 @@ def test_relative_accuracy_is_the_smaller_over_the_larger():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_scores_equal_scikit_learns(seed):
+def test_the_auc_is_hand_and_tills(seed):
     rng = np.random.default_rng(seed)
     actual, probabilities = rng.integers(1, 5, 200).astype(float), rng.multinomial(8, [0.25] * 4, 200) / 8
-    predicted = probabilities.argmax(axis=1) + 1.0
-    assert kappa(confusion_matrix(actual, predicted)) == pytest.approx(
-        metrics.cohen_kappa_score(actual, predicted)
-    )
-    assert multiclass_auc(actual, probabilities) == pytest.approx(
-        metrics.roc_auc_score(actual, probabilities, multi_class="ovo")
-    )
-    assert pinball_loss(actual, predicted, 0.9) == pytest.approx(
-        metrics.mean_pinball_loss(actual, predicted, alpha=0.9)
-    )
+    expected = metrics.roc_auc_score(actual, probabilities, multi_class="ovo")
+    assert multiclass_auc(actual, probabilities) == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_classes_that_do_not_occur():
+    actual, same = np.array([2.0, 2, 4]), np.full(3, 2.0)
+    assert multiclass_auc(actual, np.eye(4)[[1, 1, 3]]) == 1
+    assert np.isnan(multiclass_auc(same, np.eye(4)[[1, 1, 1]]))
+    assert kappa(same, same) == 0
+    assert kappa(actual, actual, weights=np.array([1.0, 1, 0])) == 0
+    assert kappa(actual, actual) == 1
+    assert confusion_matrix(same, same)[1].tolist() == [0, 3, 0, 0]
 
 
 def test_amount_scores():

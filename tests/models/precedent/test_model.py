@@ -10,7 +10,8 @@ from jobcast.models.precedent.mixture import summarise
 from jobcast.models.precedent.model import Precedent, _of_finished_sweeps
 from jobcast.models.precedent.network import WIDTH_OF, WIDTHS
 from jobcast.models.replay import replay
-from jobcast.scores import relative_accuracy, score
+from jobcast.models.scores import score
+from jobcast.scores import relative_accuracy
 from jobcast.targets import RUNTIME, TARGETS
 
 JOBS, TAUGHT = 3000, 2000
