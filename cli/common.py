@@ -11,8 +11,10 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
 
-SiteOption = Annotated[str, typer.Option("--site", help="The site's name.", envvar="JOBCAST_SITE")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+SiteOption = Annotated[
+    str, typer.Option("--site", help="The name of the site (the cluster).", envvar="JOBCAST_SITE")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

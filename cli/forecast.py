@@ -22,7 +22,7 @@ LISTED_JOBS = 10
 ThresholdOption = Annotated[
     float | None,
     typer.Option(
-        min=1, max=1e18, metavar="BYTES_PER_SECOND", help="The IO threshold, such as 1.5e9, for this run."
+        min=1, max=1e18, metavar="BYTES_PER_SECOND", help="The IO threshold for this run, such as 1.5e9."
     ),
 ]
 
@@ -32,14 +32,16 @@ def forecast(
     site: SiteOption,
     at: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="A past moment, in the site's time zone unless it has one."),
+        typer.Option(
+            metavar="TIME", help="Forecast from this past time. By default it is in the site's time zone."
+        ),
     ] = None,
     url: Annotated[
-        str | None, typer.Option(help="The service to ask. By default this home's, started if need be.")
+        str | None, typer.Option(help="The service's address. By default, the local one is used or started.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Forecast starts, IO and bursts from the queue as it stands, or stood."""
+    """Forecast the queue's start times and IO bursts."""
     from jobcast.home import Home
     from jobcast.pipeline.forecast.make import forecast_site
     from jobcast.pipeline.operations.service import service_url
@@ -80,13 +82,14 @@ def forecast(
 
 @app.command()
 def when(
-    job_id: Annotated[str, typer.Argument(metavar="JOB_ID", help="A job, or a whole array.")],
+    job_id: Annotated[str, typer.Argument(metavar="JOB_ID", help="The id of a job or of a whole array.")],
     site: Annotated[
-        str | None, typer.Option(help="The site's name, if there are several.", envvar="JOBCAST_SITE")
+        str | None,
+        typer.Option(help="The site's name. Needed only if there are several.", envvar="JOBCAST_SITE"),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Tell when a job should start and end, by the latest forecast."""
+    """Show when a job is expected to start and end. This uses the latest forecast."""
     from jobcast.forecast import NO_FORECAST, clock
     from jobcast.home import Home
     from jobcast.store.database import open_database
@@ -121,20 +124,20 @@ def simulate(
     site: SiteOption,
     policy: Annotated[
         list[str] | None,
-        typer.Option(help="fcfs, easy, sjbf, conservative or io-aware. May be repeated; by default, all."),
+        typer.Option(help="fcfs, easy, sjbf, conservative or io-aware. May be repeated. The default is all."),
     ] = None,
     estimates: Annotated[
         list[str] | None,
         typer.Option(
-            help="request, actual, a model's name, or a CSV of job_id,predicted. May be repeated; by default "
-            "the request, or with no --policy also the champion's and the actual."
+            help="request, actual, a model's name, or a CSV file of job_id,predicted. May be repeated. "
+            "The default is request; without --policy, also the champion's model and actual."
         ),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Write each job's wait to this CSV file.")] = None,
     threshold: ThresholdOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Reschedule the stored jobs: what would another policy, or better estimates, gain?"""
+    """Simulate past jobs with another policy or estimates."""
     from jobcast.home import Home
     from jobcast.pipeline.backtest.schedules import compare_schedules, write_schedules
     from jobcast.units import format_bytes, format_duration
@@ -184,17 +187,17 @@ def simulate(
 def backtest(
     site: SiteOption,
     model: Annotated[
-        str | None, typer.Option(help="By default, the family of the runtime's champion.")
+        str | None, typer.Option(help="The model to test. The default is the family of the runtime champion.")
     ] = None,
     jobs: Annotated[int, typer.Option(min=1, help="How many of the latest jobs to score.")] = 10_000,
     forecasts: Annotated[
-        int, typer.Option(min=1, max=5_000, help="At most so many hourly IO forecasts.")
+        int, typer.Option(min=1, max=5_000, help="The largest number of hourly IO forecasts to make.")
     ] = 200,
     threshold: ThresholdOption = None,
-    out: Annotated[Path | None, typer.Option(help="Write the page with the plots here.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the web page with the plots to this file.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score turnaround, system IO and burst forecasts on the site's history."""
+    """Score forecasts on past jobs. This covers turnaround, IO and bursts."""
     from jobcast.files import replacing
     from jobcast.forecast import NO_IO
     from jobcast.home import Home
@@ -214,7 +217,7 @@ def backtest(
         say()
     if not result.io:
         say(NO_IO)
-    say(f"The plots{', of generated jobs' * logs.generated}: {out}")
+    say(f"The plots, of generated jobs: {out}" if logs.generated else f"The plots: {out}")
     return None
 
 

@@ -19,13 +19,17 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-IngestArgument = Annotated[int | None, Argument(min=1, help="The ingest's number. The latest if left out.")]
+IngestArgument = Annotated[
+    int | None, Argument(min=1, help="The ingest's number. The default is the latest.")
+]
 FormatOption = Annotated[str | None, Option("--format", help="The files' format, if it is not detected.")]
 ColumnsOption = Annotated[str | None, Option(metavar="A,B,...", help="The columns of a file with no header.")]
 TimezoneOption = Annotated[
-    str | None, Option(help="The zone of local times, like Europe/Paris. It is remembered.")
+    str | None, Option(help="The time zone of the logs, such as Europe/Paris. It is saved for the site.")
 ]
-CapacityOption = Annotated[int | None, Option(metavar="CPUS", min=1, max=10**9, help="The machine's size.")]
+CapacityOption = Annotated[
+    int | None, Option(metavar="CPUS", min=1, max=10**9, help="The cluster's CPU count.")
+]
 MapOption = Annotated[
     list[str] | None,
     Option("--map", metavar="NAME=COLUMN[:UNIT]", help="Which of your columns holds NAME. May be repeated."),
@@ -53,7 +57,7 @@ def ingest(
     files: Annotated[
         list[str] | None,
         Argument(
-            help="Files, folders, globs, or - for standard input. If none, what is new in the site's sources."
+            help="Files, folders, globs, or - for standard input. The default is new data in the site's sources."
         ),
     ] = None,
     format: FormatOption = None,
@@ -64,10 +68,10 @@ def ingest(
     date_format: DateFormatOption = None,
     decimal: DecimalOption = None,
     lustre_job_id: LustreOption = None,
-    again: Annotated[bool, Option("--again", help="Read the site's sources from their beginnings.")] = False,
+    again: Annotated[bool, Option("--again", help="Read the site's sources from the start again.")] = False,
     json: JsonOption = False,
 ) -> None:
-    """Read a scheduler's logs, job scripts or monitoring data into the store."""
+    """Read and store logs, job scripts or monitoring data."""
     from jobcast.home import Home
     from jobcast.pipeline.ingest.files import Refused, ingest_files
     from jobcast.pipeline.ingest.sources import ingest_sources
@@ -153,7 +157,7 @@ def show_reports(reports: "list[IngestReport]", site: str) -> None:
 def jobs(
     site: SiteOption,
     out: Annotated[
-        Path | None, Option(help="A .csv, .jsonl or .parquet file. Standard output if left out.")
+        Path | None, Option(help="A .csv, .jsonl or .parquet file. The default is standard output.")
     ] = None,
     sources: Annotated[bool, Option("--sources", help="Add where each usage figure came from.")] = False,
     json: JsonOption = False,
@@ -178,10 +182,10 @@ def jobs(
 @app.command()
 def ingests(
     site: SiteOption,
-    limit: Annotated[int, Option(min=1, max=10**9, help="How many, newest first.")] = 20,
+    limit: Annotated[int, Option(min=1, max=10**9, help="How many ingests to list, newest first.")] = 20,
     json: JsonOption = False,
 ) -> None:
-    """List a site's ingests, and the monitoring data that matches no job."""
+    """List a site's ingests. Also show the monitoring data that matches no job."""
     from jobcast.store.ingests import list_ingests
     from jobcast.store.jobs import unmatched_ids
 
@@ -205,7 +209,7 @@ def ingests(
 
 @app.command()
 def undo(site: SiteOption, ingest: IngestArgument = None, json: JsonOption = False) -> None:
-    """Take back one ingest, as if it had never happened."""
+    """Undo one ingest, as if it had never happened."""
     from jobcast.store.ingests import undo_ingest
 
     undone = undo_ingest(_engine(), site, ingest)
@@ -218,11 +222,14 @@ def undo(site: SiteOption, ingest: IngestArgument = None, json: JsonOption = Fal
 @app.command()
 def quarantine(
     site: SiteOption,
-    ingest: Annotated[int | None, Argument(min=1, help="Only this ingest's rows.")] = None,
-    limit: Annotated[int | None, Option(min=1, max=10**9, help="How many: 50, or with --json all.")] = None,
+    ingest: Annotated[int | None, Argument(min=1, help="List only the rows of this ingest.")] = None,
+    limit: Annotated[
+        int | None,
+        Option(min=1, max=10**9, help="How many rows to list. The default is 50, or all with --json."),
+    ] = None,
     json: JsonOption = False,
 ) -> None:
-    """List the rows that were set aside, with their file, line and reason."""
+    """List the bad rows, with their file, line and reason."""
     from jobcast.store.ingests import quarantined_rows
 
     most = limit or (None if json else 50)
@@ -251,7 +258,7 @@ def quarantine(
 def validation(
     site: SiteOption,
     ingest: IngestArgument = None,
-    out: Annotated[Path | None, Option(help="Write it as a page, to this .html file.")] = None,
+    out: Annotated[Path | None, Option(help="Write the result to this .html file.")] = None,
     json: JsonOption = False,
 ) -> None:
     """Show what was checked in an ingest, and what failed."""
@@ -282,7 +289,7 @@ def export_command(
     scheduler: Annotated[str | None, Argument(help="slurm, oar, pbs, torque, lsf, flux or lustre.")] = None,
     json: JsonOption = False,
 ) -> None:
-    """Show the commands that export a scheduler's jobs for jobcast."""
+    """Show how to export a scheduler's jobs for jobcast."""
     from jobcast.ingest.exports import EXPORTS
 
     if scheduler and scheduler.lower() not in EXPORTS:
@@ -297,13 +304,13 @@ def export_command(
 @app.command()
 def lustre_dump(
     out: Annotated[Path, Option(help="The folder for the dumps.")],
-    every: Annotated[float | None, Option(metavar="SECONDS", min=1, help="Go on at this interval.")] = None,
+    every: Annotated[float | None, Option(metavar="SECONDS", min=1, help="Repeat at this interval.")] = None,
     command: Annotated[
-        str | None, Option(help="Run this in place of lctl get_param, such as over ssh.")
+        str | None, Option(help="A command to run instead of lctl get_param, for example over ssh.")
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Take a dump of Lustre's job_stats, with the time at which it was taken."""
+    """Save Lustre's job_stats to a file, with the current time."""
     from jobcast.pipeline.ingest.sources import take_lustre_dump
 
     while True:

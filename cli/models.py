@@ -18,10 +18,10 @@ app = typer.Typer(name="models", help="List, promote and roll back a site's mode
 @app.command("list")
 def list_(
     site: SiteOption,
-    target: Annotated[str | None, typer.Option(help="Only this target.")] = None,
+    target: Annotated[str | None, typer.Option(help="List only this target.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Every registered version, with the reason that it was chosen for."""
+    """List every registered version, and why it was chosen."""
     from jobcast.home import Home
     from jobcast.pipeline.training.manual import list_models
     from jobcast.units import iso
@@ -38,7 +38,7 @@ def list_(
         [
             [
                 *(each.version.target, each.version.number, each.version.family),
-                ", ".join(each.aliases + ["held"] * each.held),
+                ", ".join([*each.aliases, "held"] if each.held else each.aliases),
                 *(iso(each.version.created)[:16].replace("T", " "), each.version.reason),
             ]
             for each in listings
@@ -50,11 +50,11 @@ def list_(
 def promote(
     site: SiteOption,
     target: TargetOption = "runtime",
-    version: Annotated[int | None, typer.Option(min=1, help="A registered version.")] = None,
-    model: Annotated[str | None, typer.Option(help="A family, to be fitted now.")] = None,
+    version: Annotated[int | None, typer.Option(min=1, help="The version to promote.")] = None,
+    model: Annotated[str | None, typer.Option(help="A model family to train and promote.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Serve a version or a family of your choice, and hold it until released."""
+    """Choose the champion yourself. It stays until you run `release`."""
     from jobcast.home import Home
     from jobcast.pipeline.training.manual import promote_family, promote_version
 
@@ -68,7 +68,7 @@ def promote(
 
 @app.command()
 def rollback(site: SiteOption, target: TargetOption = "runtime", as_json: JsonOption = False) -> None:
-    """Go back to the champion before this one, and hold it until released."""
+    """Go back to the previous champion. It stays until you run `release`."""
     from jobcast.home import Home
     from jobcast.pipeline.training.manual import roll_back
 

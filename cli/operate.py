@@ -16,7 +16,7 @@ tokens = typer.Typer(
 
 @app.command()
 def status(as_json: JsonOption = False) -> None:
-    """Every site at a glance."""
+    """Show the state of the servers and of every site."""
     from jobcast.home import Home
     from jobcast.pipeline.operations.status import servers, site_statuses
     from jobcast.units import format_duration
@@ -43,7 +43,7 @@ def status(as_json: JsonOption = False) -> None:
         ["site", ">jobs", "logs", "runtime model", ">held out", ">live", "forecast"],
         [
             [
-                site.name + " (generated)" * site.generated,
+                f"{site.name} (generated)" if site.generated else site.name,
                 f"{site.health.jobs:,}",
                 age(site.data_age_seconds),
                 site.health.champions.get("runtime", "fallback"),
@@ -66,7 +66,7 @@ def status(as_json: JsonOption = False) -> None:
 
 @app.command()
 def doctor(as_json: JsonOption = False) -> None:
-    """Look for faults in the set-up. Exits with 1 if there is one."""
+    """Check the installation and settings. The exit status is 1 if a check fails."""
     from jobcast.pipeline.operations.doctor import examine
 
     checks = list(examine())
@@ -84,10 +84,12 @@ def doctor(as_json: JsonOption = False) -> None:
 @app.command()
 def prune(
     site: SiteOption,
-    days: Annotated[float | None, typer.Option(min=0, help="[default: the site's retention_days]")] = None,
+    days: Annotated[
+        float | None, typer.Option(min=0, help="How many days to keep.  [default: the site's retention_days]")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Delete old runs, model versions, served predictions and forecasts. Jobs and champions stay."""
+    """Delete old runs, models, predictions and forecasts. Jobs and champions are kept."""
     from jobcast.home import Home
     from jobcast.pipeline.operations import upkeep
 
@@ -99,9 +101,9 @@ def prune(
 
 @app.command()
 def backup(
-    archive: Annotated[Path, typer.Argument(help="The .tar.gz to write.")], as_json: JsonOption = False
+    archive: Annotated[Path, typer.Argument(help="The .tar.gz file to write.")], as_json: JsonOption = False
 ) -> None:
-    """Save the databases, models and settings in one archive, also while jobcast runs."""
+    """Save the databases, models and settings in one archive. This is safe while jobcast runs."""
     from jobcast.home import Home
     from jobcast.pipeline.operations.backup import back_up
 
@@ -113,9 +115,10 @@ def backup(
 
 @app.command()
 def restore(
-    archive: Annotated[Path, typer.Argument(help="What `backup` wrote.")], as_json: JsonOption = False
+    archive: Annotated[Path, typer.Argument(help="The file that `backup` wrote.")],
+    as_json: JsonOption = False,
 ) -> None:
-    """Fill a new home from a backup."""
+    """Restore a backup into a new, empty JOBCAST_HOME."""
     from jobcast.home import Home
     from jobcast.pipeline.operations import backup
 
@@ -129,12 +132,12 @@ def restore(
 def create(
     site: SiteOption,
     scope: Annotated[
-        str, typer.Option(help="predict gives numbers only; read also names and reasons.")
+        str, typer.Option(help="predict allows only numbers. read also allows names and explanations.")
     ] = "predict",
-    label: Annotated[str, typer.Option(help="A note on who holds it.")] = "",
+    label: Annotated[str, typer.Option(help="A note on who uses the token.")] = "",
     as_json: JsonOption = False,
 ) -> None:
-    """Print a new token. It is shown once, since only its hash is kept."""
+    """Create a token and print it. You see it only once, because only its hash is stored."""
     from jobcast.home import Home
     from jobcast.store.database import open_database
     from jobcast.store.tokens import create_token
@@ -153,7 +156,7 @@ def create(
 
 @tokens.command("list")
 def list_(site: SiteOption, as_json: JsonOption = False) -> None:
-    """A site's tokens, by id."""
+    """List a site's tokens and their ids."""
     from jobcast.home import Home
     from jobcast.store.database import open_database
     from jobcast.store.tokens import list_tokens
@@ -169,7 +172,7 @@ def list_(site: SiteOption, as_json: JsonOption = False) -> None:
 
 @tokens.command()
 def revoke(token_id: Annotated[str, typer.Argument(metavar="ID")], site: SiteOption) -> None:
-    """End a token, by the id that `list` shows."""
+    """Revoke a token. Give the id that `list` shows."""
     from jobcast.home import Home
     from jobcast.store.database import open_database
     from jobcast.store.tokens import revoke_token

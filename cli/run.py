@@ -21,7 +21,7 @@ ReportOption = Annotated[
 
 @app.command()
 def run(
-    files: Annotated[list[str], typer.Argument(help="Logs: files, folders or globs.", metavar="FILE...")],
+    files: Annotated[list[str], typer.Argument(help="Log files, folders or globs.", metavar="FILE...")],
     site: SiteOption,
     out: ReportOption = None,
     file_format: ingest.FormatOption = None,
@@ -34,7 +34,7 @@ def run(
     lustre_job_id: ingest.LustreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Ingest logs, train, promote, serve, forecast and report, once."""
+    """Read logs, train, forecast and write a report."""
     from jobcast.home import Home
 
     _run(
@@ -60,7 +60,7 @@ def demo(
     out: ReportOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Do what `run` does on a generated site named demo."""
+    """Try jobcast on generated jobs, in a site named demo."""
     from jobcast.home import Home
     from jobcast.pipeline.demo.generate import CAPACITY_CPUS
     from jobcast.pipeline.demo.site import write_demo
@@ -73,7 +73,7 @@ def demo(
 
 @app.command()
 def report(site: SiteOption, out: ReportOption = None, as_json: JsonOption = False) -> None:
-    """Write one self-contained page: scores against the baselines, the forecast, and who uses what."""
+    """Write the site's report. It is one web page with the scores, the forecast and the usage."""
     from jobcast.home import Home
     from jobcast.pipeline.report import write_report
 

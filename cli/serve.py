@@ -14,10 +14,14 @@ app = typer.Typer()
 
 @app.command()
 def serve(
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="[default: 3000]")] = None,
-    host: Annotated[str | None, typer.Option(help="Beyond loopback, requests need tokens.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The port to listen on.  [default: 3000]")
+    ] = None,
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on. Except on loopback, requests need a token.")
+    ] = None,
 ) -> None:
-    """Answer POST /v1/predict and GET /v1/forecast until stopped."""
+    """Serve predictions and forecasts over HTTP until stopped."""
     import os
     from contextlib import ExitStack, suppress
     from urllib.parse import urlsplit
@@ -42,7 +46,7 @@ def serve(
 
 @app.command()
 def up(as_json: JsonOption = False) -> None:
-    """Run the service, MLflow and every site's schedules until stopped."""
+    """Run the service, MLflow and all scheduled work."""
     from contextlib import ExitStack, suppress
 
     from jobcast.flows.up import run_everything
@@ -68,18 +72,24 @@ def up(as_json: JsonOption = False) -> None:
 @app.command()
 def predict(
     script: Annotated[
-        Path, typer.Argument(help="A job script with #SBATCH, #PBS, #OAR or #BSUB lines, or -.")
+        Path,
+        typer.Argument(help="A job script with #SBATCH, #PBS, #OAR or #BSUB lines, or - for standard input."),
     ],
     site: SiteOption,
-    user: Annotated[str | None, typer.Option(help="Whose job it is.  [default: you]")] = None,
+    user: Annotated[str | None, typer.Option(help="The job's user.  [default: you]")] = None,
     risk: Annotated[
-        float | None, typer.Option(min=0.001, max=0.5, help="That the advice is too low.")
+        float | None,
+        typer.Option(min=0.001, max=0.5, help="The accepted probability that the advised limit is too low."),
     ] = None,
-    explain: Annotated[bool, typer.Option("--explain", help="List the jobs that it rests on.")] = False,
-    url: Annotated[str | None, typer.Option(envvar="JOBCAST_URL", help="Ask this service.")] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="List the earlier jobs that the prediction is based on.")
+    ] = False,
+    url: Annotated[
+        str | None, typer.Option(envvar="JOBCAST_URL", help="The address of the service to ask.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Predict what one job will use, and advise a time limit and a memory request."""
+    """Predict what one job will use. Also advise a time limit and a memory request."""
     from jobcast.home import Home
     from jobcast.pipeline.predict import job_of_script, predict_job
 
@@ -100,7 +110,9 @@ def _print_prediction(job: dict[str, Any], answer: dict[str, Any]) -> None:
     rows = []
     for target, own in answers:
         if target.is_class:
-            best = f"{target.format_class(own['estimate'])}{' a core' * (target.unit != 'share')}"
+            best = target.format_class(own["estimate"])
+            if target.unit != "share":
+                best += " a core"
             spread = f"{100 * own['probabilities'][own['estimate'] - 1]:.0f} % sure"
         else:
             rate = (

@@ -9,19 +9,21 @@ from jobcast.errors import JobcastError
 
 app = typer.Typer(name="site", help="Add or remove a site, or erase a user's jobs.", no_args_is_help=True)
 
-YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")]
 
 
 @app.command()
 def add(
     name: Annotated[str, typer.Argument()],
     slurm: Annotated[
-        bool, typer.Option("--slurm", help="Follow the Slurm that this machine belongs to.")
+        bool, typer.Option("--slurm", help="Follow the Slurm cluster that this machine belongs to.")
     ] = False,
-    days: Annotated[int | None, typer.Option(min=1, help="Of history to pull.  [default: 90]")] = None,
+    days: Annotated[
+        int | None, typer.Option(min=1, help="How many days of past jobs to read.  [default: 90]")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add a live cluster: find its partitions, pull its history and scripts, and read its queue."""
+    """Add a live cluster, and read its partitions, past jobs, scripts and queue."""
     from jobcast.home import Home
     from jobcast.pipeline.slurm.poll import poll_slurm
     from jobcast.pipeline.slurm.site import add_slurm_site
@@ -44,10 +46,8 @@ def add(
             {"site": name, **counts, "cluster": cluster.model_dump(mode="json"), "lacks": lacks}
         )
     for partition, shape in cluster.partitions.items():
-        say(
-            f"{', '.join([partition, *shape.queues])}: {shape.cpus:,} CPUs"
-            + f", {shape.gpus} GPUs" * bool(shape.gpus)
-        )
+        gpus = f", {shape.gpus} GPUs" if shape.gpus else ""
+        say(f"{', '.join([partition, *shape.queues])}: {shape.cpus:,} CPUs{gpus}")
     say(f"{counts['stored']:,} jobs stored, {counts['quarantined']:,} rows quarantined.")
     for lack in lacks:
         say(lack, "yellow")

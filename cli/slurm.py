@@ -8,7 +8,7 @@ import typer
 from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, progress_bars, say
 
 app = typer.Typer(
-    name="slurm", help="Poll a live Slurm, and audit or stop changes to its jobs.", no_args_is_help=True
+    name="slurm", help="Poll Slurm, and list or stop changes to its jobs.", no_args_is_help=True
 )
 
 
@@ -16,11 +16,11 @@ app = typer.Typer(
 def poll(
     site: SiteOption,
     forecast: Annotated[
-        bool, typer.Option("--forecast", help="Also forecast, beside Slurm's estimates.")
+        bool, typer.Option("--forecast", help="Also forecast, and record Slurm's own start estimates.")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Read what is new, predict every queued job, and make the changes that the settings allow."""
+    """Read new jobs, predict every queued job, and make the changes that the settings allow."""
     from jobcast.home import Home
     from jobcast.pipeline.forecast.make import forecast_site
     from jobcast.pipeline.operations.service import service_url
@@ -47,10 +47,10 @@ def poll(
 @app.command()
 def audit(
     site: SiteOption,
-    days: Annotated[float, typer.Option(min=0, help="How far back to list.")] = 7,
+    days: Annotated[float, typer.Option(min=0, help="How many past days to list.")] = 7,
     as_json: JsonOption = False,
 ) -> None:
-    """Every change that was made, tried or, in a dry run, would have been."""
+    """List the changes to jobs, including failed ones and dry runs."""
     import time
 
     from jobcast.home import Home
@@ -72,7 +72,7 @@ def audit(
 
 @app.command()
 def off(site: SiteOption) -> None:
-    """Stop changing jobs at once, whatever the settings say. Predictions go on."""
+    """Stop changing jobs at once, whatever the settings say. Predictions continue."""
     from jobcast.home import Home
     from jobcast.pipeline.slurm.poll import off_switch
     from jobcast.pipeline.slurm.source import slurm_of
@@ -84,7 +84,7 @@ def off(site: SiteOption) -> None:
 
 @app.command()
 def on(site: SiteOption) -> None:
-    """Undo `off`: the settings decide again."""
+    """Undo `off`, so that jobs are changed as the settings allow."""
     from jobcast.home import Home
     from jobcast.pipeline.slurm.poll import off_switch
     from jobcast.pipeline.slurm.source import slurm_of

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 TargetOption = Annotated[
-    str, typer.Option(help="runtime, read_bytes, write_bytes, cpu, mem_max, cpu_class ...")
+    str, typer.Option(help="What to predict, such as runtime, read_bytes, cpu, mem_max or cpu_class.")
 ]
 EveryOption = Annotated[int | None, typer.Option(min=1, help="Refit after this many submissions.")]
 WindowOption = Annotated[
@@ -27,11 +27,11 @@ WindowOption = Annotated[
 @app.command()
 def train(
     site: SiteOption,
-    target: Annotated[list[str] | None, typer.Option(help="Only this target; may be repeated.")] = None,
-    model: Annotated[list[str] | None, typer.Option(help="Only this challenger; may be repeated.")] = None,
+    target: Annotated[list[str] | None, typer.Option(help="Train only this target. May be repeated.")] = None,
+    model: Annotated[list[str] | None, typer.Option(help="Train only this model. May be repeated.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Train the challengers, and promote those that pass the gate."""
+    """Train models, and promote the best for each target."""
     from jobcast.flows.runtime import prefect_runtime
     from jobcast.home import Home
     from jobcast.models.families import family_named
@@ -91,13 +91,14 @@ def replay(
     out: Annotated[Path | None, typer.Option(help="Write each job's prediction to this CSV file.")] = None,
     every: EveryOption = None,
     window: WindowOption = None,
-    lag: Annotated[int, typer.Option(min=0, metavar="SECONDS", help="How far the logs are behind.")] = 0,
+    lag: Annotated[int, typer.Option(min=0, metavar="SECONDS", help="The ingest lag to assume.")] = 0,
     option: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="One of the model's.")
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Set an option of the model. May be repeated."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score a model on a site's history, each job predicted from what was known at its submission."""
+    """Score a model on past jobs. Each is predicted from what was known at its submission."""
     from contextlib import nullcontext
 
     from jobcast.files import replacing
@@ -163,7 +164,7 @@ def compare(
     window: WindowOption = 500,
     as_json: JsonOption = False,
 ) -> None:
-    """PRIONN's comparisons as MLflow runs: four embeddings, four models, and their training times."""
+    """Compare models as the PRIONN paper does. Four embeddings and four models become MLflow runs."""
     from jobcast.home import Home
     from jobcast.pipeline.training.replays import Replayer
     from jobcast.targets import target_named
@@ -182,7 +183,7 @@ def compare(
 
 @app.command()
 def users(site: SiteOption, as_json: JsonOption = False) -> None:
-    """Each user's profile, and allocated against used core-hours; who leaves most idle comes first."""
+    """List each user's profile and core-hours. Users with the most unused core-hours come first."""
     from dataclasses import asdict
 
     from jobcast.features.history import History
