@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import pandas as pd
 
@@ -14,6 +14,9 @@ _BATCH_CHARACTERS = 32 * 2**20
 
 # The `source` of rows that say only that a job was deleted at their `moment`. If it was waiting, that ends it.
 DELETIONS = "deletions"
+
+# A record's first line number, its text, and its value for a parser (or a `RowError`).
+Record = tuple[int, str, Any]
 
 Kind = Literal["jobs", "usage", "scripts", "lustre"]
 
@@ -65,8 +68,8 @@ def typed_rows(
     return frame
 
 
-def in_runs(records: Iterable[tuple[int, str, Any]]) -> Iterator[list[tuple[int, str, Any]]]:
-    """Cuts (line, text, value) records into runs of a batch's size."""
+def in_runs(records: Iterable[Record]) -> Iterator[list[Record]]:
+    """Cuts records into runs of a batch's size."""
     run, length = [], 0
     for record in records:
         run.append(record)
@@ -90,10 +93,16 @@ def read_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
 class RowError(ValueError):
     """One record cannot be read. The message is the reason that quarantine shows."""
 
+    @classmethod
+    def is_not(cls, value: object, what: str) -> Self:
+        return cls(f"{str(value)[:60]!r} is not {what}")
 
-def parsed_rows(
-    run: Iterable[tuple[int, str, Any]], parse: Callable[[Any], Mapping[str, Any]]
-) -> list[dict[str, Any]]:
+    @classmethod
+    def wrong_width(cls, count: int, expected: int) -> Self:
+        return cls(f"the row has {count} fields, not {expected}")
+
+
+def parsed_rows(run: Iterable[Record], parse: Callable[[Any], Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Applies `parse` to each record's value. A record of the wrong shape gets a fault, and the rest go on."""
     rows = []
     for line, text, value in run:
@@ -111,9 +120,7 @@ def parsed_rows(
     return rows
 
 
-def job_batches(
-    records: Iterable[tuple[int, str, Any]], parse: Callable[[Any], Mapping[str, Any]]
-) -> Iterator[Batch]:
+def job_batches(records: Iterable[Record], parse: Callable[[Any], Mapping[str, Any]]) -> Iterator[Batch]:
     """For formats read a record at a time: `parse` gives a job's columns, numbers as floats."""
     for run in in_runs(records):
         yield Batch("jobs", typed_rows("jobs", parsed_rows(run, parse)))

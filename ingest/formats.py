@@ -1,4 +1,4 @@
-"""The formats that jobcast reads, and how a file's own is told."""
+"""The formats that jobcast reads, and how a file's format is detected."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -75,18 +75,21 @@ def format_of(source: Source) -> Format:
 
 def _what_it_lacks(source: Source) -> str:
     if source.magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or source.magic[257:262] == b"ustar":
-        return "a workbook or an archive. Save the sheet as CSV, or unpack the archive and ingest its folder."
+        return (
+            "the file is a workbook or an archive. "
+            "Save the sheet as CSV, or unpack the archive and ingest its folder."
+        )
     if any(sum(mark in "|,;\t\x1f" for mark in line) >= 2 for line in source.head_lines[:1]):
         return (
-            "of no known format: it has no header row with a job id and a submit time. "
+            "the file has no known format. It has no header row with a job id and a submit time. "
             "If it has no header, list its columns with --columns A,B,... "
             "If they have other names, give --map job_id=COLUMN --map submit=COLUMN."
         )
     if script_files.job_named(Path(source.name)):
         return (
-            "of no known format. If it is the script of the job that it is named by, give --format scripts."
+            "the file has no known format. If it is the script of the job in its name, give --format scripts."
         )
     return (
-        f"of no known format: found no job ids with submit times or usage. jobcast reads "
+        "the file has no known format. No job ids with submit times or usage were found. jobcast reads "
         f"{', '.join(sorted(FORMATS))}. `jobcast export-command` shows how to export them."
     )

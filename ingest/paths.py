@@ -58,5 +58,7 @@ def _copy(name: str, stream: IO[bytes], copy: IO[bytes], most_bytes: int) -> Non
     while data := stream.read(2**20):
         copy.write(data)
         if copy.tell() > most_bytes:
-            raise InputError(name, f"longer than the limit of {most_bytes:,} bytes (ingest.max_file_bytes)")
+            raise InputError(
+                name, f"the input is longer than the limit of {most_bytes:,} bytes (ingest.max_file_bytes)"
+            )
     copy.flush()

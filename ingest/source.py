@@ -1,7 +1,6 @@
 """One input, as a reader sees it: decompressed, decoded, with plain line ends, and within the limits."""
 
 import bz2
-import codecs
 import gzip
 import hashlib
 import io
@@ -22,6 +21,7 @@ import pyarrow as pa
 from jobcast.errors import InputError
 from jobcast.ingest import limits
 from jobcast.settings.ingest import ReadSettings
+from jobcast.text import SNIFFED_BYTES, text_stream, without_nuls
 
 BLOCK_CHARACTERS = 20 * 2**20
 _HEAD_CHARACTERS = 256 * 2**10
@@ -32,31 +32,6 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ\x00": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
-
-
-def _as_western(error: UnicodeError) -> tuple[str, int]:
-    """Logs mix encodings from line to line, so only the bytes that are not UTF-8 are read as Latin-1."""
-    assert isinstance(error, UnicodeDecodeError)
-    return bytes(error.object[error.start : error.end]).decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("jobcast-western", _as_western)
-
-
-def decode(raw: bytes) -> str:
-    """A small file's text, read as a `Source` would read it."""
-    return _as_text(io.BytesIO(raw), raw[:1024]).read().replace("\0", "\N{REPLACEMENT CHARACTER}")
-
-
-def _as_text(stream: IO[bytes], start: bytes) -> IO[str]:
-    encoding = "utf-8-sig"
-    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        encoding = "utf-16"
-    elif start.count(0) > len(start) / 3:
-        even, odd = start[::2].count(0), start[1::2].count(0)
-        if min(even, odd) * 10 < max(even, odd):
-            encoding = "utf-16-be" if even > odd else "utf-16-le"
-    return io.TextIOWrapper(stream, encoding, "jobcast-western" if encoding == "utf-8-sig" else "replace")
 
 
 @dataclass
@@ -111,7 +86,7 @@ class Source:
 
     @cached_property
     def magic(self) -> bytes:
-        return self._bytes().read(1024)
+        return self._bytes().read(SNIFFED_BYTES)
 
     @cached_property
     def head(self) -> str:
@@ -123,11 +98,11 @@ class Source:
         return self.head.split("\n")[:2000]
 
     def chunks(self, size: int = 2**20) -> Iterator[str]:
-        """The whole text, cut anywhere. No database takes a NUL, so that is replaced."""
+        """The whole text, cut anywhere."""
         start = self.magic
-        text = _as_text(self._bytes(), start)
+        text = text_stream(self._bytes(), start)
         while chunk := text.read(size):
-            yield chunk.replace("\0", "\N{REPLACEMENT CHARACTER}")
+            yield without_nuls(chunk)
 
     def blocks(self) -> Iterator[tuple[int, str]]:
         """The text from `offset` on, in runs of whole lines, each with the number of its first."""
@@ -142,7 +117,7 @@ class Source:
             if open_line + (len(chunk) if first < 0 else first) > limits.LINE_CHARACTERS:
                 line = self.next_line + sum(piece.count("\n") for piece in held)
                 raise self.error(
-                    f"longer than the limit of {limits.LINE_CHARACTERS:,} characters a line", line
+                    f"the line is longer than the limit of {limits.LINE_CHARACTERS:,} characters", line
                 )
             open_line = open_line + len(chunk) if last < 0 else len(chunk) - last - 1
             length += len(chunk)
@@ -246,12 +221,12 @@ class _Expanded(io.RawIOBase):
         settings = self._source.settings
         if self._total > settings.max_file_bytes:
             raise self._source.error(
-                f"expands past the limit of {settings.max_file_bytes:,} bytes. "
+                f"the file expands past the limit of {settings.max_file_bytes:,} bytes. "
                 "Split it, or raise the setting ingest.max_file_bytes."
             )
         if self._total > max(limits.EXPANSION_FREE_BYTES, settings.max_expansion * self._window.position):
             raise self._source.error(
-                f"expands past the limit of {settings.max_expansion:,} times its size. "
+                f"the file expands past the limit of {settings.max_expansion:,} times its size. "
                 "If it is a real log, decompress it first, or raise the setting ingest.max_expansion."
             )
         buffer[: len(data)] = data

@@ -81,8 +81,8 @@ def _parts(jobs: pd.DataFrame) -> Iterator[pd.DataFrame]:
     for begin in range(0, len(jobs), BATCH_ROWS):
         part = jobs[begin : begin + BATCH_ROWS].copy()
         for name in part.columns.intersection(list(TIME_COLUMNS)):
-            spelt = pd.Series(np.datetime_as_string(_datetimes(part[name]).to_numpy()), part.index, "str")
-            part[name] = (spelt.str.removesuffix(".000000") + "Z").where(part[name].notna())
+            iso_times = pd.Series(np.datetime_as_string(_datetimes(part[name]).to_numpy()), part.index, "str")
+            part[name] = (iso_times.str.removesuffix(".000000") + "Z").where(part[name].notna())
         yield part
 
 

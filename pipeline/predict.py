@@ -7,30 +7,29 @@ from typing import Any
 from jobcast.client.jobcast_client import Client, ServiceError
 from jobcast.errors import InputError, JobcastError
 from jobcast.home import Home
+from jobcast.ingest.paths import STANDARD_INPUT, shown
 from jobcast.ingest.scripts.directives import read_directives
 from jobcast.pipeline.operations.service import running_service
 from jobcast.serving.schemas import MAX_SCRIPT, PredictRequest
+from jobcast.text import decode, is_binary
 
 
 def job_of_script(path: Path, user: str) -> dict[str, Any]:
     """As a scheduler would record it: named after its file, and run where it is submitted."""
-    name = "standard input" if str(path) == "-" else str(path)
-    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+    name = shown(path)
+    with sys.stdin.buffer if str(path) == STANDARD_INPUT else path.open("rb") as file:
         raw = file.read(MAX_SCRIPT + 1)
     if len(raw) > MAX_SCRIPT:
         raise InputError(name, f"a job script may have {MAX_SCRIPT:,} bytes at most")
-    script = _decoded(raw).replace("\r\n", "\n").replace("\r", "\n")
-    if not script.strip() or "\0" in script:
-        raise InputError(name, "it is empty, or not a text file. Give a job script")
-    implied = {"user": user, "name": "sbatch" if str(path) == "-" else path.name, "workdir": str(Path.cwd())}
+    script = decode(raw)
+    if not script.strip() or is_binary(raw):
+        raise InputError(name, "the file is empty, or not a text file. Give a job script.")
+    implied = {
+        "user": user,
+        "name": "sbatch" if str(path) == STANDARD_INPUT else path.name,
+        "workdir": str(Path.cwd()),
+    }
     return implied | read_directives(script, name) | {"script": script}
-
-
-def _decoded(raw: bytes) -> str:
-    try:
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("latin-1")
 
 
 def predict_job(

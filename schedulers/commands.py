@@ -31,12 +31,12 @@ def output_of(
                 env=environment,
             )
         except OSError as error:
-            raise InputError(name, f"cannot be run: {error.strerror}") from None
+            raise InputError(name, f"the command cannot be run: {error.strerror}") from None
         except subprocess.TimeoutExpired:
-            raise InputError(name, f"did not finish within {timeout_seconds:g} s") from None
+            raise InputError(name, f"the command did not finish within {timeout_seconds:g} s") from None
         if done.returncode and not (partly and os.fstat(output.fileno()).st_size):
             errors.seek(0)
             said = errors.read(500).decode(errors="replace").strip()
-            raise InputError(name, f"failed with status {done.returncode}. {said}".strip())
+            raise InputError(name, f"the command failed with status {done.returncode}. {said}".strip())
         output.seek(0)
         yield output

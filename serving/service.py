@@ -41,10 +41,10 @@ class Jobcast:
         threading.Thread(target=self._keep_fresh, daemon=True).start()
 
     def _keep_fresh(self) -> None:
+        steps = [_tokens.refresh, _recorder.flush]
         # A service started for one command loads only the site that it is asked about.
-        steps = [_tokens.refresh, _recorder.flush] + [_champions.refresh_all] * (
-            "JOBCAST_PRIVATE" not in os.environ
-        )
+        if "JOBCAST_PRIVATE" not in os.environ:
+            steps.append(_champions.refresh_all)
         while True:
             for step in steps:
                 self._attempt(step)

@@ -7,6 +7,7 @@ from sqlalchemy import Engine, insert, select, update
 
 from jobcast.store.schema.operations import changes
 from jobcast.store.sites import site_info
+from jobcast.text import storable
 
 BEGUN, DONE, DRY_RUN = "begun", "done", "dry run"
 
@@ -27,7 +28,7 @@ def record_change(
     engine: Engine, site: str, job_id: str, action: str, old: str, new: str, outcome: str
 ) -> int:
     """Written before the change is made, so that none can go unrecorded. Returns the entry's number."""
-    entry = Entry(time.time(), job_id, action, _storable(old), _storable(new), outcome)
+    entry = Entry(time.time(), job_id, action, storable(old), storable(new), outcome)
     row = vars(entry) | {"site_id": site_info(engine, site).id}
     with engine.begin() as connection:
         return int(connection.execute(insert(changes).returning(changes.c.id), row).scalar_one())
@@ -35,7 +36,7 @@ def record_change(
 
 def record_outcome(engine: Engine, number: int, outcome: str) -> None:
     with engine.begin() as connection:
-        connection.execute(update(changes).where(changes.c.id == number).values(outcome=_storable(outcome)))
+        connection.execute(update(changes).where(changes.c.id == number).values(outcome=storable(outcome)))
 
 
 def load_changes(engine: Engine, site: str, since: float = 0) -> list[Entry]:
@@ -43,7 +44,3 @@ def load_changes(engine: Engine, site: str, since: float = 0) -> list[Entry]:
     query = select(*columns).where(changes.c.site_id == site_info(engine, site).id, changes.c.at >= since)
     with engine.connect() as connection:
         return [Entry(*row) for row in connection.execute(query.order_by(changes.c.id))]
-
-
-def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode()

@@ -21,7 +21,7 @@ DatabaseUnavailable = OperationalError
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 _MIGRATION_LOCK = int.from_bytes(b"jobcast")
-_WRITER_PATIENCE_SECONDS = 900
+_BUSY_TIMEOUT_SECONDS = 900
 
 _engines: dict[str, Engine] = {}
 
@@ -35,13 +35,17 @@ def open_database(home: Home) -> Engine:
             with FileLock(home.path / "database.lock"):
                 _migrate(engine)
         except DBAPIError as error:
-            cause = str(error.orig).strip().splitlines()[0]
             raise JobcastError(
-                f"Cannot open the database {url.render_as_string()} ({cause}). "
+                f"Cannot open the database {url.render_as_string()} ({driver_message(error)}). "
                 f"Check database_url in {home.path / 'jobcast.toml'}."
             ) from None
         _engines[home.database_url] = engine
     return engine
+
+
+def driver_message(error: DBAPIError) -> str:
+    """The first line of what the database said, without the statement and its parameters."""
+    return str(error.orig).strip().partition("\n")[0]
 
 
 def close_databases() -> None:
@@ -77,7 +81,7 @@ def _new_engine(url: URL) -> Engine:
     if url.get_backend_name() != "sqlite":
         options = {"connect_timeout": 10, "client_encoding": "utf8", "prepare_threshold": None}
         return create_engine(url, pool_pre_ping=True, connect_args=options)
-    engine = create_engine(url, connect_args={"timeout": _WRITER_PATIENCE_SECONDS})
+    engine = create_engine(url, connect_args={"timeout": _BUSY_TIMEOUT_SECONDS})
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:

@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 from sqlalchemy import Engine, delete, func, insert, select, update
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import OperationalError
 
 from jobcast.errors import JobcastError
 from jobcast.ingest.batches import Batch, Listing
 from jobcast.ingest.source import Findings
 from jobcast.store import lustre, merge
-from jobcast.store.frames import insert_frame, pack, read_frame
+from jobcast.store.database import driver_message
+from jobcast.store.frames import insert_frame, pack, read_frame, upsert
 from jobcast.store.records import SiteRecords
 from jobcast.store.schema.jobs import ingests, io_intervals, listings, measurements, quarantine, sites
 from jobcast.store.sites import site_info
@@ -47,10 +47,10 @@ class StoredIngest:
 @contextmanager
 def changing(engine: Engine, site: str, timezone: str | None = None) -> Iterator[SiteRecords]:
     """Creates the site if need be, and holds its lock. Other writers wait; readers go on."""
-    upsert = (sqlite if engine.dialect.name == "sqlite" else postgresql).insert(sites).values(name=site)
+    added = upsert(engine.dialect, sites).values(name=site)
     try:
         with engine.begin() as connection:
-            lock = upsert.on_conflict_do_update(index_elements=["name"], set_={"name": site})
+            lock = added.on_conflict_do_update(index_elements=["name"], set_={"name": site})
             site_id, revision = connection.execute(lock.returning(sites.c.id, sites.c.revision)).one()
             records = SiteRecords(connection, site_id, timezone)
             yield records
@@ -59,7 +59,7 @@ def changing(engine: Engine, site: str, timezone: str | None = None) -> Iterator
                 # By the clock, so that a site removed and made again never repeats a revision.
                 _set(records, revision=max(revision + 1, int(time.time() * 1000)))
     except OperationalError as error:
-        cause = str(error.orig).strip().splitlines()[0]
+        cause = driver_message(error)
         raise JobcastError(f"The database could not be written ({cause}). Nothing was changed.") from None
 
 

@@ -125,17 +125,17 @@ def erase_user(engine: Engine, site: str, user: str) -> int:
             connection.exec_driver_sql("PRAGMA secure_delete=ON")
         theirs = select(records.c.job).where(records.c.site_id == site_id, records.c.user == user)
         job_ids = np.unique(read_frame(connection, theirs)["job"])
-        columns = jobs.c["job_id", "monitor_id", "array_id"]
+        columns = jobs.c[merge.ID_COLUMNS]
         names = read_frame(connection, select(*columns).where(among(connection, jobs.c.id, job_ids)))
-        keys = pd.concat([names[name] for name in names]).dropna().unique()
+        keys = merge.ids_of(names)
         named = select(*measurements.c["id", "monitor_id", "moment", "script"]).where(
             measurements.c.site_id == site_id, among(connection, measurements.c.monitor_id, keys)
         )
         found = read_frame(connection, named)
         pairs = merge.match(found, changed.jobs_named(keys))
-        doomed = found["script"].notna() | found.index.isin(pairs.loc[pairs["id"].isin(job_ids), "row"])
+        to_delete = found["script"].notna() | found.index.isin(pairs.loc[pairs["id"].isin(job_ids), "row"])
         connection.execute(
-            delete(measurements).where(among(connection, measurements.c.id, found["id"][doomed]))
+            delete(measurements).where(among(connection, measurements.c.id, found["id"][to_delete]))
         )
         connection.execute(delete(records).where(among(connection, records.c.job, job_ids)))
         connection.execute(delete(jobs).where(among(connection, jobs.c.id, job_ids)))

@@ -8,6 +8,9 @@ from jobcast.jobs import FINAL_STATES, LATER_COLUMNS, SUBMISSION_COLUMNS, USAGE_
 
 SCHEDULER = "scheduler"
 
+# The ids by which a script or a measurement may name a job, the most specific first.
+ID_COLUMNS = ("job_id", "monitor_id", "array_id")
+
 # Most trusted first. A scheduler's disk counters include caches and pipes, so file-system figures beat them.
 # Colmet samples, so it misses short threads, and its memory is an estimate.
 _IO_ORDER = ("lustre", "darshan", "colmet-lustre", "colmet", SCHEDULER)
@@ -16,6 +19,11 @@ PRECEDENCE |= {"read_bytes": _IO_ORDER, "write_bytes": _IO_ORDER}
 
 # Enough for a wrong time zone, and far less than ids take to come round again.
 MATCH_SECONDS = 86400.0
+
+
+def ids_of(jobs: pd.DataFrame) -> list[str]:
+    """Every distinct id that these jobs go by."""
+    return pd.concat([jobs[name] for name in ID_COLUMNS]).dropna().unique().tolist()
 
 
 def merge_records(records: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +82,7 @@ def match_scripts(measurements: pd.DataFrame, jobs: pd.DataFrame) -> pd.DataFram
     asked = measurements[["monitor_id", "moment"]].assign(row=np.arange(len(measurements)))
     by_name = [
         asked.merge(jobs[["id", "submit"]].assign(monitor_id=jobs[name], rank=rank), on="monitor_id")
-        for rank, name in enumerate(("job_id", "monitor_id", "array_id"))
+        for rank, name in enumerate(ID_COLUMNS)
     ]
     return pd.concat(by_name, ignore_index=True)
 

@@ -72,12 +72,12 @@ class SiteRecords:
             repeats.c.site_id == self.site_id, repeats.c.ingest_id != ingest_id
         )
         left = read_frame(connection, select(records.c.id).where(own))["id"].to_numpy()
-        for repeat, heir, listed_at in connection.execute(others.order_by("listed_at", "id")).all():
+        for repeat, new_owner, listed_at in connection.execute(others.order_by("listed_at", "id")).all():
             blob = connection.execute(select(repeats.c.record_ids).where(repeats.c.id == repeat)).scalar_one()
             inherited = np.isin(left, unpack(blob)["id"].to_numpy())
             if inherited.any():
                 passed = update(records).where(among(connection, records.c.id, left[inherited]))
-                connection.execute(passed.values(ingest_id=heir, listed_at=listed_at))
+                connection.execute(passed.values(ingest_id=new_owner, listed_at=listed_at))
                 left = left[~inherited]
         connection.execute(delete(records).where(own))
         for begin in range(0, len(touched), BATCH_ROWS):
@@ -86,7 +86,7 @@ class SiteRecords:
             self._replace(job_ids, merge.merge_records(held) if len(held) else None)
 
     def keep_scripts(self, texts: "pd.Series[str]") -> "pd.Series[str]":
-        """Stores each distinct script once, and returns their keys."""
+        """Stores each distinct script once, and returns tnew_owner keys."""
         keys = {text: hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts.dropna().unique()}
         if not keys:
             return texts
@@ -114,10 +114,10 @@ class SiteRecords:
     def jobs_named(self, names: Iterable[str]) -> pd.DataFrame:
         """The ids and times of the jobs that go by one of these names."""
         names = list(names)
-        columns = jobs.c["id", "job_id", "monitor_id", "array_id", "submit", "start", "end"]
+        columns = jobs.c["id", *merge.ID_COLUMNS, "submit", "start", "end"]
         found = [
             read_frame(self.connection, select(*columns).where(*self._named(jobs.c[name], names)))
-            for name in ("job_id", "monitor_id", "array_id")
+            for name in merge.ID_COLUMNS
         ]
         return pd.concat(found).drop_duplicates("id")
 
@@ -149,11 +149,11 @@ class SiteRecords:
         )
 
     def _replace(self, old_ids: Rows, merged: pd.DataFrame | None) -> None:
-        """Writes jobs as their records have them, and queues those that have measurements too."""
+        """Writes jobs as tnew_owner records have them, and queues those that have measurements too."""
         names = self._write(old_ids, merged)
         if self.connection.scalar(select(exists().where(measurements.c.site_id == self.site_id))):
-            for name in ("job_id", "monitor_id", "array_id") if merged is not None else ():
-                names.update(merged[name].dropna().tolist())  # type: ignore[index]
+            if merged is not None:
+                names.update(merge.ids_of(merged))
             measured = select(measurements.c.monitor_id).where(*self._named(measurements.c.monitor_id, names))
             self.remeasure(self.connection.scalars(measured.distinct()))
 
@@ -177,9 +177,7 @@ class SiteRecords:
             attempts = select(jobs.c.id).where(*self._named(jobs.c.monitor_id, named["monitor_id"].unique()))
             job_ids = read_frame(self.connection, attempts)["id"].to_numpy()
             merged = merge.merge_records(self._records_of(job_ids))
-            keys = (
-                pd.concat([merged[name] for name in ("job_id", "monitor_id", "array_id")]).dropna().unique()
-            )
+            keys = merge.ids_of(merged)
             wanted = [column for column in measurements.c if column.name not in ("id", "dump_id")]
             found = read_frame(
                 self.connection, select(*wanted).where(*self._named(measurements.c.monitor_id, keys))

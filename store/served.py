@@ -5,12 +5,10 @@ from typing import Any
 
 import pandas as pd
 from sqlalchemy import Connection, Engine, Table, delete, select
-from sqlalchemy.dialects import postgresql, sqlite
 
+from jobcast.store.frames import among, upsert
 from jobcast.store.schema.operations import changes, served, start_estimates
 from jobcast.store.sites import find_site, site_info
-
-_IDS_A_STATEMENT = 10_000
 
 
 def save_served(engine: Engine, site: str, answers: Sequence[tuple[Mapping[str, Any], float]]) -> None:
@@ -35,9 +33,8 @@ def save_start_estimates(engine: Engine, site: str, rows: Sequence[dict[str, Any
 
 
 def _add_new(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
-    dialect: Any = postgresql if connection.dialect.name == "postgresql" else sqlite
     if rows:
-        connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
+        connection.execute(upsert(connection.dialect, table).on_conflict_do_nothing(), rows)
 
 
 def load_start_estimates(engine: Engine, site: str) -> pd.DataFrame:
@@ -66,7 +63,6 @@ def forget_served(engine: Engine, site: str, job_ids: Sequence[str]) -> None:
     """With what else names these jobs: their start estimates, and their entries in the audit log."""
     site_id = site_info(engine, site).id
     with engine.begin() as connection:
-        for first in range(0, len(job_ids), _IDS_A_STATEMENT):
-            some = job_ids[first : first + _IDS_A_STATEMENT]
-            for table in served, start_estimates, changes:
-                connection.execute(delete(table).where(table.c.site_id == site_id, table.c.job_id.in_(some)))
+        for table in served, start_estimates, changes:
+            named = among(connection, table.c.job_id, job_ids)
+            connection.execute(delete(table).where(table.c.site_id == site_id, named))

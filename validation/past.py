@@ -81,7 +81,7 @@ def compare(sample: Sample, earlier: Sequence[IngestReport], report: IngestRepor
                 (
                     ExpectColumnValuesToNotBeNull(column=name, mostly=_HARDLY_KNOWN),
                     f"{name} is still recorded",
-                    f"{name} has gone missing: it is known and above zero for {shares} in the site's past.",
+                    f"{name} has gone missing: it is known and above zero for {shares} in earlier ingests.",
                 )
             )
         if now["known"] >= FEWEST_JOBS:
@@ -91,7 +91,7 @@ def compare(sample: Sample, earlier: Sequence[IngestReport], report: IngestRepor
                     ExpectColumnMedianToBeBetween(column=name, min_value=low, max_value=high),
                     f"{name} has its usual scale",
                     f"{name} may be in the wrong unit: its median is {now['median']:,.4g}, "
-                    f"against {past['median']:,.4g} in the site's past.",
+                    f"against {past['median']:,.4g} in earlier ingests.",
                 )
             )
     if checks:

@@ -55,7 +55,7 @@ def _present(name: str, label: str | None = None) -> Rule:
 def _amount(name: str, most: float) -> Rule:
     return Rule(
         f"{name} is from 0 to {most:.0e}",
-        f"{name} is negative or absurdly large",
+        f"{name} is negative or impossibly large",
         lambda rows: rows[name],
         (0, most),
     )
@@ -98,7 +98,7 @@ SUITES: dict[Kind, list[Rule]] = {
         _order("submit", "end", _CLOCK_SKEW_SECONDS),
         Rule(
             "a job runs for at most 10 years",
-            "ran for more than 10 years",
+            "the job ran for more than 10 years",
             lambda rows: rows["end"] - rows["start"],
             (None, _LONGEST_RUN_SECONDS),
         ),

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from jobcast.ingest.batches import Batch, RowError, job_batches
+from jobcast.ingest.batches import Batch, Record, RowError, job_batches
 from jobcast.ingest.logs.queues import as_listing
-from jobcast.ingest.parsing.json_records import Record, has_keys, loose_records, records_under
+from jobcast.ingest.parsing.json_records import has_keys, loose_records, records_under
 from jobcast.ingest.parsing.values import number, positive, text
 from jobcast.ingest.source import Source
 
@@ -30,7 +30,7 @@ def read_flux(source: Source) -> Iterator[Batch]:
         for record in records_under(source, "jobs", {}):
             if isinstance(record[2], dict) and record[2].get("jobs"):
                 source.findings.note(
-                    "Jobs inside other jobs use their parent's cores, so they count as part of it."
+                    "Nested jobs use their parent job's cores, so only the parent job was stored."
                 )
             yield record
 
@@ -42,11 +42,11 @@ def read_flux(source: Source) -> Iterator[Batch]:
 def _job(record: Any) -> dict[str, Any]:
     """The id is kept in decimal, which every Flux command takes. Monitors see it in base 58."""
     if not re.fullmatch(r"[0-9]{1,20}", str(record["id"])):
-        raise RowError(f"{str(record['id'])[:60]!r} is not a job id")
+        raise RowError.is_not(record["id"], "a job id")
     job_id = int(record["id"])
     phase = _STATES.get(record["state"], record["state"])
     if phase not in _STATES.values():
-        raise RowError(f"{str(phase)[:60]!r} is not a state")
+        raise RowError.is_not(phase, "a state")
     result = _RESULTS.get(record.get("result"), record.get("result"))
     outcome = result.lower().replace("canceled", "cancelled") if result in _RESULTS.values() else None
     start, waiting = positive(record.get("t_run")), phase in _REASONS
@@ -80,11 +80,11 @@ def _in_base58(job_id: int) -> str:
     return "\N{LATIN SMALL LETTER F WITH HOOK}" + digits
 
 
-def _dependency(spelt: str) -> str:
+def _dependency(dependency: str) -> str:
     """In Slurm's words, which the forecast reads."""
-    kind, _, other = spelt.partition("=")
+    kind, _, other = dependency.partition("=")
     if kind not in _DEPENDENCIES or not set(other[1:]) <= set(_BASE58):
-        return spelt
+        return dependency
     job_id = 0
     for digit in other[1:12]:
         job_id = job_id * 58 + _BASE58.index(digit)

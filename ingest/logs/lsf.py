@@ -45,7 +45,7 @@ def read_lsb_acct(source: Source) -> Iterator[Batch]:
 
 def _job(line: str) -> dict[str, Any]:
     if not _EVENT.match(line):
-        raise RowError('does not begin "JOB_FINISH" "VERSION" TIME')
+        raise RowError('the line does not begin with "JOB_FINISH" "VERSION" TIME')
     try:
         fields = next(csv.reader([line.strip()], delimiter=" ", skipinitialspace=True, strict=True))
     except csv.Error:

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from jobcast.ingest.batches import Batch, RowError, job_batches
+from jobcast.ingest.batches import Batch, Record, RowError, job_batches
 from jobcast.ingest.logs.queues import as_listing, without_forecasts
-from jobcast.ingest.parsing.json_records import Document, Record, has_keys
-from jobcast.ingest.parsing.values import duration, number, positive, text
+from jobcast.ingest.parsing.durations import duration
+from jobcast.ingest.parsing.json_records import Document, has_keys
+from jobcast.ingest.parsing.values import number, positive, text
 from jobcast.ingest.source import Source
 
 _WAITING = ("Waiting", "Hold", "toAckReservation")
@@ -24,18 +25,18 @@ def is_oarstat(source: Source) -> bool:
         or has_keys(source, "submission_time", r"queue_name|launching_directory|assigned_moldable_job|\d+")
         or has_keys(source, "ref_time", "records")
         or bool(re.match(r'\s*\{\s*"\d+"\s*:\s*"[A-Za-z]+"', source.head))
-        or _is_for_people(source)
+        or _is_plain_text(source)
     )
 
 
-def _is_for_people(source: Source) -> bool:
+def _is_plain_text(source: Source) -> bool:
     return bool(re.match(r"\s*(Job_Id: \d+\n|Job id +S +User)", source.head))
 
 
 def read_oarstat(source: Source) -> Iterator[Batch]:
-    if _is_for_people(source):
+    if _is_plain_text(source):
         raise source.error(
-            "is oarstat's text for people, which lacks exact times. Export with: oarstat -J -f"
+            "the file is oarstat's plain text output, which has no exact times. Export with: oarstat -J -f"
         )
     shapes: set[str] = set()
     batches = [
@@ -54,8 +55,8 @@ def _records(source: Source, shapes: set[str]) -> Iterator[Record]:
             continue
         for key in document.keys():  # noqa: SIM118
             if key.isdigit():
-                line, spelt, job = document.record()
-                yield line, spelt, {"id": key} | (job if isinstance(job, dict) else {"state": job})
+                line, raw, job = document.record()
+                yield line, raw, {"id": key} | (job if isinstance(job, dict) else {"state": job})
                 continue
             shapes.add(key)
             if key == "jobs":
@@ -96,7 +97,7 @@ def _joined_tables(document: Document, source: Source) -> Iterator[Record]:
             }
             yield lines["Job"], str(job), job | joined
     except (KeyError, TypeError, AttributeError) as error:
-        raise source.error(f"its tables are not OAR's ({error!r})") from None
+        raise source.error(f"the file's tables are not OAR's ({error!r})") from None
 
 
 def _job(record: Any) -> dict[str, Any]:
@@ -105,7 +106,7 @@ def _job(record: Any) -> dict[str, Any]:
 
     job_id, state = text(given("Job_Id", "id", "job_id")), record["state"]
     if state not in (*_WAITING, *_RUNNING, *_FINISHED):
-        raise RowError(f"{str(state)[:60]!r} is not a state")
+        raise RowError.is_not(state, "a state")
     submit = positive(given("submissionTime", "submission_time"))
     if math.isnan(submit):
         raise RowError(f"job {job_id} is {state}, but has no submission time (export with: oarstat -J -f)")

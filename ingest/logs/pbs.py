@@ -4,16 +4,20 @@ import calendar
 import math
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from jobcast.ingest.batches import DELETIONS, Batch, RowError, in_runs, parsed_rows, typed_rows
+from jobcast.ingest.batches import DELETIONS, Batch, Record, RowError, in_runs, parsed_rows, typed_rows
 from jobcast.ingest.logs.queues import as_listing, with_tasks_apart, without_forecasts
 from jobcast.ingest.parsing.cells import Cells
-from jobcast.ingest.parsing.json_records import Document, Record, has_keys, opens_json
+from jobcast.ingest.parsing.chunks import pbs_chunks
+from jobcast.ingest.parsing.durations import duration
+from jobcast.ingest.parsing.json_records import Document, has_keys, opens_json
+from jobcast.ingest.parsing.sizes import size
 from jobcast.ingest.parsing.times import Clock, local_moment
-from jobcast.ingest.parsing.values import duration, number, positive, size, text
+from jobcast.ingest.parsing.values import number, positive, text
 from jobcast.ingest.source import Source
 from jobcast.jobs import TIME_COLUMNS
 
@@ -64,7 +68,7 @@ def read_accounting_log(source: Source) -> Iterator[Batch]:
 def _logged(line: str) -> dict[str, Any]:
     """Nothing for a line that says nothing of a job's request or run."""
     if not (found := _LINE.fullmatch(line.strip())):
-        raise RowError("not of the form date;type;id;values")
+        raise RowError("the line does not have the form date;type;id;values")
     month, day, year, *clock = map(int, found.groups()[:6])
     kind, job_id = found[7], found[8]
     stamp = calendar.timegm((year, month, day, *clock))
@@ -94,7 +98,7 @@ def _logged(line: str) -> dict[str, Any]:
 
 def _ids(job_id: str) -> dict[str, Any]:
     if not (found := _ID.fullmatch(job_id)):
-        raise RowError(f"{job_id[:60]!r} is not a job id")
+        raise RowError.is_not(job_id, "a job id")
     task = {"array_id": found[1], "array_index": float(found[2])} if found[2] else {}
     return {"job_id": job_id, "raw_id": job_id.partition(".")[0], **task}
 
@@ -135,13 +139,13 @@ def _job(given: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+@lru_cache(maxsize=4096)
 def _sum_of(name: str, chunks: str) -> float:
-    """Over the chunks of `2:ncpus=8+1:ncpus=4`."""
+    """Over the chunks of `2:ncpus=8+1:ncpus=4`. `name` is a pattern. Most jobs repeat a few requests."""
     total = 0
-    for chunk in chunks.split("+"):
-        if amount := re.search(rf":{name}=(\d+)", chunk):
-            count = chunk.partition(":")[0]
-            total += int(amount[1]) * (int(count) if count.isdigit() else 1)
+    for count, resources in pbs_chunks(chunks):
+        amounts = (re.match(r"\d+", value) for key, value in resources.items() if re.fullmatch(name, key))
+        total += count * next((int(amount[0]) for amount in amounts if amount), 0)
     return float(total)
 
 
@@ -180,16 +184,16 @@ def read_qstat(source: Source) -> Iterator[Batch]:
             stamp = value
     if not has_jobs and not opens_json(source):
         raise source.error(
-            "has a table for people and no jobs in its JSON, which is what qstat prints with -u. "
-            "It is not an empty queue. Export with: qstat -f -F json -t"
+            "the file has a text table and no jobs in its JSON, which is what qstat prints with -u. "
+            "This is not an empty queue. Export with: qstat -f -F json -t"
         )
     return as_listing(batches, source, stamp)
 
 
 def _listed_jobs(document: Document) -> Iterator[Record]:
     for job_id in document.keys():  # noqa: SIM118
-        line, spelt, job = document.record()
-        yield line, spelt, (job_id, job)
+        line, raw, job = document.record()
+        yield line, raw, (job_id, job)
 
 
 def _listed(entry: tuple[str, Any]) -> dict[str, Any]:
@@ -199,7 +203,7 @@ def _listed(entry: tuple[str, Any]) -> dict[str, Any]:
         given |= {f"{group}.{key}": value for key, value in record.get(group, {}).items()}
     letter = record["job_state"]
     if letter not in _QUEUE_STATES:
-        raise RowError(f"{str(letter)[:60]!r} is not a state")
+        raise RowError.is_not(letter, "a state")
     job = _ids(job_id) | _job(given)
     runtime = duration(given.get("resources_used.walltime"))
     job["state"] = _QUEUE_STATES[letter] or _outcome(given, job, runtime)

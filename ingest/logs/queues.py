@@ -52,7 +52,7 @@ def with_tasks_apart(batch: Batch, source: Source) -> Iterator[Batch]:
     if held:
         yield _tasks(rows, held)
     if arrays:
-        source.findings.note("Each task of an array that has not started counts as a row read.")
+        source.findings.note("Each waiting task of a job array is counted as one row.")
 
 
 def _tasks(rows: pd.DataFrame, arrays: list[tuple[object, list[str], Rows, str]]) -> Batch:
@@ -66,19 +66,19 @@ def _tasks(rows: pd.DataFrame, arrays: list[tuple[object, list[str], Rows, str]]
     return Batch("jobs", typed_rows("jobs", tasks))
 
 
-def _ranges(spelt: str, whole: bool, source: Source) -> list[range]:
-    if re.fullmatch(r"0x[0-9A-Fa-f]+", spelt):
-        bits = f"{int(spelt, 16):b}"[::-1]
+def _ranges(tasks: str, whole: bool, source: Source) -> list[range]:
+    if re.fullmatch(r"0x[0-9A-Fa-f]+", tasks):
+        bits = f"{int(tasks, 16):b}"[::-1]
         ranges = [range(*run.span()) for run in re.finditer("1+", bits)]
     else:
-        pieces = spelt.partition("%")[0].split(",")
+        pieces = tasks.partition("%")[0].split(",")
         if pieces[-1].endswith("...") or (len(pieces) > 1 and not whole):
             pieces.pop()
             source.findings.note("An array's list of tasks was cut short. Export with SLURM_BITSTR_LEN=0.")
         ranges = []
         for piece in pieces:
             if not (found := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?", piece)):
-                raise RowError(f"{piece[:60]!r} is not a range of array tasks")
+                raise RowError.is_not(piece, "a range of array tasks")
             ranges.append(range(int(found[1]), int(found[2] or found[1]) + 1, int(found[3] or 1)))
     count = sum(map(len, ranges))
     if not 0 < count <= limits.ARRAY_TASKS:

@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobcast.ingest.batches import BATCH_ROWS, Batch
+from jobcast.ingest.batches import BATCH_ROWS, Batch, RowError
 from jobcast.ingest.parsing.cells import Cells, above_zero, first_known, strings
 from jobcast.ingest.parsing.values import matches, numbers
 from jobcast.ingest.source import Source
 from jobcast.jobs import Floats
+from jobcast.settings import is_timezone
 
 _SWF_FIELDS = (
     *("job number", "submit time", "wait", "runtime", "processors", "CPU time", "memory"),
@@ -45,7 +45,9 @@ def read_swf(source: Source) -> Iterator[Batch]:
             queues[named[1]] = named[2]
     partial, has_waits = _survey(source)
     if not has_waits:
-        source.findings.note("The log has no waits, so every job is taken to start when it was submitted.")
+        source.findings.note(
+            "The log has no wait times, so each job was given its submit time as its start time."
+        )
     for cells in _cells(source, _SWF_FIELDS):
         jobs = _swf_jobs(cells, origin, queues, has_waits)
         # A part of a preempted job is told from a job by its number being on another line too.
@@ -115,10 +117,8 @@ def _read_header(source: Source) -> float:
         if count := re.match(r"[1-9]\d{0,8}\b", value):
             source.findings.capacity_cpus = int(count[0])
     for value in _header(source, "TimeZoneString"):
-        try:
-            source.findings.timezone = ZoneInfo(value.strip()).key
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            continue
+        if is_timezone(value.strip()):
+            source.findings.timezone = value.strip()
     for value in _header(source, "UnixStartTime"):
         if origin := re.match(r"\d+", value):
             return float(origin[0])
@@ -161,7 +161,7 @@ def _cells(source: Source, fields: tuple[str, ...]) -> Iterator[Cells]:
                 for place, name in enumerate(fields)
             }
             cells = Cells(columns, first + rows, texts)
-            cells.faults[wrong] = [f"has {count} fields, not {len(fields)}" for count in counts[wrong]]
+            cells.faults[wrong] = [str(RowError.wrong_width(count, len(fields))) for count in counts[wrong]]
             yield cells
 
 

@@ -13,9 +13,12 @@ import pyarrow.parquet
 from jobcast.ingest.batches import BATCH_ROWS, Batch, RowError, in_runs, parsed_rows
 from jobcast.ingest.parsing import values
 from jobcast.ingest.parsing.cells import Cells, first_known, strings
+from jobcast.ingest.parsing.decimals import decimal_mark, plain_numbers
 from jobcast.ingest.parsing.delimited import Header, cells_of, csv_records, find_header, plain_name
+from jobcast.ingest.parsing.durations import durations
 from jobcast.ingest.parsing.json_records import is_json_lines, loose_records, opens_json
-from jobcast.ingest.parsing.states import state_named
+from jobcast.ingest.parsing.sizes import UNIT_BYTES, sizes
+from jobcast.ingest.parsing.states import read_states
 from jobcast.ingest.parsing.times import Clock
 from jobcast.ingest.source import Source
 from jobcast.jobs import COLUMNS, FLAG_COLUMNS, TEXT_COLUMNS, TIME_COLUMNS, Floats
@@ -23,9 +26,9 @@ from jobcast.jobs import COLUMNS, FLAG_COLUMNS, TEXT_COLUMNS, TIME_COLUMNS, Floa
 # A site's own table may have lengths of time in place of `start` and `end`.
 _READABLE = (*COLUMNS, "wait_seconds", "runtime_seconds")
 _AMOUNTS = [name for name in _READABLE if name not in {*TEXT_COLUMNS, *TIME_COLUMNS, *FLAG_COLUMNS}]
-_UNITS = {
+_UNITS: dict[str, dict[str, float]] = {
     "_seconds": {"ms": 1e-3, "seconds": 1, "minutes": 60, "hours": 3600, "days": 86400},
-    "_bytes": {"b": 1} | {f"{p}{b}": 1024**n for n, p in enumerate("kmgt", 1) for b in ("b", "ib")},
+    "_bytes": {unit: count for unit, count in UNIT_BYTES.items() if unit.endswith("b")},
 }
 _FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y"), 1.0)
 _FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n"), 0.0)
@@ -78,7 +81,7 @@ def read_json(source: Source) -> Iterator[Batch]:
 
     def parse(record: Any) -> dict[str, str | None]:
         if not isinstance(record, dict):
-            raise RowError("not a JSON object")
+            raise RowError("the record is not a JSON object")
         keys = tuple(record)
         if keys not in known:
             known[keys] = [(name, keys[place]) for name, place in table.places(keys).items()]
@@ -109,7 +112,9 @@ def read_parquet(source: Source) -> Iterator[Batch]:
                 yield table.batch(Cells(columns, first + np.arange(len(part)), texts))
                 first += len(part)
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise source.error(f"not a whole Parquet file of plain columns ({str(error)[:200]})") from None
+        raise source.error(
+            f"the Parquet file is cut short or damaged, or has nested columns ({str(error)[:200]})"
+        ) from None
 
 
 def _parquet_text(column: pa.Array) -> pa.Array:
@@ -117,9 +122,9 @@ def _parquet_text(column: pa.Array) -> pa.Array:
         column = pc.divide(
             column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9
         )
-    spelt = column.cast(pa.large_string())
-    spelt.validate(full=True)
-    return pc.replace_substring(spelt, "\0", "\N{REPLACEMENT CHARACTER}")
+    texts = column.cast(pa.large_string())
+    texts.validate(full=True)
+    return pc.replace_substring(texts, "\0", "\N{REPLACEMENT CHARACTER}")
 
 
 def _header(source: Source) -> Header | None:
@@ -157,17 +162,21 @@ class _Table:
         for name in ("job_id", "submit", *self._source.settings.mapping):
             if name not in places:
                 raise self._source.error(
-                    f"has no column {self._headings[name]!r}. Its columns are {', '.join(names)[:400]}. "
+                    f"the file has no column {self._headings[name]!r}. Its columns are {', '.join(names)[:400]}. "
                     f"Say which holds {name} with --map {name}=COLUMN."
                 )
         plain = [plain_name(name) for name in names]
         for name, place in places.items():
             if self._delimiter and plain.count(plain[place]) > 1:
-                raise self._source.error(f"has more than one column named {names[place]!r}. Remove one.")
+                raise self._source.error(
+                    f"the file has more than one column named {names[place]!r}. Remove one."
+                )
             if plain[place] != self._plain[name]:
                 self._factors.pop(name, None)
         if unused := [name for place, name in enumerate(names) if name and place not in places.values()]:
-            self._source.findings.note(f"Columns not used: {', '.join(unused)[:400]}. --map can name them.")
+            self._source.findings.note(
+                f"These columns were not used: {', '.join(unused)[:400]}. To use one, give --map NAME=COLUMN."
+            )
 
     def batch(self, cells: Cells) -> Batch:
         jobs: dict[str, Any] = {name: cells.text(name) for name in TEXT_COLUMNS}
@@ -176,7 +185,9 @@ class _Table:
         for name in ("job_id", "raw_id", "array_id"):
             # A data frame with a gap in a column of whole numbers saves them as 101.0.
             jobs[name] = jobs[name].str.replace(r"^(\d+)\.0$", r"\1", regex=True)
-        self._settle_decimal(cells)
+        if self._delimiter and not self._decimal:
+            advice = "Give --decimal point or --decimal comma."
+            self._decimal = decimal_mark(self._source, cells, _AMOUNTS, self._delimiter, advice)
         jobs |= {name: self._amounts(cells, name) for name in _AMOUNTS}
         jobs |= {name: cells.parse(name, _flags, "true or false") for name in FLAG_COLUMNS}
         jobs |= self._clock.read(cells, {name: name for name in TIME_COLUMNS}, jobs["runtime_seconds"])
@@ -184,69 +195,22 @@ class _Table:
         jobs["start"] = first_known(
             jobs["start"], jobs["submit"] + jobs["wait_seconds"], jobs["end"] - runtime
         )
-        own = {word.lower(): state for word, state in self._source.settings.states.items()}
-        words = jobs["state"].dropna().unique()
-        states = {word: state_named(own.get(word.lower(), word)) for word in words}
-        wrong = jobs["state"].isin([word for word in words if states[word] is None]).to_numpy()
-        cells.blame("state", wrong, "a known state (the setting ingest.states can translate it)")
-        jobs["state"] = jobs["state"].map(states)
+        what = "a known state (the setting ingest.states can translate it)"
+        jobs["state"] = read_states(cells, self._source.settings.states, what)
         ended = np.where(jobs["state"].isin(["pending", "running"]), np.nan, jobs["start"] + runtime)
         jobs["end"] = first_known(jobs["end"], ended)
         return Batch("jobs", cells.jobs(jobs))
 
     def _amounts(self, cells: Cells, name: str) -> Floats:
-        def parse(spelt: pa.Array) -> Floats:
-            grouping = r"\." if self._decimal == "comma" else ","
-            grouped = values.matches(
-                spelt, rf"^-?\d{{1,3}}({_SPACES}\d{{3}}|{grouping}\d{{2,3}})+([.,]\d+)?$"
-            )
-            bare = pc.if_else(grouped, pc.replace_substring_regex(spelt, f"{_SPACES}|{grouping}", ""), spelt)
-            bare = pc.replace_substring(bare, ",", ".") if self._decimal == "comma" else bare
-            amounts = values.numbers(bare) * self._factors.get(name, 1)
+        def parse(texts: pa.Array) -> Floats:
+            plain = plain_numbers(texts, self._decimal)
+            amounts = values.numbers(plain) * self._factors.get(name, 1)
             if name.endswith(tuple(_UNITS)):
-                return first_known(
-                    amounts, (values.sizes if name.endswith("_bytes") else values.durations)(bare)
-                )
+                return first_known(amounts, sizes(plain) if name.endswith("_bytes") else durations(plain))
             return amounts
 
         return cells.parse(name, parse)
 
-    def _settle_decimal(self, cells: Cells) -> None:
-        """1,234 and 1.234 are each a thousand to some and one to others. Other numbers may tell which."""
-        if self._decimal or self._delimiter is None:
-            return
-        spelt = pa.concat_arrays([cells.distinct(name)[0] for name in _AMOUNTS])
-        votes = {
-            "point": int(values.matches(spelt, _proof(r"\.", ",")).sum()),
-            "comma": int(values.matches(spelt, _proof(",", r"\.")).sum()),
-        }
-        if votes["point"] != votes["comma"]:
-            self._decimal = "point" if votes["point"] > votes["comma"] else "comma"
-            return
-        doubtful = r"^\s*[1-9]\d{0,2}" + ("[.,]" if self._delimiter == ";" else ",") + r"\d{3}\s*$"
-        for name in _AMOUNTS:
-            for row in np.flatnonzero(values.matches(cells.raw(name), doubtful))[:1]:
-                raise self._source.error(
-                    f"cannot tell whether {name} {cells.raw(name)[row].as_py()} has decimals or thousands. "
-                    "Give --decimal point or --decimal comma.",
-                    int(cells.lines[row]),
-                )
 
-
-_SPACES = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}]"
-
-
-def _proof(decimal: str, grouping: str) -> str:
-    """Matches the numbers that make sense only with this decimal mark."""
-    return "|".join(
-        [
-            rf"^-?\d+{decimal}(\d\d?|\d{{4,}}|\d+[eE][+-]?\d+)$",
-            rf"^-?(0|\d{{4,}}){decimal}\d+$",
-            rf"^-?\d+({grouping}|{_SPACES})\d{{3}}{decimal}\d+$",
-            rf"^-?\d+({grouping}\d{{2,3}}){{2,}}({decimal}\d+)?$",
-        ]
-    )
-
-
-def _flags(spelt: pa.Array) -> Floats:
-    return np.array([_FLAGS.get(re.sub(r"\s", "", word or "").lower(), np.nan) for word in spelt.to_pylist()])
+def _flags(texts: pa.Array) -> Floats:
+    return np.array([_FLAGS.get(re.sub(r"\s", "", word or "").lower(), np.nan) for word in texts.to_pylist()])

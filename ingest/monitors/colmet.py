@@ -58,7 +58,9 @@ def read_colmet(source: Source) -> Iterator[Batch]:
         cause = "it is cut short, damaged or still being written"
         if re.search("plugin|filter.*regist|open directory", str(error)):
             cause = "its compression needs an HDF5 plugin: set HDF5_PLUGIN_PATH, or have Colmet use zlib"
-        raise source.error(f"cannot be read as Colmet's HDF5: {cause} ({str(error)[:160]})") from None
+        raise source.error(
+            f"the file cannot be read as Colmet's HDF5: {cause} ({str(error)[:160]})"
+        ) from None
 
 
 def _job_tables(source: Source, file: Any, node_wide: list[Any]) -> Iterator[tuple[str, Any]]:
@@ -85,13 +87,13 @@ def _job_tables(source: Source, file: Any, node_wide: list[Any]) -> Iterator[tup
             found, total_bytes = True, total_bytes + table.nbytes
             if total_bytes > source.settings.max_file_bytes:
                 limit = f"{source.settings.max_file_bytes:,} bytes (ingest.max_file_bytes)"
-                raise source.error(f"its tables expand past the limit of {limit}")
+                raise source.error(f"the file's tables expand past the limit of {limit}")
             if is_tasks:
                 yield name.removeprefix("job_"), table
             else:
                 node_wide.append(table)
     if not found:
-        raise source.error("has no Colmet table of taskstats or lustrestats under a group /job_ID")
+        raise source.error("the file has no Colmet table of taskstats or lustrestats under a group /job_ID")
 
 
 def _slices(table: Any, names: tuple[str, ...]) -> Iterator[dict[str, Any]]:
@@ -193,15 +195,16 @@ def _lustre_usage(source: Source, table: Any, windows: _Windows) -> Batch:
         )
         if squares.any():
             source.findings.note(
-                "Its Lustre counters are sums of squares, as on Lustre 2.14 and later. Not used."
+                "The Lustre counters were not used, because they are sums of squares and not bytes. "
+                "Colmet records them so on Lustre 2.14 and later."
             )
             return Batch("usage", typed_rows("usage", []))
         fell = (moved < 0).any(axis=1)
         minute = (np.ceil(samples["timestamp"] / 60) - 1) * 60
         per_minute.append(moved[~fell].dropna().groupby(minute.rename("start")).sum())
         involved = _involved(samples, windows)
-        spoilt = fell | ((involved.map(len) > 1) & (moved > 0).any(axis=1))
-        held = samples.drop(columns="involved_jobs", errors="ignore").assign(job=involved, spoilt=spoilt)
+        invalid = fell | ((involved.map(len) > 1) & (moved > 0).any(axis=1))
+        held = samples.drop(columns="involved_jobs", errors="ignore").assign(job=involved, invalid=invalid)
         counters = {f"{way}_{end}": held[f"lustre_bytes_{way}"] for way in _WAYS for end in ("base", "bytes")}
         held = held.assign(first=held["timestamp"], last=held["timestamp"], **counters).explode("job")
         per_job = [_extremes(pd.concat([*per_job, held.dropna(subset="job")]))]
@@ -212,7 +215,7 @@ def _lustre_usage(source: Source, table: Any, windows: _Windows) -> Batch:
     hosts = pd.concat([per_job[0], pd.DataFrame(seen, columns=["job", "hostname", "first", "last"])])
     hosts = hosts[hosts["job"].isin(per_job[0]["job"])].drop_duplicates(["job", "hostname"])
     for way in _WAYS:
-        hosts[f"{way}_bytes"] = hosts[f"{way}_bytes"].where(hosts["spoilt"].eq(False))
+        hosts[f"{way}_bytes"] = hosts[f"{way}_bytes"].where(hosts["invalid"].eq(False))
     io = pd.concat(per_minute).groupby("start").sum().reset_index()
     io = io[io["start"].between(0, 2**32)]
     return Batch(
@@ -223,7 +226,7 @@ def _lustre_usage(source: Source, table: Any, windows: _Windows) -> Batch:
 
 
 def _extremes(samples: pd.DataFrame) -> pd.DataFrame:
-    least, greatest = ["first", "read_base", "write_base"], ["last", "read_bytes", "write_bytes", "spoilt"]
+    least, greatest = ["first", "read_base", "write_base"], ["last", "read_bytes", "write_bytes", "invalid"]
     ways = dict.fromkeys(least, "min") | dict.fromkeys(greatest, "max")
     return samples.groupby(["job", "hostname"], as_index=False).agg(ways)
 
@@ -232,8 +235,7 @@ def _involved(samples: pd.DataFrame, windows: _Windows) -> "pd.Series[Any]":
     """The jobs on the node at each sample. Before 0.6.1 only their own tables tell."""
     if "involved_jobs" in samples:
         lists = {
-            spelt: [str(job) for job in json.loads(spelt or b"[]")]
-            for spelt in samples["involved_jobs"].unique()
+            raw: [str(job) for job in json.loads(raw or b"[]")] for raw in samples["involved_jobs"].unique()
         }
         return samples["involved_jobs"].map(lists.__getitem__)
     present = [

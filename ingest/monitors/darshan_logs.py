@@ -17,7 +17,7 @@ from typing import Any
 from jobcast.ingest.batches import Batch, typed_rows
 from jobcast.ingest.source import Source
 
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 _COUNTER_PREFIXES = {"POSIX": "POSIX", "MPI-IO": "MPIIO", "STDIO": "STDIO"}
 
 
@@ -29,7 +29,7 @@ def is_darshan(source: Source) -> bool:
 
 def read_darshan(source: Source) -> Iterator[Batch]:
     if importlib.util.find_spec("darshan") is None:
-        raise source.error("is a Darshan log, which needs an extra: pip install 'jobcast[darshan]'")
+        raise source.error("the file is a Darshan log. To read it, run: pip install 'jobcast[darshan]'")
     with source.as_path() as path:
         log = _ask(str(path)) if is_darshan(source) else None
     if log is None:
@@ -37,7 +37,9 @@ def read_darshan(source: Source) -> Iterator[Batch]:
             "the Darshan log is cut short or damaged, or is of a version that darshan cannot read"
         )
     if log["partial"]:
-        source.findings.note("Darshan ran out of room for records, so its totals are lower bounds.")
+        source.findings.note(
+            "Darshan ran out of room for records, so the real IO may be higher than its totals."
+        )
     row = {
         "source": "darshan",
         "monitor_id": str(log["jobid"]),
@@ -50,7 +52,7 @@ def read_darshan(source: Source) -> Iterator[Batch]:
 
 
 def total_bytes(counts: dict[str, list[int]]) -> float | None:
-    """MPI-IO mostly passes through POSIX, so the two are never added. A negative count spoils its module."""
+    """MPI-IO mostly passes through POSIX, so the two are never added. A negative count invalidates its module."""
     sums = {module: sum(records) for module, records in counts.items() if min(records, default=0) >= 0}
     return float(max(sums.get("POSIX", 0), sums.get("MPI-IO", 0)) + sums.get("STDIO", 0)) if sums else None
 
@@ -73,7 +75,7 @@ def _ask(path: str) -> dict[str, Any] | None:
     worker = _worker()
     assert worker.stdin and worker.stdout
     print(json.dumps(path), file=worker.stdin, flush=True)
-    answer = worker.stdout.readline() if select.select([worker.stdout], [], [], _PATIENCE_SECONDS)[0] else ""
+    answer = worker.stdout.readline() if select.select([worker.stdout], [], [], _TIMEOUT_SECONDS)[0] else ""
     if not answer:
         _stop(worker)
         _worker.cache_clear()

@@ -57,7 +57,7 @@ def job_finder(pattern: str) -> Callable[[str], str | None]:
         if pattern.count("%j") != 1:
             raise JobcastError(
                 f"The Lustre id pattern {pattern!r} needs %j once, as in %j.%u: it is the site's jobid_name. "
-                "A regular expression with a group (?P<job>...) will do too."
+                "A regular expression with a group (?P<job>...) is also accepted."
             )
         parts = [
             _FIELDS.get(part[1:], ".*") if part.startswith("%") else re.escape(part)
@@ -78,7 +78,7 @@ def job_finder(pattern: str) -> Callable[[str], str | None]:
         found = whole.fullmatch(entry) or (
             re.fullmatch(cut, entry) if cut and len(entry) >= _LONGEST_ID else None
         )
-        # Flux spells the first letter of its ids by the locale.
+        # Flux writes the first letter of its ids by the locale.
         return re.sub("^f", "\u0192", found["job"]) if found and found["job"] else None
 
     return find
@@ -98,7 +98,7 @@ def read_job_stats(source: Source) -> Iterator[Batch]:
             if job is None and re.search(r"(?i)^\d|job", entry["entry"]):
                 source.findings.note(
                     f"Some ids do not fit the pattern {source.settings.lustre_job_id}. "
-                    "If they are jobs', give the site's jobid_name with --lustre-job-id."
+                    "If they are job ids, give the site's jobid_name with --lustre-job-id."
                 )
             entry |= {"taken_at": taken_at, "moment": active if active > _EPOCH_CLOCK else taken_at}
             entry |= {"monitor_id": job or f"lustre:{entry['entry']}", "began": entry.get("start_time")}
@@ -126,18 +126,19 @@ def _guess_time(source: Source, dump: _Dump, is_first: bool) -> float:
     if named and (moment := _moment(named[1], source)):
         return moment
     source.findings.note(
-        "It does not say when it was taken, so that was inferred. `jobcast lustre-dump` takes dumps that do."
+        "The dump has no time stamp, so its time was estimated. "
+        "Take dumps with `jobcast lustre-dump`, which adds one."
     )
     latest = max((entry.get("snapshot_time", 0) for entry in dump.entries), default=0)
     return float(latest if _EPOCH_CLOCK < latest < 4 * _EPOCH_CLOCK else source.modified)
 
 
-def _moment(spelt: str, source: Source) -> float | None:
-    if re.fullmatch(r"[\d.]+", spelt):
-        return float(spelt)
+def _moment(text: str, source: Source) -> float | None:
+    if re.fullmatch(r"[\d.]+", text):
+        return float(text)
     try:
         moment = datetime.fromisoformat(
-            re.sub(r"[T _-](\d\d)[:-]?(\d\d)[:-]?(\d\d)(?=$|[Z+-])", r"T\1:\2:\3", spelt)
+            re.sub(r"[T _-](\d\d)[:-]?(\d\d)[:-]?(\d\d)(?=$|[Z+-])", r"T\1:\2:\3", text)
         )
     except ValueError:
         return None
@@ -174,7 +175,7 @@ def _dumps(source: Source) -> Iterator[_Dump]:
                 target = named[-1] if named else (found["parameter"] or unnamed)[:200]
             if target == unnamed:
                 source.findings.note(
-                    "It does not name its target. Dumps with no name are taken as one target's."
+                    "The dump does not name its OST or MDT. All such dumps are treated as coming from one target."
                 )
             if kind == "stamp" or target in dump.targets:
                 if dump.targets:
@@ -206,16 +207,16 @@ def _add_value(entry: dict[str, Any], key: str, value: str) -> None:
 def _checked(dump: _Dump) -> _Dump:
     for entry in dump.entries:
         if entry["target"] is None:
-            entry["fault"] = "the entry comes under no job_stats heading"
+            entry["fault"] = "the entry has no job_stats heading above it"
         elif "snapshot_time" not in entry:
             entry["fault"] = "the entry has no snapshot_time"
     dump.targets = dump.targets or {"unnamed"}
     return dump
 
 
-def _unquoted(spelt: str) -> str:
-    spelt = spelt.strip()
-    if len(spelt) < 2 or spelt[0] != '"' or spelt[-1] != '"':
-        return spelt
-    raw = re.sub(rb"\\x(?!00)([0-9a-fA-F]{2})", lambda code: bytes([int(code[1], 16)]), spelt[1:-1].encode())
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    if len(text) < 2 or text[0] != '"' or text[-1] != '"':
+        return text
+    raw = re.sub(rb"\\x(?!00)([0-9a-fA-F]{2})", lambda code: bytes([int(code[1], 16)]), text[1:-1].encode())
     return raw.decode(errors="replace")

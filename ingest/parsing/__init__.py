@@ -1,1 +1,1 @@
-"""What every reader shares: rows, cells, JSON records, times, numbers and states."""
+"""What every reader shares: rows, cells, JSON records, times, numbers, durations, sizes and states."""

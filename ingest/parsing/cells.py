@@ -41,7 +41,7 @@ class Cells:
 
     @classmethod
     def of_records(cls, records: Sequence[Mapping[str, Any]], names: Collection[str]) -> "Cells":
-        """Of the dictionaries that `parsed_rows` gives. Each value that is named is spelt as text."""
+        """Of the dictionaries that `parsed_rows` gives. Each value that is named becomes text."""
         faults = [record.get("fault") for record in records]
         columns: dict[str, list[str | None]] = {
             name: [None] * len(records) for name in names if any(name in record for record in records)

@@ -5,10 +5,10 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from jobcast.ingest import limits
-from jobcast.ingest.batches import RowError
+from jobcast.ingest.batches import Record, RowError
 from jobcast.ingest.parsing.cells import Cells, strings
 from jobcast.ingest.source import Source
 
@@ -34,7 +34,8 @@ class Header:
         names = source.settings.columns
         if not names:
             raise source.error(
-                "has no header row that jobcast knows. If it has none, list its columns with --columns A,B,... "
+                "the file has no header row that jobcast knows. "
+                "If it has none, list its columns with --columns A,B,... "
                 "If its columns have other names, map them with --map job_id=COLUMN --map submit=COLUMN."
             )
         lines = [line for line in source.head_lines[:200] if line.strip()]
@@ -47,7 +48,7 @@ class Header:
         best = max(sorted([*_DELIMITERS, *sorted(runs)], key=len, reverse=True), key=fitting)
         if lines and not any(fitting(best)):
             widest = max(lines[0].count(delimiter) for delimiter in _DELIMITERS) + 1
-            raise source.error(f"--columns names {len(names)} columns, but its first row has {widest}.")
+            raise source.error(f"--columns names {len(names)} columns, but the first row has {widest}.")
         return cls(list(names), best)
 
 
@@ -70,10 +71,12 @@ def find_header(source: Source, accept: Callable[[list[str]], bool]) -> Header |
     return None
 
 
-def csv_records(source: Source, header: Header) -> Iterator[tuple[int, str, Any]]:
-    """Each row's line, text, and fields or `RowError`. A stray quote spoils only its own line."""
+def csv_records(source: Source, header: Header) -> Iterator[Record]:
+    """Each row's line, text, and fields or `RowError`. A stray quote affects only its own line."""
     if len(header.delimiter) != 1:
-        raise source.error(f"has {header.delimiter!r} between its columns; CSV takes a single character.")
+        raise source.error(
+            f"the columns are separated by {header.delimiter!r}, but CSV allows only one character."
+        )
     csv.field_size_limit(limits.LINE_CHARACTERS)
     lines = (entry for entry in source.lines() if entry[0] > header.line)
     again: deque[tuple[int, str]] = deque()
@@ -113,12 +116,12 @@ def csv_records(source: Source, header: Header) -> Iterator[tuple[int, str, Any]
             continue
         text = "\n".join(line for _, line in taken)
         if any(header.names[len(fields) :]) or any(field.strip() for field in fields[width:]):
-            yield taken[0][0], text, RowError(f"has {len(fields)} fields, not {width}")
+            yield taken[0][0], text, RowError.wrong_width(len(fields), width)
         else:
             yield taken[0][0], text, fields
 
 
-def cells_of(run: Sequence[tuple[int, str, Any]], places: Mapping[str, int], names: Sequence[str]) -> Cells:
+def cells_of(run: Sequence[Record], places: Mapping[str, int], names: Sequence[str]) -> Cells:
     """Of records whose value is a list of fields, or a `RowError`."""
     blank = [None] * len(names)
     rows = [blank if isinstance(fields, RowError) else fields for _, _, fields in run]

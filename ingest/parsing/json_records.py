@@ -1,4 +1,4 @@
-"""Reads JSON a record at a time, so that a file of any size fits, and mends what schedulers get wrong."""
+"""Reads JSON a record at a time, so that a file of any size fits, and repairs what schedulers get wrong."""
 
 import json
 import re
@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from jobcast.ingest import limits
-from jobcast.ingest.batches import RowError
+from jobcast.ingest.batches import Record, RowError
 from jobcast.ingest.source import Source
-
-Record = tuple[int, str, Any]
 
 _DECODER = json.JSONDecoder(strict=False)
 _SPACE = re.compile(r"[\s,]*")
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"', re.DOTALL)
 _OPENING = re.compile(r'(?m)^[ \t]*(\{\s*["}]|\[\s*[{\]])')
-_TOO_DEEP = f"JSON nested deeper than the limit of {limits.JSON_DEPTH} levels"
+_TOO_DEEP = f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH} levels"
 _MOST_REPAIRS = 1000
 
 
@@ -147,7 +145,7 @@ class Document:
                 return False
             value = json.dumps(member[2].removeprefix('"').removesuffix('"'))
             self._text = text[:begin] + member[1] + value + member[3] + text[end:]
-        self._source.findings.note("Its JSON was not quite valid, and was mended as it was read.")
+        self._source.findings.note("The JSON had syntax errors, which were repaired while reading it.")
         return self._text != text
 
     def _expect(self, mark: str) -> None:

@@ -1,7 +1,11 @@
 """Schedulers' words for a job's state."""
 
 import re
+from collections.abc import Mapping
 
+import pandas as pd
+
+from jobcast.ingest.parsing.cells import Cells
 from jobcast.ingest.parsing.values import UNKNOWN_WORDS
 from jobcast.jobs import STATES
 
@@ -26,3 +30,14 @@ def state_named(word: str) -> str | None:
     if word in UNKNOWN_WORDS:
         return ""
     return _STATE_OF.get(re.sub(r"[ -]", "_", re.sub(r"( by .*|\+)$", "", word)))
+
+
+def read_states(
+    cells: Cells, translations: Mapping[str, str] | None = None, what: str = "a state"
+) -> "pd.Series[str]":
+    """The `state` column. `translations` give the state for a site's own words. Any other word is a fault."""
+    own = {word.lower(): state for word, state in (translations or {}).items()}
+    words = cells.text("state")
+    states = {word: state_named(own.get(word.strip().lower(), word)) for word in words.dropna().unique()}
+    cells.blame("state", words.isin([word for word in states if states[word] is None]).to_numpy(), what)
+    return words.map(states).astype("str")

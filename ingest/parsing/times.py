@@ -29,13 +29,13 @@ _COMPACT = (
     r"^(?P<year>(?:19|20)\d\d)(?P<month>[01]\d)(?P<day>[0-3]\d)"
     r"(?:T?(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d))?(?P<zone>Z?)$"
 )
-_WORDED = r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_MONTH_NAME = r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _SPREADSHEET_DAYS = (25569, 73050)  # 1970 and 2100, counted from the last days of 1899
 _LATEST = 7.3e9  # pandas converts zones only so far
 
 
 class Clock:
-    """Reads one file's times. What it learns of the file's way with dates holds for the later batches."""
+    """Reads one file's times. The date format that it infers holds for the later batches too."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -47,14 +47,14 @@ class Clock:
         """`names` maps `submit`, `eligible`, `start` and `end` to the columns that hold them."""
         distinct = {key: cells.distinct(name) for key, name in names.items()}
         if self._format is None:
-            self._settle(cells, distinct.values())
+            self._infer_format(cells, distinct.values())
         early, late = {}, {}
         for key, (values, places) in distinct.items():
             moments, local = self._wall_clock(values)
             cells.blame(names[key], (np.isnan(moments) & np.asarray(values.is_valid()))[places], "a time")
             if self._source.timezone is None and (local & ~np.isnan(moments)).any():
                 self._source.findings.note(
-                    "Its times have no zone and were taken as UTC. "
+                    "The times in this file have no time zone, so they were read as UTC. "
                     "If they are local, undo this ingest and give --timezone."
                 )
             first, second = _readings(moments, self._source.timezone)
@@ -62,10 +62,10 @@ class Clock:
             late[key] = np.where(local, second, moments)[places]
         return _likeliest(early, late, np.full(len(cells), np.nan) if elapsed is None else elapsed)
 
-    def _settle(self, cells: Cells, columns: Iterable[tuple[pa.Array, Floats]]) -> None:
+    def _infer_format(self, cells: Cells, columns: Iterable[tuple[pa.Array, Floats]]) -> None:
         """Decides between readings that only the file as a whole can tell apart, or refuses to guess."""
         votes = {"day-first": 0, "month-first": 0}
-        doubtful: list[tuple[int, str]] = []
+        ambiguous: list[tuple[int, str]] = []
         counts: list[Floats] = []
         for values, places in columns:
             counts.append(numbers(pc.replace_substring(values, ",", ".")))
@@ -76,11 +76,11 @@ class Clock:
             votes["day-first"] += int((((one > 12) | matches(parts["mark"], r"\.")) & (two <= 12)).sum())
             votes["month-first"] += int(((two > 12) & (one <= 12)).sum())
             for row in np.flatnonzero(((one <= 12) & (two <= 12) & (one != two))[places])[:1]:
-                doubtful.append((int(cells.lines[row]), values[places[row]].as_py()))
+                ambiguous.append((int(cells.lines[row]), values[places[row]].as_py()))
         if min(votes.values()) * 10 < max(votes.values()):
             self._format = max(votes, key=lambda order: votes[order])
-        elif doubtful or any(votes.values()):
-            line, value = min(doubtful, default=(None, "its dates"))
+        elif ambiguous or any(votes.values()):
+            line, value = min(ambiguous, default=(None, "its dates"))
             raise self._source.error(
                 f"cannot tell whether the day or the month comes first in {value}. "
                 "Give --date-format day-first or --date-format month-first.",
@@ -99,11 +99,18 @@ class Clock:
     def _wall_clock(self, values: pa.Array) -> tuple[Floats, Mask]:
         """Seconds since 1970, and where those are on the local clock rather than UTC."""
         moments, local = np.full(len(values), np.nan), np.zeros(len(values), dtype=bool)
-        spellings = [self._by_pattern, self._year_first, self._compact, self._count, self._year_last, _worded]
-        for spelling in spellings:
+        parsers = [
+            self._by_pattern,
+            self._year_first,
+            self._compact,
+            self._count,
+            self._year_last,
+            _with_month_name,
+        ]
+        for parser in parsers:
             left = np.flatnonzero(np.isnan(moments) & np.asarray(values.is_valid()))
             if len(left):
-                moments[left], local[left] = spelling(values.take(left))
+                moments[left], local[left] = parser(values.take(left))
         return np.where(np.abs(moments) < _LATEST, moments, np.nan), local
 
     def _by_pattern(self, values: pa.Array) -> tuple[Floats, Mask | bool]:
@@ -162,15 +169,15 @@ def _assembled(parts: Mapping[str, pa.Array]) -> tuple[Floats, Mask]:
     return np.where(real, dates.astype("int64") * 86400 + clock - ahead, np.nan), ~matches(parts["zone"], ".")
 
 
-def _worded(values: pa.Array) -> tuple[Floats, Mask]:
+def _with_month_name(values: pa.Array) -> tuple[Floats, Mask]:
     """Dates with a month's name. dateutil fills in what is missing, so two defaults must agree."""
     moments, local = np.full(len(values), np.nan), np.zeros(len(values), dtype=bool)
     defaults = [pd.Timestamp(day).to_pydatetime() for day in ("2001-01-01", "2002-03-03")]
-    for row in np.flatnonzero(matches(values, _WORDED)):
-        spelt = values[row].as_py()[:80]
+    for row in np.flatnonzero(matches(values, _MONTH_NAME)):
+        text = values[row].as_py()[:80]
         with suppress(ValueError, OverflowError):
             one, other = (
-                dateutil_parser.parse(spelt, default=day, tzinfos=_stated_offset) for day in defaults
+                dateutil_parser.parse(text, default=day, tzinfos=_stated_offset) for day in defaults
             )
             if one == other:
                 moments[row], local[row] = pd.Timestamp(one).timestamp(), one.tzinfo is None

@@ -1,10 +1,9 @@
-"""Numbers, sizes and durations as schedulers spell them: a column at a time, and one by one.
+"""Numbers and text as schedulers write them: a column at a time, and one by one.
 
 The column parsers give NaN for what they cannot read. The single ones raise `RowError`.
 """
 
 import math
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 
 from jobcast.ingest.batches import RowError
 from jobcast.jobs import Floats, Mask
+from jobcast.text import storable
 
 Parser = Callable[[pa.Array], Floats]
 
@@ -22,15 +22,8 @@ UNKNOWN_WORDS = (
     *("unlimited", "infinite", "partition_limit", "invalid"),
 )
 
-_DECIMAL = r"[0-9]+(?:\.[0-9]*)?"
-_NUMBER = rf"^[+-]?(?:{_DECIMAL}|\.[0-9]+)(?:[eE][+-]?[0-9]{{1,2}})?$"
-_SIZE = rf"(?i)^(?P<count>{_DECIMAL}) ?(?P<unit>[kmgtpe]?)(?P<word>i?b|w|)$"
-_DURATION = (
-    r"^(?:(?P<days>[0-9]+)(?:-| days?,? ))?(?:(?:(?P<hours>[0-9]+):)?(?P<minutes>[0-9]+):)?"
-    rf"(?P<seconds>{_DECIMAL})$"
-)
-_PREFIXES = ["", "k", "m", "g", "t", "p", "e"]
-_SECONDS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
+DECIMAL = r"[0-9]+(?:\.[0-9]*)?"
+_NUMBER = rf"^[+-]?(?:{DECIMAL}|\.[0-9]+)(?:[eE][+-]?[0-9]{{1,2}})?$"
 
 
 def matches(values: pa.Array, pattern: str) -> Mask:
@@ -53,31 +46,17 @@ def numbers(values: pa.Array) -> Floats:
     return floats(pc.if_else(matches(values, _NUMBER), values, None))
 
 
-def sizes(values: pa.Array) -> Floats:
-    """Bytes, from `62.50G` or `4gb`. Units are powers of 1024, and a word is 8 bytes."""
-    parts = captured(values, _SIZE)
-    power = pc.index_in(pc.ascii_lower(parts["unit"]), pa.array(_PREFIXES)).fill_null(0).to_numpy()
-    word = np.where(matches(parts["word"], "^[wW]"), 8, 1)
-    return np.asarray(np.round(floats(parts["count"]) * 1024.0**power * word))
-
-
-def durations(values: pa.Array) -> Floats:
-    """Seconds, from `[D-]HH:MM:SS`, `MM:SS.mmm` or bare seconds."""
-    parts = captured(values, _DURATION)
-    return np.asarray(sum(floats(parts[name]) * seconds for name, seconds in _SECONDS.items()))
-
-
-def _is_unknown(value: Any) -> bool:
+def is_unknown(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.strip().lower() in UNKNOWN_WORDS)
 
 
 def number(value: Any) -> float:
-    if _is_unknown(value):
+    if is_unknown(value):
         return math.nan
     try:
         return float(value)
     except (TypeError, ValueError):
-        raise RowError(f"{str(value)[:60]!r} is not a number") from None
+        raise RowError.is_not(value, "a number") from None
 
 
 def positive(value: Any) -> float:
@@ -86,29 +65,10 @@ def positive(value: Any) -> float:
     return amount if amount > 0 else math.nan
 
 
-def size(value: Any) -> float:
-    if _is_unknown(value):
-        return math.nan
-    if not (parts := re.match(_SIZE, str(value))):
-        raise RowError(f"{str(value)[:60]!r} is not a size")
-    unit = 1024.0 ** _PREFIXES.index(parts["unit"].lower()) * (8 if parts["word"].lower() == "w" else 1)
-    return float(round(float(parts["count"]) * unit))
-
-
-def duration(value: Any) -> float:
-    if _is_unknown(value):
-        return math.nan
-    if not (parts := re.match(_DURATION, str(value))):
-        raise RowError(f"{str(value)[:60]!r} is not a duration")
-    return sum(float(parts[name] or 0) * seconds for name, seconds in _SECONDS.items())
-
-
 def text(value: Any) -> str | None:
-    """JSON can spell a NUL or half a character, which no database takes."""
     if value is None or value == "":
         return None
     if isinstance(value, dict | list):
         raise RowError(f"{str(value)[:60]} is not text")
     whole = isinstance(value, float) and value.is_integer()
-    spelt = str(int(value) if whole else value).replace("\0", "\N{REPLACEMENT CHARACTER}")
-    return spelt if spelt.isascii() else spelt.encode(errors="replace").decode()
+    return storable(str(int(value) if whole else value))

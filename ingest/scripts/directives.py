@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jobcast.errors import InputError
+from jobcast.ingest.parsing import durations
+from jobcast.ingest.parsing.chunks import pbs_chunks
+from jobcast.ingest.parsing.sizes import size
 
 Options = dict[str, tuple[str, int]]
 Columns = dict[str, Any]
 
 _DIRECTIVE = re.compile(r"\s*#(SBATCH|PBS|OAR|BSUB)\s+(.*)")
-_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([kmgtp]?)(i?b|w)?", re.IGNORECASE)
 # Quoted text is matched too, and kept, so that a # inside it starts no comment.
 _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|\s#.*""")
 _NO_LIMIT = ("unlimited", "infinite", "0", "-1")
@@ -83,40 +85,24 @@ class _Directives:
             if isinstance(parsed, int | float) and not 0 <= parsed < 1e18:
                 raise ValueError
         except (ValueError, OverflowError):
-            raise InputError(self._file, f"{value!r} is not a value that {option} takes", number) from None
+            raise InputError(self._file, f"{value!r} is not a valid value for {option}", number) from None
         return parsed
 
     def text(self, *options: str) -> str | None:
         return self.read(str, *options) or None
 
 
-def _clock(text: str, units: tuple[int, ...], from_the_right: bool = False) -> int:
-    parts = [int(float(part)) for part in text.split(":")]
-    if len(parts) > len(units):
-        raise ValueError
-    return sum(
-        part * unit
-        for part, unit in zip(parts, units[-len(parts) :] if from_the_right else units, strict=False)
-    )
+def _seconds(text: str, dialect: durations.Dialect) -> int:
+    return int(durations.duration(text, dialect))
 
 
 def _slurm_time(text: str) -> int | None:
-    if text.lower() in _NO_LIMIT:
-        return None
-    days, dash, rest = text.partition("-")
-    if dash:
-        return int(days) * 86_400 + _clock(rest, (3600, 60, 1))
-    return _clock(text, (3600, 60, 1) if text.count(":") == 2 else (60, 1))
+    return None if text.lower() in _NO_LIMIT else _seconds(text, durations.SLURM)
 
 
 def _size(bare_unit: int) -> Callable[[str], float | None]:
-    def parse(text: str) -> float | None:
-        if not (found := _SIZE.fullmatch(text)):
-            raise ValueError
-        unit = 1024 ** ("kmgtp".index(found[2].lower()) + 1) if found[2] else 1 if found[3] else bare_unit
-        return float(found[1]) * unit * (8 if (found[3] or "").lower() == "w" else 1) or None
-
-    return parse
+    """A request for no memory sets no limit."""
+    return lambda text: size(text, bare_unit) or None
 
 
 def _least(text: str) -> int:
@@ -167,18 +153,6 @@ def _slurm(given: _Directives) -> Columns:
     }
 
 
-def _chunks(text: str) -> list[tuple[int, dict[str, str]]]:
-    """PBS's `2:ncpus=8:mem=4gb+1:ncpus=1`, or Torque's `2:ppn=8`: how many of each, and what each holds."""
-    chunks = [chunk.split(":") for chunk in text.split("+")]
-    return [
-        (
-            int(parts[0]) if parts[0].isdigit() else 1,
-            dict(part.split("=", 1) for part in parts if "=" in part),
-        )
-        for parts in chunks
-    ]
-
-
 def _pbs(given: _Directives) -> Columns:
     for option, value, number in given.given:
         if option in ("-l", "-W"):
@@ -187,7 +161,7 @@ def _pbs(given: _Directives) -> Columns:
 
     def over_chunks(each: Callable[[dict[str, str]], float | None]) -> Any:
         return given.read(
-            lambda text: sum(n * (each(held) or 0) for n, held in _chunks(text)), "select", "nodes"
+            lambda text: sum(n * (each(held) or 0) for n, held in pbs_chunks(text)), "select", "nodes"
         )
 
     cpus = max(
@@ -206,7 +180,7 @@ def _pbs(given: _Directives) -> Columns:
         "cpus": cpus,
         "gpus": over_chunks(lambda held: int(held.get("ngpus") or held.get("gpus") or 0))
         or given.read(int, "ngpus"),
-        "requested_seconds": given.read(lambda text: _clock(text, (86_400, 3600, 60, 1), True), "walltime"),
+        "requested_seconds": given.read(lambda text: _seconds(text, durations.PBS), "walltime"),
         "requested_memory_bytes": memory or _times(given.read(_size(1), "pmem"), cpus),
     }
 
@@ -235,7 +209,7 @@ def _oar(given: _Directives) -> Columns:
         "nodes": nodes,
         "cpus": _times(count("core"), count("cpu") or 1, nodes or 1),
         "gpus": _times(count("gpu"), nodes or 1),
-        "requested_seconds": given.read(lambda text: _clock(text, (3600, 60, 1)), "walltime"),
+        "requested_seconds": given.read(lambda text: _seconds(text, durations.OAR), "walltime"),
     }
 
 
@@ -258,7 +232,7 @@ def _lsf(given: _Directives) -> Columns:
         "nodes": given.read(int, "-nnodes", "hosts") or (math.ceil(cpus / per_node) if per_node else None),
         "cpus": cpus,
         "gpus": given.read(int, "num") or (1 if given.has("-gpu") else None),
-        "requested_seconds": given.read(lambda text: _clock(text.partition("/")[0], (3600, 60), True), "-W"),
+        "requested_seconds": given.read(lambda text: _seconds(text.partition("/")[0], durations.LSF), "-W"),
         "requested_memory_bytes": given.read(_size(_MIB), "mem") or given.read(_size(_MIB), "-M"),
     }
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from jobcast.ingest import limits
-from jobcast.ingest.batches import Batch, RowError, in_runs, parsed_rows, typed_rows
+from jobcast.ingest.batches import Batch, Record, RowError, in_runs, parsed_rows, typed_rows
 from jobcast.ingest.paths import shown
-from jobcast.ingest.source import Source, decode
+from jobcast.ingest.source import Source
+from jobcast.text import decode, without_nuls
 
 _HEADING = re.compile(r"Batch Script for (\d[\w+\[\]%,-]*)")
 _RULE = "-" * 80
@@ -28,7 +29,7 @@ _SCRIPT_SUFFIXES = {
     ".bsub",
     ".script",
 }
-_TOO_LONG = RowError(f"script is longer than the limit of {limits.SCRIPT_CHARACTERS:,} characters")
+_TOO_LONG = RowError(f"the script is longer than the limit of {limits.SCRIPT_CHARACTERS:,} characters")
 
 
 def is_batch_scripts(source: Source) -> bool:
@@ -55,11 +56,11 @@ def job_named(path: Path) -> str | None:
 
 
 def read_script_files(paths: Sequence[Path]) -> Iterator[Batch]:
-    def load(path: Path) -> tuple[int, str, Any]:
+    def load(path: Path) -> Record:
         try:
             with path.open("rb") as file:
                 raw = file.read(4 * limits.SCRIPT_CHARACTERS + 1)
-            script, moment = decode(raw), path.stat().st_mtime
+            script, moment = without_nuls(decode(raw)), path.stat().st_mtime
         except OSError as error:
             return 1, shown(path), RowError(f"{shown(path)}: {error.strerror}")
         if len(script) > limits.SCRIPT_CHARACTERS:
@@ -72,13 +73,13 @@ def read_script_files(paths: Sequence[Path]) -> Iterator[Batch]:
 def read_batch_scripts(source: Source) -> Iterator[Batch]:
     if not is_batch_scripts(source):
         raise source.error(
-            "is not the output of `sacct -B`, which begins 'Batch Script for ID'. "
+            "the file is not the output of `sacct -B`, which begins 'Batch Script for ID'. "
             "A single script must be in a file named by its job's id, such as 1234.sh."
         )
     return _batches(_scripts(source))
 
 
-def _scripts(source: Source) -> Iterator[tuple[int, str, Any]]:
+def _scripts(source: Source) -> Iterator[Record]:
     """A heading counts only between an empty line and a rule, and before a script or `NONE`.
 
     That is how sacct prints one. A script that holds all four lines in a row cannot be told from two scripts.
@@ -86,7 +87,7 @@ def _scripts(source: Source) -> Iterator[tuple[int, str, Any]]:
     job, begun, length = None, 0, 0
     lines: list[str] = []
 
-    def finished() -> Iterator[tuple[int, str, Any]]:
+    def finished() -> Iterator[Record]:
         script = "\n".join(lines)
         if length > limits.SCRIPT_CHARACTERS:
             yield begun, f"Batch Script for {job}", _TOO_LONG
@@ -110,7 +111,7 @@ def _scripts(source: Source) -> Iterator[tuple[int, str, Any]]:
     yield from finished()
 
 
-def _batches(records: Iterable[tuple[int, str, Any]]) -> Iterator[Batch]:
+def _batches(records: Iterable[Record]) -> Iterator[Batch]:
     def parse(value: tuple[str, float, str]) -> dict[str, Any]:
         return dict(zip(("monitor_id", "moment", "script"), value, strict=True), source="scripts")
 

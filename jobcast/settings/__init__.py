@@ -13,6 +13,15 @@ from jobcast.settings.forecast import ForecastSettings
 from jobcast.settings.ingest import IngestSettings
 from jobcast.settings.slurm import SlurmSettings
 from jobcast.settings.training import TrainingSettings
+from jobcast.text import read_text
+
+
+def is_timezone(name: str) -> bool:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return False
+    return True
 
 
 class ScheduleSettings(Section):
@@ -38,10 +47,8 @@ class SiteSettings(Section):
     @field_validator("timezone")
     @classmethod
     def _is_a_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"{name!r} is not a time zone; write it like Europe/Paris") from None
+        if not is_timezone(name):
+            raise ValueError(f"{name!r} is not a time zone; write it like Europe/Paris")
         return name
 
 
@@ -75,14 +82,13 @@ class Settings(Section):
 
 
 def settings_text(path: Path) -> str:
-    raw = path.read_bytes() if path.exists() else b""
-    return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    return read_text(path) if path.exists() else ""
 
 
 def load_settings(path: Path) -> Settings:
     try:
         tables = tomllib.loads(settings_text(path))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise InputError(str(path), f"not valid TOML: {error}") from None
     if isinstance(tables.get("sites"), dict):
         defaults = tables.get("defaults", {})

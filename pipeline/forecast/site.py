@@ -20,6 +20,7 @@ from jobcast.store.database import open_database
 from jobcast.store.jobs import load_io_series, load_jobs
 from jobcast.store.sites import site_info
 from jobcast.targets import IO_TARGETS, MIN_JOBS, TARGETS, lack
+from jobcast.text import read_text
 
 LIVE_WITHIN_SECONDS = 3 * DAY
 THRESHOLD_DAYS = 365
@@ -129,7 +130,7 @@ def past_bandwidth(past: pd.DataFrame, series: pd.DataFrame, moment: float) -> F
 def _scheduler_cluster(home: Home, site: str) -> Cluster | None:
     path = home.path / "sites" / site / "cluster.json"
     try:
-        return Cluster.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        return Cluster.model_validate_json(read_text(path))
     except FileNotFoundError:
         return None
     except ValidationError as error:

@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import pandas as pd
 from pydantic import ValidationError
@@ -19,6 +18,7 @@ from jobcast.ingest.paths import files_under, matching, opened, shown
 from jobcast.ingest.scripts.files import is_script_file, read_script_files
 from jobcast.ingest.scripts.secrets import redact_all
 from jobcast.ingest.source import Findings, Source
+from jobcast.settings import is_timezone
 from jobcast.settings.ingest import ReadSettings
 from jobcast.store.database import open_database
 from jobcast.store.ingests import Given, Ingest, changing
@@ -30,8 +30,8 @@ __all__ = ["IngestReport", "Ingester", "Refused", "ingest_files"]
 
 _QUARANTINED_CHARACTERS = 2**16
 
-# With this many rows read and nine in ten of them bad, the rest are not waited for.
-_HOPELESS_ROWS = 50_000
+# With this many rows read and nine in ten of them bad, the file is refused without reading the rest.
+_EARLY_ABORT_ROWS = 50_000
 
 
 class Refused(JobcastError):
@@ -43,10 +43,12 @@ class Refused(JobcastError):
 
     def __str__(self) -> str:
         stored = sum(report.ingest is not None for report in self.reports)
-        more = [f"... and {len(self.causes) - 10:,} more."] * (len(self.causes) > 10)
-        return "\n".join(
-            [*self.causes[:10], *more, *[f"The other files were stored ({stored})."] * bool(stored)]
-        )
+        lines = self.causes[:10]
+        if len(self.causes) > 10:
+            lines.append(f"... and {len(self.causes) - 10:,} more.")
+        if stored:
+            lines.append(f"The other files were stored ({stored}).")
+        return "\n".join(lines)
 
 
 def ingest_files(
@@ -90,12 +92,8 @@ class Ingester:
     def __init__(self, home: Home, site: str, given: Given) -> None:
         self.site = checked_site_name(site)
         self._settings = home.settings.site(site)
-        try:
-            ZoneInfo(given.timezone or "UTC")
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise JobcastError(
-                f"{given.timezone!r} is not a time zone. Write it like Europe/Paris."
-            ) from None
+        if given.timezone and not is_timezone(given.timezone):
+            raise JobcastError(f"{given.timezone!r} is not a time zone. Write it like Europe/Paris.")
         self._given = Given(
             given.capacity_cpus or self._settings.capacity_cpus,
             given.timezone or self._settings.timezone,
@@ -207,19 +205,20 @@ class Ingester:
                 report.stored += stored
                 report.quarantined += len(bad)
                 report.merged += read - stored - len(bad)
-                report.unmatched += stored * (batch.kind != "jobs")
+                if batch.kind != "jobs":
+                    report.unmatched += stored
                 first_fault = first_fault or next(bad.itertuples(), None)
                 empty = False
-                if report.read >= _HOPELESS_ROWS and report.quarantined > 0.9 * report.read:
+                if report.read >= _EARLY_ABORT_ROWS and report.quarantined > 0.9 * report.read:
                     break
             if 2 * report.quarantined > report.read and not (partial and report.read < past.FEWEST_JOBS):
                 raise _mostly_bad(report, first_fault)
             if findings.passed_over:
                 findings.note(
-                    f"{findings.passed_over:,} lines hold no job's request or run, and were passed over."
+                    f"{findings.passed_over:,} lines were skipped, because they do not describe a job."
                 )
             if empty and not partial:
-                raise NotJobData(name, " ".join(["it holds no jobs.", *findings.notes]))
+                raise NotJobData(name, " ".join(["the file has no jobs.", *findings.notes]))
             past.compare(
                 sample, [IngestReport(**old) for old in ingest.past_reports(past.PAST_INGESTS)], report
             )
@@ -229,7 +228,8 @@ class Ingester:
                 )
             if report.unmatched:
                 findings.note(
-                    f"{report.unmatched:,} records match no job by id and time. They are kept until one does."
+                    f"{report.unmatched:,} records match no job by id and time. "
+                    "They are kept, and will be joined to their jobs when those are ingested."
                 )
             if empty:
                 ingest.discard()
@@ -249,7 +249,7 @@ def _tidied(rows: pd.DataFrame, findings: Findings) -> pd.DataFrame:
     if "script" in rows and rows["script"].notna().any():
         redacted = redact_all(rows["script"])
         if not redacted.equals(rows["script"]):
-            findings.note("Likely secrets in its scripts were redacted.")
+            findings.note("Likely passwords and tokens in the job scripts were redacted.")
         rows["script"] = redacted
     return rows
 
@@ -266,7 +266,7 @@ def _quarantined(batch: Batch, reasons: "pd.Series[str]") -> pd.DataFrame:
 
 
 def _mostly_bad(report: IngestReport, first: Any) -> InputError:
-    place = "The first" if pd.isna(first.line) else f"Line {first.line:.0f}"
+    place = "The first bad row" if pd.isna(first.line) else f"Line {first.line:.0f}"
     return InputError(
         report.file,
         f"{report.quarantined:,} of {report.read:,} rows read as {report.format} are bad, so none was stored. "

@@ -13,6 +13,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from jobcast.errors import InputError, JobcastError
+from jobcast.files import replacing
 from jobcast.home import Home
 from jobcast.ingest.exports import LUSTRE_PARAMETERS
 from jobcast.ingest.formats import NotJobData, format_of
@@ -112,7 +113,9 @@ class _Follower:
             return None
         mark = Bookmark(shown(path), stamp=f"{status.st_ino} {status.st_size} {status.st_mtime_ns}")
         self._met.add(mark.path)
-        unchanged = [mark.stamp, *[f"{mark.stamp} growing"] * _is_young(status.st_mtime)]
+        unchanged = [mark.stamp]
+        if _is_young(status.st_mtime):
+            unchanged.append(f"{mark.stamp} growing")
         return None if mark.path in self._marks and self._marks[mark.path].stamp in unchanged else mark
 
     def _scripts(self, item: Item) -> IngestReport | None:
@@ -189,10 +192,12 @@ def take_lustre_dump(folder: Path, command: Sequence[str] | None = None) -> Path
     taken_at = time.time()
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"job_stats.{socket.gethostname().partition('.')[0]}.{taken_at:.0f}.gz"
-    draft = path.with_name(f".{path.name}")
     # lctl fails for the kind of target that a server lacks, and still prints the others.
-    with output_of(command or ["lctl", "get_param", *LUSTRE_PARAMETERS], 120, partly=not command) as output:
-        with gzip.open(draft, "wb", compresslevel=6) as dump:
-            dump.write(f"{STAMP}{taken_at:.3f}\n".encode())
-            dump.writelines(output)
-        return draft.replace(path)
+    with (
+        output_of(command or ["lctl", "get_param", *LUSTRE_PARAMETERS], 120, partly=not command) as output,
+        replacing(path) as draft,
+        gzip.open(draft, "wb", compresslevel=6) as dump,
+    ):
+        dump.write(f"{STAMP}{taken_at:.3f}\n".encode())
+        dump.writelines(output)
+    return path

@@ -15,6 +15,7 @@ from jobcast import progress
 from jobcast.errors import InputError, JobcastError
 from jobcast.files import replacing
 from jobcast.home import Home
+from jobcast.ingest.logs.slurm.records import json_number
 from jobcast.ingest.source import Source
 from jobcast.pipeline.ingest.files import Ingester, IngestReport
 from jobcast.pipeline.ingest.sources import OVERLAP_SECONDS
@@ -125,8 +126,8 @@ class SlurmSource:
             if entry.action == "limits" and entry.outcome != DRY_RUN
         }
         for job in jobs:
-            job_id, limit = (_number(job.get(key)) for key in ("job_id", "time_limit"))
-            if entry := tightened.get((str(_number(job.get("array_job_id")) or job_id), str(limit))):
+            job_id, limit = (json_number(job.get(key)) for key in ("job_id", "time_limit"))
+            if entry := tightened.get((str(json_number(job.get("array_job_id")) or job_id), str(limit))):
                 job["time_limit"] = int(entry.old) if entry.old.isdigit() else None
 
     def _without_script(self) -> pd.DataFrame:
@@ -146,7 +147,7 @@ class SlurmSource:
                     suppress(InputError),
                     self._slurm.stored_scripts(ids[first : first + SCRIPTS_A_CALL]) as some,
                 ):
-                    scripts.writelines([b"\n" * (scripts.tell() > 0), *some])
+                    scripts.writelines([b"\n" if scripts.tell() else b"", *some])
             scripts.seek(0)
             if any(line.startswith(b"#!") for line in scripts):
                 self._store("sacct --batch-script", scripts)
@@ -161,8 +162,3 @@ class SlurmSource:
                     Path(folder, f"{job_id}.sh").write_text(script, errors="surrogateescape")
             for item in self._ingester.expand([Path(folder)], may_be_empty=True):
                 self._reports.append(self._ingester.read(item, self._settings))
-
-
-def _number(value: object) -> object:
-    """From Slurm 23.02 on, a number in JSON may be wrapped."""
-    return value.get("number") if isinstance(value, dict) else value

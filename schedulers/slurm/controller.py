@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import IO
 
 from jobcast.errors import InputError
+from jobcast.ingest.batches import RowError
 from jobcast.ingest.exports import SACCT_COLUMNS
+from jobcast.ingest.parsing.durations import SLURM, duration
 from jobcast.schedulers.commands import output_of
 from jobcast.settings.slurm import SlurmSettings
 
@@ -130,7 +132,8 @@ class Slurm:
         accounts = "slurmdbd" in config.get("AccountingStorageType", "")
         if not accounts:
             found.append(
-                "Slurm has no slurmdbd, so there is no history: jobs are learned from the queue as they end."
+                "Slurm has no slurmdbd, so there is no history of past jobs. "
+                "jobcast records jobs from the queue as they end."
             )
         if "job_script" not in config.get("AccountingStoreFlags", ""):
             found.append(
@@ -139,19 +142,22 @@ class Slurm:
         if config.get("JobAcctGatherType", "none").endswith(("none", "(null)")):
             found.append("JobAcctGatherType is not set, so Slurm measures no CPU, memory or IO use.")
         if not self._is_operator(user, config, accounts):
-            hidden = ", nor see their jobs" if "jobs" in config.get("PrivateData", "") else ""
+            hidden = ", or even see them" if "jobs" in config.get("PrivateData", "") else ""
             found.append(
-                f"{user} is not a Slurm operator, so cannot read or change other users' scripts and jobs{hidden}. "
+                f"{user} is not a Slurm operator, so it cannot read other users' scripts "
+                f"or change their jobs{hidden}. "
                 f"To allow it: sacctmgr modify user {user} set adminlevel=operator"
             )
         if self.settings.licences != "off":
             if self.pool(self.settings.licence) is None:
                 found.append(
-                    f"There is no licence {self.settings.licence}. Add Licenses={self.settings.licence}:100."
+                    f"There is no licence {self.settings.licence}. "
+                    f"Add Licenses={self.settings.licence}:100 to slurm.conf."
                 )
             if "bf_licenses" not in config.get("SchedulerParameters", ""):
                 found.append(
-                    "SchedulerParameters lacks bf_licenses, so light jobs can starve an IO-heavy one."
+                    "SchedulerParameters lacks bf_licenses, so jobs with little IO can keep "
+                    "an IO-heavy job waiting for ever."
                 )
         return found
 
@@ -162,11 +168,10 @@ class Slurm:
         return accounts and self.text("sacctmgr", *query).strip() in ("Operator", "Administrator")
 
 
-def seconds_of(duration: str) -> int | None:
-    """Of `[D-][HH:]MM:SS`; None for UNLIMITED and its like, and for 0."""
-    if not (found := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", duration)):
+def seconds_of(limit: str) -> int | None:
+    """None for 0, and for words such as UNLIMITED and NOT_SET."""
+    try:
+        seconds = duration(limit, SLURM)
+    except RowError:
         return None
-    return (
-        sum(int(part or 0) * unit for part, unit in zip(found.groups(), (86_400, 3600, 60, 1), strict=True))
-        or None
-    )
+    return int(seconds) if seconds > 0 else None

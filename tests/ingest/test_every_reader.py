@@ -60,7 +60,9 @@ def test_the_suite_covers_every_format_but_darshan_which_has_its_own():
 @pytest.mark.parametrize("name", EVERY_FORMAT)
 def test_it_is_detected_and_reads_the_same_compressed(name):
     plain = read(as_bytes(name))
-    assert (plain.format, len(plain.rows), plain.faults) == (name, 5, {})
+    assert plain.format == name
+    assert len(plain.rows) == 5
+    assert not plain.faults
     for compress in COMPRESSORS:
         assert_frame_equal(values(read(compress(as_bytes(name)))), values(plain))
 
@@ -125,7 +127,7 @@ def test_compressed_data_that_is_cut_short_is_refused(compress):
 
 
 def test_a_line_past_the_limit_is_refused_by_number():
-    with pytest.raises(InputError, match="line 3: longer than the limit"):
+    with pytest.raises(InputError, match="line 3: the line is longer than the limit"):
         read(sacct({}) + "x" * (limits.LINE_CHARACTERS + 1))
 
 

@@ -49,7 +49,7 @@ def test_every_sample_reads_or_says_what_it_lacks(shared, sample):
             result = sample(name)
             assert len(result.rows) or name == "lustre/gsi-no-jobs.txt", name
             faults |= {name: result.faults} if result.faults else {}
-    assert faults == {"slurm/hcs-reqmem-0n.txt": {2: "a step whose job's row is not in the file"}}
+    assert faults == {"slurm/hcs-reqmem-0n.txt": {2: "this step belongs to a job that is not in the file"}}
 
 
 def test_one_clusters_jobs_agree_in_all_its_formats(sample):

@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 from jobcast.ingest.batches import Batch
 from jobcast.ingest.logs.queues import with_tasks_apart, without_forecasts
 from jobcast.ingest.parsing.cells import Cells, above_zero, first_known
-from jobcast.ingest.parsing.states import state_named
+from jobcast.ingest.parsing.durations import durations
+from jobcast.ingest.parsing.sizes import sizes
+from jobcast.ingest.parsing.states import read_states
 from jobcast.ingest.parsing.times import Clock
-from jobcast.ingest.parsing.values import Parser, captured, durations, floats, matches, numbers, sizes
+from jobcast.ingest.parsing.values import Parser, captured, floats, matches, numbers
 from jobcast.ingest.source import Source
 from jobcast.jobs import Floats, Rows
 
@@ -57,7 +59,7 @@ class SlurmJobs:
             if steps_are_rows:
                 origin = pd.DataFrame({"line": steps.lines, "text": steps.texts.to_pandas(), "row": owners})
                 steps.faults[(owners < 0) & pd.isna(steps.faults)] = (
-                    "a step whose job's row is not in the file"
+                    "this step belongs to a job that is not in the file"
                 )
                 bad = pd.notna(steps.faults)
                 folded = origin[~bad]
@@ -70,12 +72,7 @@ class SlurmJobs:
         ids = pc.utf8_trim_whitespace(cells.raw(id_column))
         cells.blame(id_column, ~matches(ids, r"^\d+(_\d+|\+\d+|_\[.*)?$"), "a job id")
         task = captured(ids, r"^(?P<array>\d+)_(?P<index>\d+)$")
-        words = cells.text("state")
-        states = {word: state_named(word) for word in words.dropna().unique()}
-        cells.blame(
-            "state", words.isin([word for word in states if states[word] is None]).to_numpy(), "a state"
-        )
-        state = words.map(states).astype("str")
+        state = read_states(cells)
         times = self._times(cells, state)
         held_cpus = first_known(
             _tres(cells, "alloctres", "cpu"), _count(cells, "alloccpus"), _count(cells, "ncpus")
@@ -93,7 +90,10 @@ class SlurmJobs:
         )
         self._clusters.update(cells.text("cluster").dropna().unique()[:2])
         if len(self._clusters) > 1:
-            self._source.findings.note("It holds several clusters' jobs. A site should be one: use sacct -M.")
+            self._source.findings.note(
+                "The file has jobs from several clusters, but a site should be one cluster. "
+                "Export each cluster separately with sacct -M."
+            )
         return cells.jobs(
             {
                 **times,
@@ -139,7 +139,7 @@ class SlurmJobs:
         if self._source.timezone is None and (shifted & matches(cells.raw("end"), r"\D")).any():
             end = np.where(shifted, start + wall, end)
             self._source.findings.note(
-                "Some jobs ran across a clock change, so their ends were taken from Elapsed."
+                "Some jobs ran across a daylight saving change, so their end times were computed from Elapsed."
             )
         # Before 22.05, a job cancelled while it waited was given its end as its start.
         no_nodes = cells.text("nodelist").isin(["None assigned", "(null)"]).to_numpy()
@@ -158,7 +158,8 @@ class SlurmJobs:
             one_task = first_known(largest, mean)
             if (np.isnan(whole) & (one_task > 0)).any():
                 self._source.findings.note(
-                    "Without TRESUsageInTot, TRESUsageOutTot or NTasks, memory and IO are one task's in each step."
+                    "The export has no TRESUsageInTot, TRESUsageOutTot or NTasks, "
+                    "so memory and IO count only one task of each step."
                 )
             return first_known(whole, one_task)
 
@@ -192,7 +193,7 @@ def _cpu_seconds(cells: Cells) -> Floats:
 
 
 def _count(cells: Cells, name: str) -> Floats:
-    """Large counts are spelt `2K`, and a request for nodes may be a range."""
+    """Large counts are written `2K`, and a request for nodes may be a range."""
     return above_zero(
         cells.parse(name, lambda values: sizes(pc.replace_substring_regex(values, r"(\d)-.*", r"\1")))
     )
@@ -209,13 +210,11 @@ def _tres(cells: Cells, column: str, name: str) -> Floats:
 def _gpus(values: pa.Array) -> Floats:
     """`gres/gpu:a100=1,gres/gpu=1` is one GPU. A list that names none has none."""
     counts = []
-    for spelt in values.to_pylist():
-        found = re.findall(
-            r"(?:^|,)(?:gres[/:])?gpu(:[A-Za-z\d][^=:,]*(?=[=:]))?[=:](\d{1,9})\b", spelt or ""
-        )
+    for tres in values.to_pylist():
+        found = re.findall(r"(?:^|,)(?:gres[/:])?gpu(:[A-Za-z\d][^=:,]*(?=[=:]))?[=:](\d{1,9})\b", tres or "")
         plain = [int(count) for kind, count in found if not kind]
         counts.append(
-            np.nan if spelt is None else max(plain) if plain else sum(int(count) for _, count in found)
+            np.nan if tres is None else max(plain) if plain else sum(int(count) for _, count in found)
         )
     return np.array(counts, dtype=np.float64)
 

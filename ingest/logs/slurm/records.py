@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from jobcast.ingest import limits
-from jobcast.ingest.batches import Batch, RowError, in_runs, parsed_rows
+from jobcast.ingest.batches import Batch, Record, RowError, in_runs, parsed_rows
 from jobcast.ingest.logs.queues import as_listing
 from jobcast.ingest.logs.slurm.columns import JOB_COLUMNS, STEP_COLUMNS, SlurmJobs
 from jobcast.ingest.parsing.cells import Cells
-from jobcast.ingest.parsing.json_records import Record, has_keys, records_under
+from jobcast.ingest.parsing.json_records import has_keys, records_under
 from jobcast.ingest.parsing.states import state_named
 from jobcast.ingest.parsing.values import number
 from jobcast.ingest.source import Source
@@ -46,7 +46,7 @@ def read_squeue_json(source: Source) -> Iterator[Batch]:
     others: dict[str, Any] = {}
     batches = list(_batches(source, records_under(source, "jobs", others), _queued))
     _check_reply(source, others)
-    stamp = _number(others.get("last_update"))
+    stamp = json_number(others.get("last_update"))
     return as_listing(batches, source, stamp if isinstance(stamp, int) and stamp > 0 else np.nan)
 
 
@@ -55,7 +55,9 @@ def _check_reply(source: Source, others: dict[str, Any]) -> None:
     if others.get("errors"):
         raise source.error(f"Slurm answered with an error: {str(others['errors'])[:300]}")
     if others.get("jobs") is not True:
-        raise source.error("has no list of jobs. `jobcast export-command slurm` shows how to export one.")
+        raise source.error(
+            "the file has no list of jobs. `jobcast export-command slurm` shows how to export one."
+        )
 
 
 def _batches(
@@ -70,7 +72,7 @@ def _batches(
         yield from jobs.batches(cells, Cells.of_records(steps, STEP_COLUMNS), owners, steps_are_rows=False)
 
 
-def _number(value: Any) -> Any:
+def json_number(value: Any) -> Any:
     """From 23.02 on, a number may be wrapped. One that is not set still carries a zero."""
     if isinstance(value, dict):
         value = value.get("number") if value.get("set") and not value.get("infinite") else None
@@ -85,12 +87,12 @@ def _state(value: Any) -> Any:
 
 def _job_id(raw: Any, array: Any, task: Any, tasks: Any, het: Any, offset: Any) -> dict[str, Any]:
     job_id = raw
-    if _number(array) and tasks:
-        job_id = f"{_number(array)}_[{tasks}]"
-    elif _number(array) and _number(task) is not None:
-        job_id = f"{_number(array)}_{_number(task)}"
-    elif _number(het):
-        job_id = f"{_number(het)}+{_number(offset) or 0}"
+    if json_number(array) and tasks:
+        job_id = f"{json_number(array)}_[{tasks}]"
+    elif json_number(array) and json_number(task) is not None:
+        job_id = f"{json_number(array)}_{json_number(task)}"
+    elif json_number(het):
+        job_id = f"{json_number(het)}+{json_number(offset) or 0}"
     return {"jobid": job_id, "jobidraw": raw}
 
 
@@ -119,17 +121,17 @@ def _accounted(job: Any) -> dict[str, Any]:
     return {
         **_job_id(*ids, het.get("job_id"), het.get("job_offset")),
         **{name: job.get(name) for name in ("user", "account", "partition", "qos", "cluster")},
-        **{name: _number(time.get(name)) or None for name in ("eligible", "start", "end")},
-        "submit": _number(time["submission"]) or None,
+        **{name: json_number(time.get(name)) or None for name in ("eligible", "start", "end")},
+        "submit": json_number(time["submission"]) or None,
         "jobname": job.get("name"),
         "workdir": job.get("working_directory"),
         "submitline": job.get("submit_line"),
         "reservation": (job.get("reservation") or {}).get("name") or None,
         "state": _state(state.get("current")),
         "reason": state.get("reason"),
-        "priority": _number(job.get("priority")),
+        "priority": json_number(job.get("priority")),
         "nodelist": job.get("nodes"),
-        "timelimitraw": _number(time.get("limit")),
+        "timelimitraw": json_number(time.get("limit")),
         "reqcpus": required.get("CPUs"),
         "allocnodes": job.get("allocation_nodes"),
         "reqtres": _tres(tres.get("requested"), "M"),
@@ -151,12 +153,15 @@ def _step(step: Any) -> dict[str, Any]:
 
 def _queued(job: Any) -> dict[str, Any]:
     names = "job_id", "array_job_id", "array_task_id", "array_task_string", "het_job_id", "het_job_offset"
-    per_cpu, per_node = (_number(job.get(f"memory_per_{name}")) for name in ("cpu", "node"))
+    per_cpu, per_node = (json_number(job.get(f"memory_per_{name}")) for name in ("cpu", "node"))
     memory = f"{per_cpu}Mc" if per_cpu else f"{per_node}Mn" if per_node else None
     return {
         **_job_id(*(job.get(name) for name in names)),
         **{name: job.get(name) for name in ("account", "partition", "qos", "cluster", "dependency")},
-        **{name: _number(job.get(f"{name}_time")) or None for name in ("submit", "eligible", "start", "end")},
+        **{
+            name: json_number(job.get(f"{name}_time")) or None
+            for name in ("submit", "eligible", "start", "end")
+        },
         "user": job.get("user_name") or job.get("user_id"),
         "jobname": job.get("name"),
         "workdir": job.get("current_working_directory"),
@@ -164,11 +169,11 @@ def _queued(job: Any) -> dict[str, Any]:
         "interactive": int(not job["batch_flag"]) if "batch_flag" in job else None,
         "state": _state(job["job_state"]),
         "reason": job.get("state_reason"),
-        "priority": _number(job.get("priority")),
+        "priority": json_number(job.get("priority")),
         "nodelist": job.get("nodes") or "None assigned",
-        "timelimitraw": _number(job.get("time_limit")),
-        "ncpus": _number(job.get("cpus")),
-        "nnodes": _number(job.get("node_count")),
+        "timelimitraw": json_number(job.get("time_limit")),
+        "ncpus": json_number(job.get("cpus")),
+        "nnodes": json_number(job.get("node_count")),
         "alloccpus": _allocated_cpus(job.get("job_resources") or {}),
         "reqtres": job.get("tres_req_str"),
         "alloctres": job.get("tres_alloc_str"),

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from jobcast.ingest.batches import Batch, in_runs
 from jobcast.ingest.logs.queues import as_listing
 from jobcast.ingest.logs.slurm.columns import JOB_COLUMNS, STEP_COLUMNS, SlurmJobs
-from jobcast.ingest.logs.slurm.rows import MOST_LINES, RowSplitter
+from jobcast.ingest.logs.slurm.multiline import MOST_LINES
+from jobcast.ingest.logs.slurm.rows import RowSplitter
 from jobcast.ingest.parsing.cells import Cells
 from jobcast.ingest.parsing.delimited import Header, cells_of, csv_records, find_header, plain_name
 from jobcast.ingest.parsing.values import matches
@@ -74,12 +75,13 @@ def _padded_names(source: Source) -> list[str]:
 
 
 def _layout(source: Source, aliases: dict[str, str], submit: str) -> tuple[Header, dict[str, int]]:
-    advice = "`jobcast export-command slurm` shows the export that has all that jobcast uses."
+    advice = "`jobcast export-command slurm` shows how to export every column that jobcast uses."
     header = _header(source)
     if header is None and (padded := _padded_names(source)):
-        lacks = "" if submit in padded else f"has no {submit} column, and "
+        lacks = "" if submit in padded else f"It also has no {submit} column. "
         raise source.error(
-            f"{lacks}is padded for people, which cuts values short: it needs a delimiter. {advice}"
+            "the file has fixed-width columns, which cut long values short. Export it with a delimiter. "
+            f"{lacks}{advice}"
         )
     if header is None:
         header = Header.given(source)
@@ -94,10 +96,10 @@ def _layout(source: Source, aliases: dict[str, str], submit: str) -> tuple[Heade
     names = [aliases.get(name, name) for name in names]
     places = {name: names.index(name) for name in names if name in JOB_COLUMNS | STEP_COLUMNS}
     if not places.keys() & {"jobid", "jobidraw"}:
-        raise source.error(f"has no JobID column. {advice}")
+        raise source.error(f"the file has no JobID column. {advice}")
     if "submit" not in places:
         raise source.error(
-            f"has no {submit} column, without which a job cannot be told from others. {advice}"
+            f"the file has no {submit} column, which jobcast needs to tell jobs apart. {advice}"
         )
     return header, places
 

@@ -78,3 +78,15 @@ def test_a_script_saved_on_windows_reads_the_same(tmp_path, encoding):
     path.write_bytes(text.replace("\n", "\r\n").encode(encoding))
     job = job_of_script(path, "ann")
     assert (job["name"], job[TIME], job["script"]) == ("donn\u00e9es", 300, text)
+
+
+def test_a_script_with_mixed_encodings_reads_as_ingest_stores_it(tmp_path):
+    (path := tmp_path / "job.sh").write_bytes("echo \u00e9 ".encode() + "\u20ac\n".encode("cp1252"))
+    assert job_of_script(path, "ann")["script"] == "echo \u00e9 \u20ac\n"
+
+
+@pytest.mark.parametrize("content", [b"", b" \n", b"\x7fELF\2\1\1\0\0\0", b"\1\0\2\0" * 50])
+def test_an_empty_or_binary_file_is_no_script(tmp_path, content):
+    (path := tmp_path / "job.sh").write_bytes(content)
+    with pytest.raises(InputError, match="not a text file"):
+        job_of_script(path, "ann")

@@ -1,56 +1,13 @@
-import pandas as pd
 import pytest
 
 from jobcast.errors import JobcastError
 from jobcast.ingest import limits
-from jobcast.ingest.scripts.secrets import redact_all
 from jobcast.pipeline.ingest.files import ingest_files
 from jobcast.store.database import close_databases, open_database
 from jobcast.store.ingests import quarantined_rows
 from support.inputs import T0, ingest, read, sacct, stored, table_csv, write
 
 RULE = "-" * 80
-
-
-def redact(script):
-    return redact_all(pd.Series([script]))[0]
-
-
-@pytest.mark.parametrize(
-    "template",
-    [
-        *("export API_TOKEN={}", "DB_PASSWORD='{} x'", 'AWS_SECRET_ACCESS_KEY="{}"', "PGPASSWORD={} psql"),
-        *("run --password {} -v", "run --api-key={}", '{{"client_secret": "{}"}}', "setenv HF_TOKEN {}"),
-        *("git clone https://ann:{}@example.org/r", "curl -H 'Authorization: Bearer {}'", "curl -u ann:{} x"),
-        *(
-            "sshpass -p {} ssh",
-            "mysql -u ann -p{} db",
-            "wandb login {}",
-            "echo ghp_{}aaaaaaaaaaaaaaaaaaaaaaaaaa",
-        ),
-        "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
-        "os.environ['API_KEY'] = '{}'",
-    ],
-)
-def test_likely_secrets_are_redacted(template):
-    redacted = redact(f"before\n{template.format('madeUp123')}\nafter")
-    assert "madeUp123" not in redacted and "[redacted]" in redacted
-    assert redacted.startswith("before\n") and redacted.endswith("\nafter") and redact(redacted) == redacted
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "run --max_tokens=512 --tokenizer bert",
-        "TOKEN=$(cat ~/.t)",
-        "mkdir -p out",
-        "PWD=/w",
-        "ssh -p 22 a@b",
-        "bypass=1",
-    ],
-)
-def test_ordinary_lines_stay(line):
-    assert redact(line) == line
 
 
 def test_a_heading_inside_a_script_is_part_of_it():

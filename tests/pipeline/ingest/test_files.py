@@ -57,7 +57,7 @@ def test_a_mostly_bad_file_is_refused_whole_even_after_good_batches(any_home, mo
 
 
 def test_a_header_alone_is_refused(home):
-    with pytest.raises(JobcastError, match="holds no jobs"):
+    with pytest.raises(JobcastError, match="has no jobs"):
         ingest(home, "job_id,submit\n")
 
 

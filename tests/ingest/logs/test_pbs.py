@@ -1,11 +1,7 @@
-"""PBS, LSF, OAR and Flux."""
-
-import json
-
 import pytest
 
 from jobcast.errors import InputError
-from support.inputs import GIB, MIB, T0, by_id, has, ingest, lsf, pbs, read, stored
+from support.inputs import GIB, MIB, T0, by_id, has, ingest, pbs, read, stored
 
 
 @pytest.mark.parametrize(
@@ -111,100 +107,5 @@ def test_qstat_without_jobs_is_an_empty_queue_unless_a_table_comes_first():
         read(f"srv:\nJob ID  Username\n------  --------\n1.srv   ann\n{empty}")
 
 
-def test_lsf_values():
-    job = read('"JOB_RESIZE" "10.108" 5 7\n' + lsf(index=3, command='#!/bin/sh;echo "a\\b"')).job
-    has(job, job_id="7[3]", submit=T0, start=T0 + 10, end=T0 + 70, cpus=3, allocated_cpus=3, nodes=2)
-    has(job, requested_seconds=3600, cpu_seconds=121, mem_max_bytes=2 * MIB, mem_avg_bytes=MIB)
-    has(job, script='#!/bin/sh\necho "a\\b"', account="proj", state="completed")
-
-
-def test_an_lsf_array_killed_while_waiting():
-    job = read(lsf(819, start=0, hosts=(), status=32, index=-1, reason=15, tail=" 1 678 1000 1 0")).job
-    has(job, job_id="819", start=None, state="cancelled", cpu_seconds=None)
-
-
-def test_lsf_fields_added_by_a_newer_version_are_ignored():
-    assert read(lsf(tail=' 3 "new" 0.5')).job == read(lsf()).job
-
-
-def oar(**values):
-    usual = {
-        "Job_Id": "2",
-        "state": "Terminated",
-        "submissionTime": str(T0),
-        "startTime": T0 + 1,
-        "stopTime": T0 + 9,
-    }
-    return read(json.dumps({"2": usual | values})).job
-
-
-@pytest.mark.parametrize(
-    ("values", "expected"),
-    [
-        ({"exit_code": 256}, {"state": "failed"}),
-        ({"exit_code": None, "name": None}, {"state": "completed", "name": None}),
-        (
-            {"state": "Error", "events": [{"type": "FRAG_JOB_REQUEST"}, {"type": "WALLTIME"}]},
-            {"state": "timeout"},
-        ),
-        (
-            {"state": "Hold", "message": "R=16,W=12:0:0,J=B"},
-            {"cpus": 16, "requested_seconds": 43200, "start": None},
-        ),
-        ({"types": ["besteffort"], "jobType": "INTERACTIVE"}, {"besteffort": 1, "interactive": 1}),
-        (
-            {"assigned_resources": [1, 2], "assigned_network_address": ["a"]},
-            {"allocated_cpus": 2, "nodes": 1},
-        ),
-    ],
-)
-def test_oar_values(values, expected):
-    has(oar(**values), **expected)
-
-
-def test_oar_3_without_hosts_has_unknown_nodes():
-    record = {
-        "id": 5,
-        "user": "ann",
-        "queue_name": "q",
-        "state": "Running",
-        "submission_time": T0,
-        "start_time": T0,
-    }
-    has(read(json.dumps({"5": record})).job, job_id="5", user="ann", state="running", nodes=None, cpus=None)
-
-
-def test_oar_states_alone_are_understood_despite_the_comma_but_are_no_jobs():
-    assert (
-        read('{\n"2": "Running",\n}\n').faults[2].startswith("job 2 is Running, but has no submission time")
-    )
-
-
-def test_flux_jobs():
-    done = {
-        "id": 2**63 + 1,
-        "state": "INACTIVE",
-        "result": "CANCELED",
-        "t_submit": T0 + 0.5,
-        "t_run": T0 + 1.0,
-    }
-    done |= {"t_cleanup": T0 + 3.0, "t_inactive": T0 + 4.0, "duration": 0.0, "ncores": 4, "username": "ann"}
-    waiting = {
-        "id": 58,
-        "state": "DEPEND",
-        "t_submit": T0,
-        "duration": 60.0,
-        "dependencies": ["after-success=f22"],
-    }
-    result = read(json.dumps({"jobs": [done, waiting]}))
-    has(
-        result.jobs[str(2**63 + 1)],
-        state="cancelled",
-        end=T0 + 3,
-        requested_seconds=None,
-        cpus=4,
-        submit=T0 + 0.5,
-    )
-    has(result.jobs["58"], raw_id="ƒ21", state="pending", dependency="afterok:59", requested_seconds=60)
-    assert result.batches[0].listing
-    assert read(json.dumps(waiting, indent=2)).job == result.jobs["58"]
+def test_a_select_with_no_count_is_one_chunk_as_in_a_script():
+    has(read(pbs("E", Resource_List__select="ncpus=8:ngpus=2")).job, cpus=8, gpus=2)

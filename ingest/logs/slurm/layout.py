@@ -1,0 +1,107 @@
+"""The columns of one sacct export, and which text is a row of it.
+
+sacct does not quote, so a name or a path may hold the delimiter. The columns that have a known form (ids,
+times, states) show where such free text must end.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from jobcast.ingest.parsing.delimited import Header, plain_name
+
+_FORMS = {
+    "jobid|jobidraw": r"\d[\w+\[\]%,.:-]*",
+    "state": r"[A-Z_]*( by \S+)?\+?",
+    "submit|eligible|start|end": r"[\d/.T: +-]*|Unknown|None|N/A|NONE",
+    "elapsed|suspended|timelimit(raw)?|(total|user|system|ave|min)cpu|cputime": (
+        r"[\d:.-]*|UNLIMITED|Partition_Limit|INVALID"
+    ),
+    "(derived)?exitcode": r"(\d+:\d+)?",
+    "[ug]id|priority|(elapsed|cputime)raw|n(cpus|nodes|tasks)|(req|alloc)(cpus|nodes)|reqmem|(max|ave)rss": (
+        r"([\d.-]+[KMGTP]?[cn?]?)?"
+    ),
+}
+
+# Each column of free text, with its usual form and how unlikely it is to be the one that holds a delimiter.
+_FREE_TEXT = {
+    "submitline": (r"|\S*(sbatch|srun|salloc)\b.*", 0),
+    "constraints": (r"|[\w\[(][^\n]*[\w\])]|\w", 0),
+    "jobname": (r".*", 1),
+    "(admin|system)?comment|extra": (r".*", 2),
+    "workdir|std(in|out|err)": (r"|/.*", 3),
+}
+_LISTS = {
+    r"\w*tres\w*": (r"|(?!(.*,)?([\w/:]+)=.*,\2=)[\w/:.-]+=[^,]*(,[\w/:.-]+=[^,]*)*", 0),
+    "nodelist": (r"|None assigned|[A-Za-z][\w\[\],.-]*", 0),
+    "flags|partition|reason|dependency": (r"|[A-Za-z][^=]*", 1),
+}
+_UNUSUAL = 10_000
+MOST_EXTRA_FIELDS = 400
+
+
+class Layout:
+    def __init__(self, header: Header, id_place: int) -> None:
+        self.names, self.delimiter, self.width = header.names, header.delimiter, len(header.names)
+        self.id_place = id_place
+        names = [plain_name(name) for name in header.names]
+        free = _FREE_TEXT | (_LISTS if header.delimiter == "," else {})
+        self._forms = [re.compile(_for(name, _FORMS) or r"[^\n]*", re.DOTALL) for name in names]
+        self._free = {
+            place: (re.compile(found[0], re.DOTALL), found[1])
+            for place, name in enumerate(names)
+            if (found := _for(name, free))
+        }
+        self.starts_with_free_text = 0 in self._free
+
+    def is_header(self, line: str) -> bool:
+        return [name.strip() for name in line.split(self.delimiter)] == self.names
+
+    def may_start_row(self, line: str) -> bool:
+        """Whether the line's fields fit their columns, as far as the first free text."""
+        return all(form.fullmatch(field) for form, field in zip(self._forms, self._fixed(line), strict=False))
+
+    def surely_starts_row(self, line: str) -> bool:
+        """The fields that fit include the job's id, and the line has more than two."""
+        has_id = len(self._fixed(line)) > self.id_place
+        return has_id and line.count(self.delimiter) >= 2 and self.may_start_row(line)
+
+    def _fixed(self, line: str) -> list[str]:
+        """The fields before the first free text. The line's last field is left out, since it may be cut."""
+        fields = line.split(self.delimiter)
+        return fields[: min(len(fields) - 1, *self._free, self.width)]
+
+    def align(self, text: str) -> list[str] | None:
+        """The record's cells, with the extra fields given to the likeliest columns of free text."""
+        fields = text.split(self.delimiter)
+        extra = len(fields) - self.width
+        if not 0 <= extra <= MOST_EXTRA_FIELDS:
+            return None
+
+        @cache
+        def best(column: int, used: int) -> tuple[int, tuple[str, ...]] | None:
+            fixed: list[str] = []
+            while column < self.width and column not in self._free:
+                fixed.append(fields[column + used])
+                if not self._forms[column].fullmatch(fixed[-1]):
+                    return None
+                column += 1
+            if column == self.width:
+                return (0, tuple(fixed)) if used == extra else None
+            usual, cost = self._free[column]
+            choices = []
+            for more in range(extra - used + 1):
+                if rest := best(column + 1, used + more):
+                    cell = self.delimiter.join(fields[column + used : column + used + more + 1])
+                    total = rest[0] + cost * more + (0 if usual.fullmatch(cell) else _UNUSUAL)
+                    choices.append((total, (*fixed, cell, *rest[1])))
+            return min(choices, key=lambda choice: choice[0], default=None)
+
+        found = best(0, 0)
+        best.cache_clear()
+        return list(found[1]) if found else None
+
+
+def _for(name: str, table: Mapping[str, Any]) -> Any:
+    return next((value for pattern, value in table.items() if re.fullmatch(pattern, name)), None)

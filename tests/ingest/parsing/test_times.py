@@ -1,0 +1,49 @@
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.inputs import T0, has, read, table_csv
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            "2023-11-14T22:13:20Z",
+            "2023-11-14 23:13:20",
+            "2023-11-14T17:13:20.000-05:00",
+            "2023/11/14 23:13:20",
+        ),
+        *(
+            "14/11/2023 23:13:20",
+            "11/14/23 11:13:20 PM",
+            "14.11.2023 23:13:20",
+            "20231114T221320Z",
+            "20231114231320",
+        ),
+        *("Tue Nov 14 23:13:20 2023", "14-Nov-2023 23:13:20", "Nov 14, 2023 10:13:20 PM UTC"),
+        *("Tue Nov 14 23:13:20 CET 2023", "2023-11-14 22:13:20 UTC", "1700000000", "1700000000000", "1.7e9"),
+    ],
+)
+def test_formats_of_one_moment(text):
+    has(read(table_csv({"job_id": 1, "submit": text}), timezone="Europe/Paris").job, submit=T0)
+
+
+@pytest.mark.parametrize(
+    "text", ["2023-02-30T00:00:00", "2023-11-14T25:00:00", "Nov 14", "soon", "9999-01-01", "1e99"]
+)
+def test_what_is_no_time_is_a_fault(text):
+    assert read(table_csv({"job_id": 1, "submit": text})).faults == {2: f"submit {text!r} is not a time"}
+
+
+@given(
+    st.integers(1_672_531_200, 1_704_067_200),
+    st.sampled_from(["Europe/Dublin", "America/New_York", "Australia/Lord_Howe"]),
+)
+def test_a_local_time_reads_as_zoneinfo_has_it(moment, zone):
+    local = datetime.fromtimestamp(moment, ZoneInfo(zone)).replace(fold=0)
+    job = read(f"job_id,submit\n1,{local:%Y-%m-%d %H:%M:%S}\n", timezone=zone).job
+    assert job["submit"] == local.astimezone(UTC).timestamp()
