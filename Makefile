@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := cli client features flows forecasting ingest models pipeline reports schedulers serving simulation store validation
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test lint typing-tree bento
+.PHONY: install demo test test-stack test-all lint typing-tree bento
 
 install: .venv/installed
 
@@ -15,8 +16,22 @@ install: .venv/installed
 demo: install
 	JOBCAST_HOME=demo-home $(BIN)/jobcast demo
 
-test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+# The tests start many processes, which would otherwise each compile the same Python and Numba code.
+.venv/compiled: .venv/installed $(shell find jobcast $(FOLDERS) -name '*.py')
+	$(BIN)/python -m compileall -q jobcast $(FOLDERS)
+	cd tests && ../$(BIN)/python -m support.precompile
+	touch $@
+
+# Everything that needs no whole stack.
+test: .venv/compiled
+	$(PYTEST) -m "not stack"
+
+# The rest: Prefect, Dask, Slurm, the browser, the wheel and the commands in the manual.
+test-stack: .venv/compiled
+	$(PYTEST) -m stack
+
+test-all: .venv/compiled
+	$(PYTEST)
 
 # mypy and import-linter do not follow setuptools' package-dir, so they get the installed shape as links.
 typing-tree:

@@ -6,10 +6,15 @@ import pytest
 from hypothesis import settings
 
 from jobcast.home import Home
+from support.once import made_once
 from support.postgres import any_home, postgres_cluster, postgres_url  # noqa: F401
-from support.sites import QUICK
+from support.sites import QUICK, by_user, steady_jobs, store
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+SLOWEST = [
+    "flows/test_up.py",
+    "flows/test_run.py",
+]
 
 # A developer's own database, service or token must never be reached by a test.
 for _name in [name for name in os.environ if name.startswith("JOBCAST_")]:
@@ -17,6 +22,16 @@ for _name in [name for name in os.environ if name.startswith("JOBCAST_")]:
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Slow modules go first, so that no worker is left alone with one at the end."""
+
+    def place(item):
+        module = item.nodeid.partition("::")[0].removeprefix("tests/")
+        return SLOWEST.index(module) if module in SLOWEST else len(SLOWEST)
+
+    items.sort(key=place)
 
 
 @pytest.fixture(scope="session")
@@ -49,9 +64,8 @@ def site_jobs():
 def _empty_mlflow(tmp_path_factory):
     from jobcast.models.registry.tracking import connect
 
-    home = Home(tmp_path_factory.mktemp("mlflow"))
-    connect(home)
-    return home.path / "mlflow" / "mlflow.db"
+    folder = made_once(tmp_path_factory, "empty-mlflow", lambda folder: connect(Home(folder)))
+    return folder / "mlflow" / "mlflow.db"
 
 
 @pytest.fixture(scope="session")
@@ -65,3 +79,21 @@ def new_home(tmp_path_factory, _empty_mlflow):
         return Home(path)
 
     return make
+
+
+@pytest.fixture
+def trained(tmp_path_factory, new_home):
+    """The test's own copy of a home with `QUICK` settings. Site s has `steady_jobs(0, 400, by_user)`, and last2 as
+    version 1 and champion. It is restored from a backup, since MLflow keeps absolute paths that a copy would share.
+    """
+    from jobcast.pipeline.operations.backup import back_up, restore
+    from jobcast.pipeline.training.train import train_site
+
+    def train(folder):
+        store(home := new_home(), "s", steady_jobs(0, 400, by_user))
+        assert train_site(home, "s").decisions[0].family == "last2"
+        back_up(home, folder / "home.tar.gz")
+
+    path = tmp_path_factory.mktemp("trained")
+    restore(Home(path), made_once(tmp_path_factory, "trained-home", train) / "home.tar.gz")
+    return Home(path)

@@ -1,4 +1,4 @@
-"""Every command and setting in the docs, run as written. The Slurm page's commands run with the real Slurm."""
+"""The docs' commands run as written, and what the docs name exists. The Slurm page's run with the real Slurm."""
 
 import os
 import re
@@ -19,7 +19,8 @@ from jobcast.pipeline.operations.upkeep import remove_site
 from jobcast.pipeline.training.train import train_site
 from jobcast.store.database import open_database
 from jobcast.store.sites import site_names
-from support.docs import PAGES, ROOT, blocks, commands
+from support.docs import PAGES, ROOT, blocks, code_of, commands
+from support.names import COMMANDS, SETTING_PATHS, checked_names, checked_settings
 from support.service import serving
 from support.sites import configured, store
 
@@ -84,6 +85,7 @@ def is_run_elsewhere(words):
     return words[1:] in (["up"], ["serve"]) or words[0] == "source"
 
 
+@pytest.mark.stack
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if page.name != "slurm.md" and commands(page)], ids=lambda page: page.name
 )
@@ -95,6 +97,7 @@ def test_commands(page, run):
         assert run(["python3", "-c", code])
 
 
+@pytest.mark.stack
 def test_the_demo_goes_through_the_real_readers_and_says_that_it_is_generated(run, tmp_path):
     printed = run(["jobcast", "demo", "--jobs", "300"])
     for expected in "This site is generated", "sacct", "demo has 300 jobs", "IO burst":
@@ -102,10 +105,52 @@ def test_the_demo_goes_through_the_real_readers_and_says_that_it_is_generated(ru
     assert "<b>generated</b>" in (tmp_path / "demo-report.html").read_text()
 
 
+@pytest.mark.parametrize(
+    "text", [pytest.param(text, id=page.name) for page in PAGES for text in blocks(page, "toml")]
+)
+def test_settings_are_valid(text, home):
+    assert configured(home, text).settings.model_fields_set
+
+
 @by_name
-def test_settings_are_valid(page, home):
-    for text in blocks(page, "toml"):
-        assert configured(home, text).settings.model_fields_set
+def test_what_a_page_names_exists(page):
+    checked = [pair for code in code_of(page) for pair in checked_names(code)]
+    checked += checked_settings(page.read_text())
+    assert checked, "the page names nothing that can be checked"
+    unknown = sorted({name for name, exists in checked if not exists})
+    assert not unknown, "Correct these, or add another program's names to FOREIGN in tests/support/names.py."
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "jobcast retrain --site S",
+        "jobcast models forget",
+        "jobcast train --site S --policy easy",
+        "ingest FILE... --sight S",
+        "--no-such-flag",
+        "service.prot = 1",
+        "[sites.NAME.forecasts]",
+        "horizon_fortnights",
+        "JOBCAST_HOUSE",
+        "GET /v1/nothing",
+        "make everything",
+        "models/nothing.py",
+        "pytest tests/test_docs.py::test_nothing",
+    ],
+)
+def test_a_wrong_name_would_be_found(code):
+    assert not all(exists for _, exists in checked_names(code))
+
+
+def test_every_setting_is_documented():
+    words = {word for page in PAGES for code in code_of(page, "toml") for word in re.findall(r"\w+", code)}
+    assert sorted({path[-1] for path in SETTING_PATHS} - words - {"*"}) == []
+
+
+def test_every_command_is_documented():
+    shown = "\n".join(code for page in PAGES for code in code_of(page))
+    assert [name for name in COMMANDS if not re.search(rf"(?m)(^|jobcast ){name}\b(?!-)", shown)] == []
 
 
 @by_name

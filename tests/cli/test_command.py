@@ -9,7 +9,7 @@ from jobcast.cli.common import plain
 from jobcast.cli.main import app
 from jobcast.client import jobcast_client
 from jobcast.pipeline.operations.processes import free_port
-from support.command import jobcast
+from support.command import jobcast, jobcast_here
 from support.sites import by_user, configured, steady_jobs, store
 
 
@@ -52,10 +52,16 @@ def test_the_shell_completes_commands(monkeypatch):
         ("slurm poll --site s", "jobcast site add s --slurm"),
     ],
 )
-def test_a_mistake_gets_one_line(home, arguments, cause):
-    store(home, "s", steady_jobs(0, 60, by_user))
-    (line,) = jobcast(*arguments.split(), ok=False).stderr.splitlines()
+def test_a_mistake_gets_one_line(new_home, arguments, cause):
+    store(home := new_home(), "s", steady_jobs(0, 60, by_user))
+    (line,) = jobcast_here(*arguments.split(), home=home, ok=False).stderr.splitlines()
     assert cause in line
+
+
+def test_the_libraries_that_a_new_process_imports_add_nothing_to_that_line(new_home):
+    store(home := new_home(), "s", steady_jobs(0, 60, by_user))
+    (line,) = jobcast("replay", "--site", "s", "--model", "cnn2d", home=home, ok=False).stderr.splitlines()
+    assert "reads job scripts" in line
 
 
 def test_the_doctor_names_faults_and_their_cures(new_home):
@@ -63,7 +69,9 @@ def test_the_doctor_names_faults_and_their_cures(new_home):
         new_home(), '[sites.a]\ningest.sources = [{ path = "gone/*.log" }]\ntraining.options.rf.tress = 1'
     )
     home.path.chmod(0o755)
-    faults = [line for line in jobcast("doctor", home=home, ok=False).stdout.splitlines() if "FAULT" in line]
+    faults = [
+        line for line in jobcast_here("doctor", home=home, ok=False).stdout.splitlines() if "FAULT" in line
+    ]
     for fault, cure in zip(
         faults, ("chmod 700", "nothing matches gone/*.log", "no option 'tress'"), strict=True
     ):
@@ -83,4 +91,6 @@ def test_users_text_cannot_drive_the_terminal():
 def test_the_light_client_alone_says_when_the_service_is_down():
     command = [sys.executable, "-I", "-S", jobcast_client.__file__, "when", "7", "--site=s"]
     done = subprocess.run([*command, f"--url=http://127.0.0.1:{free_port()}"], capture_output=True, text=True)
-    assert (done.returncode, done.stderr.count("\n"), "did not answer" in done.stderr) == (1, 1, True)
+    assert done.returncode == 1
+    assert done.stderr.count("\n") == 1
+    assert "did not answer" in done.stderr

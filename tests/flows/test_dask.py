@@ -2,6 +2,8 @@
 
 from contextlib import ExitStack
 
+import pytest
+
 from jobcast.home import Home
 from jobcast.models.registry.versions import CHAMPION, Registry
 from jobcast.pipeline.operations.processes import Server, free_port
@@ -9,6 +11,8 @@ from jobcast.pipeline.training.train import train_site
 from jobcast.serving.champions import Champions
 from support.command import jobcast_json
 from support.sites import configured, store
+
+pytestmark = pytest.mark.stack
 
 TRAINING = '[defaults.training]\ntargets = ["runtime", "cpu_class"]\nmodels = ["rf", "svm", "precedent"]\n'
 

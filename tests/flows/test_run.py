@@ -12,6 +12,8 @@ from support.browser import page_at
 from support.command import JOBCAST, jobcast, jobcast_json
 from support.sites import eventually
 
+pytestmark = pytest.mark.stack
+
 SETTINGS = """
 [defaults.training]
 targets = ["runtime", "read_bytes", "write_bytes", "mem_max", "cpu_class"]
@@ -96,7 +98,8 @@ def test_an_interrupted_run_leaves_no_process(ran, log, ending):
         assert len(processes_of(home)) > 1
         run.send_signal(ending)
         said = run.communicate(timeout=120)[1]
-    assert (run.returncode != 0, "Traceback" in said) == (True, False), said
+    assert run.returncode != 0, said
+    assert "Traceback" not in said, said
     if ending == signal.SIGINT:
         assert processes_of(home) == []
     eventually(lambda: not processes_of(home))

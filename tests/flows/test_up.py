@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import psutil
 import psycopg
+import pytest
 
 from jobcast.home import Home
 from jobcast.ingest.writing import write_jobs
@@ -21,6 +22,8 @@ from support.browser import page_at
 from support.command import JOBCAST, jobcast
 from support.service import call, runtime_answer
 from support.sites import by_size, by_user, configured, ending_now, eventually, steady_jobs, store
+
+pytestmark = pytest.mark.stack
 
 PATIENCE_SECONDS = 600
 

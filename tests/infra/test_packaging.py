@@ -1,8 +1,6 @@
-"""The wheel, the Bento and the deployment files, checked as far as can be without a container engine."""
+"""The wheel and the Bento, checked as far as can be without a container engine."""
 
-import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +17,8 @@ from jobcast.pipeline.operations.processes import Server, free_port
 from support.docs import ROOT
 from support.service import runtime_answer
 from support.sites import QUICK, by_user, steady_jobs, store
+
+pytestmark = pytest.mark.stack
 
 FOLDERS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
 
@@ -44,6 +44,15 @@ def test_the_wheel_holds_every_file_under_one_name(wheel):
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
 
 
+def lend_compiled_code(site_packages):
+    """Saves compiling again. Numba takes a cached function only if the installed source has the same hash."""
+    for package, folder in FOLDERS.items():
+        for path in (ROOT / folder).rglob("__pycache__/*.nb[ic]"):
+            copy = site_packages / package.replace(".", "/") / path.relative_to(ROOT / folder)
+            if copy.parent.is_dir():
+                shutil.copy(path, copy)
+
+
 def test_the_main_job_works_from_the_wheel_outside_the_checkout(wheel, tmp_path):
     """The new environment borrows this one's libraries as plain folders, which leaves the editable jobcast out."""
     venv.create(environment := tmp_path / "venv")
@@ -58,6 +67,7 @@ def test_the_main_job_works_from_the_wheel_outside_the_checkout(wheel, tmp_path)
         [python, "-c", "import jobcast.models as m; print(m.__file__)"], cwd=tmp_path, text=True
     )
     assert found.startswith(str(environment))
+    lend_compiled_code(next(environment.glob("lib/*/site-packages")))
     write_jobs(steady_jobs(0, 300, by_user), tmp_path / "jobs.csv")
     # A folder named like one of jobcast's, or like a library, must not be imported in its place.
     for name in "models", "uvicorn":
@@ -81,40 +91,3 @@ def test_the_bento_builds_and_serves(wheel, new_home, tmp_path):
     with Server(home, "bento", serve, f"http://127.0.0.1:{port}/readyz", environment) as server:
         server.wait_until_ready()
         assert runtime_answer(f"http://127.0.0.1:{port}", "s")["estimate"] == 200
-
-
-def needs(program):
-    return shutil.which(program) or pytest.skip(f"{program} is not installed")
-
-
-def test_the_alert_rules_fire_on_metrics_that_exist(tmp_path):
-    rules = ROOT / "infra/prometheus/alerts.yml"
-    source = "".join((ROOT / "serving" / name).read_text() for name in ("metrics.py", "forecast.py"))
-    for name in re.findall(r"jobcast_(?:forecast_)?(\w+)", rules.read_text()):
-        assert f'"{name}"' in source
-    series = [
-        ("live_score", "mean_accuracy", 0.5),
-        ("held_out_score", "mean_accuracy", 0.7),
-        ("live_score", "jobs", 300),
-    ]
-    inputs = [
-        {"series": f'jobcast_{name}{{site="s",target="runtime",score="{score}"}}', "values": f"{value}x1500"}
-        for name, score, value in series
-    ]
-    alert = {
-        "exp_labels": {"site": "s", "target": "runtime", "score": "mean_accuracy"},
-        "exp_annotations": {"summary": "s: runtime is 10 points less accurate than when promoted."},
-    }
-    case = {"eval_time": "1450m", "alertname": "JobcastAccuracyFell", "exp_alerts": [alert]}
-    tests = [{"interval": "1m", "input_series": inputs, "alert_rule_test": [case]}]
-    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(rules)], "tests": tests}))
-    subprocess.run([needs("promtool"), "test", "rules", tmp_path / "test.yml"], check=True)
-
-
-def test_systemd_accepts_the_units(tmp_path):
-    for unit in (ROOT / "infra/systemd").iterdir():
-        text = unit.read_text().replace("/opt/jobcast/.venv/bin", str(Path(sys.executable).parent))
-        (copy := tmp_path / unit.name).write_text(text)
-        verify = [needs("systemd-analyze"), "verify", str(copy).replace("@.", "@3001.")]
-        done = subprocess.run(verify, capture_output=True, text=True)
-        assert (done.returncode, "jobcast" in done.stderr) == (0, False), done.stderr

@@ -120,32 +120,46 @@ def test_a_running_job_lasts_at_least_as_long_as_it_has_run(family):
     assert (numbers(prediction) >= elapsed[:, None]).all()
 
 
-@every_case
-def test_later_outcomes_do_not_move_earlier_predictions(family, target):
-    jobs, rows = history().table, np.arange(200, 400)
-    moment = jobs["submit"][310]
-    altered, later = jobs.copy(), jobs["end"] >= moment
-    altered.loc[altered["start"] > moment, "start"] += 900
+def earlier_predictions(family, target, table, lag_seconds=0):
+    """Of the jobs that were submitted up to `moment()`, from a replay that goes on to the table's end."""
+    rows = np.arange(200, len(table))
+    found = replay(new(family, target), History(table), rows, RefitSchedule(100, 200), lag_seconds)
+    return numbers(found.prediction)[table["submit"][rows].to_numpy() <= moment()]
+
+
+def moment():
+    return history().jobs.submit[310]
+
+
+def with_other_later_outcomes():
+    altered = history().table.copy()
+    later = altered["end"] >= moment()
+    altered.loc[altered["start"] > moment(), "start"] += 900
     altered.loc[later, "end"] += 20_000
     altered.loc[later, list(USAGE_COLUMNS)] *= 37
     altered.loc[later, "state"] = "failed"
-    altered.loc[altered["submit"] > moment, "script"] = "quite ~another~ script"
-
-    def predicted(table, rows):
-        return numbers(replay(new(family, target), History(table), rows, RefitSchedule(100, 200)).prediction)
-
-    real, earlier = predicted(jobs, rows), jobs["submit"][rows].to_numpy() <= moment
-    assert (predicted(altered, rows)[earlier] == real[earlier]).all()
-    assert (predicted(as_it_stood(jobs, moment), rows[earlier]) == real[earlier]).all()
+    altered.loc[altered["submit"] > moment(), "script"] = "quite ~another~ script"
+    return altered
 
 
-def test_the_alteration_above_is_one_that_a_leaky_model_would_feel():
-    model, jobs = fitted("last2", "runtime"), history().table
-    altered = History(
-        jobs.assign(end=jobs["end"].mask(jobs["end"] >= jobs["submit"][310], jobs["end"] + 20_000))
+@every_case
+def test_later_outcomes_do_not_move_earlier_predictions(family, target):
+    real = earlier_predictions(family, target, history().table)
+    for table in with_other_later_outcomes(), as_it_stood(history().table, moment()):
+        assert np.array_equal(earlier_predictions(family, target, table), real)
+
+
+@pytest.mark.parametrize(
+    ("family", "target"), [case for case in CASES if case[0] in ("last2", "rf", "precedent")]
+)
+def test_the_same_later_outcomes_do_move_a_replay_that_looks_ahead(family, target):
+    """Shows that the test above can fail. A negative lag lets the model see a month into the future."""
+    real, altered = (
+        earlier_predictions(family, target, table, lag_seconds=-30 * 86_400)
+        for table in (history().table, with_other_later_outcomes())
     )
-    peeking = replace(history().queries(LATER[:10]), as_of=np.full(10, np.inf))
-    assert (model.predict(peeking, altered).estimate != model.predict(peeking, history()).estimate).any()
+    assert real.shape == altered.shape
+    assert not np.array_equal(real, altered)
 
 
 def test_loaded_from_the_registry_in_a_new_process_each_answers_the_same(new_home, tmp_path):

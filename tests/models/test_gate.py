@@ -41,7 +41,8 @@ def test_a_steady_gain_is_promoted_and_a_noisy_one_is_not():
     noise = np.tile([0.4, -0.4], JOBS // 2)
     assert gate({"rf": 0.505}).choose("last2").family == "rf"
     verdict = gate({"rf": 0.505 + noise}).choose("last2")
-    assert (verdict.family, "by more than noise" in verdict.reason) == ("last2", True)
+    assert verdict.family == "last2"
+    assert "by more than noise" in verdict.reason
 
 
 @pytest.mark.parametrize(("sweep", "chosen"), [(0, "rf"), (900, "last2"), (JOBS, "last2")])
@@ -59,7 +60,8 @@ def test_an_io_model_that_misses_the_big_jobs_is_refused(incumbent):
     big = np.arange(JOBS) % 100 == 0
     contest = gate({"rf": np.where(big, 0.01, 0.9)}, target="read_bytes", actual=np.where(big, 1e12, 1e3))
     verdict = contest.choose(incumbent)
-    assert (verdict.family, "weighted by bytes" in verdict.reason) == ("last2", True)
+    assert verdict.family == "last2"
+    assert "weighted by bytes" in verdict.reason
 
 
 def test_a_fresh_fit_need_only_be_no_worse():

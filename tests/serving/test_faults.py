@@ -14,17 +14,14 @@ from jobcast.pipeline.training.manual import promote_family
 from jobcast.pipeline.training.train import train_site
 from jobcast.serving.champions import Champions
 from support.service import call, runtime_answer, serving
-from support.sites import QUICK, by_size, by_user, configured, eventually, steady_jobs, store
+from support.sites import QUICK, by_size, configured, eventually, steady_jobs, store
 
 REQUESTS, CLIENTS = 10_000, 16
 
 
 @pytest.fixture
-def home(new_home):
-    home = new_home()
-    store(home, "s", steady_jobs(0, 200, by_user))
-    train_site(home, "s")
-    return home
+def home(trained):
+    return trained
 
 
 def rename_table(home, old, new):

@@ -1,8 +1,6 @@
-import shutil
 import time
 
 import pytest
-from playwright.sync_api import sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
 from jobcast.forecast import NO_IO, Score
@@ -10,6 +8,7 @@ from jobcast.jobs import job_table
 from jobcast.store.database import open_database
 from jobcast.store.forecasts import save_forecast, save_score
 from jobcast.units import iso
+from support.browser import page_at
 from support.queues import DAY, HOUR, NOW, example_forecast, finished
 from support.service import call, serving
 from support.sites import store
@@ -71,13 +70,9 @@ def test_metrics(url):
     assert ("bursts", "old") not in values
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+@pytest.mark.stack
 def test_the_page_in_chromium(url):
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        fetched = []
-        page.on("request", lambda request: fetched.append(request.url))
-        page.goto(f"{url}/forecast?site=test")
+    with page_at(f"{url}/forecast?site=test") as (page, fetched):
         assert "Wed 12 Mar 2025 17:30 IST" in page.inner_text("h2")
         assert "90\N{NO-BREAK SPACE}% job 7 <script>" in page.inner_text("#bursts")
         assert page.title() == "Forecast for test · jobcast"

@@ -19,7 +19,7 @@ from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs
 from jobcast.store.served import load_served
 from jobcast.store.tokens import create_token, list_tokens, revoke_token
-from support.command import jobcast, jobcast_json
+from support.command import jobcast, jobcast_here, jobcast_json
 from support.service import call, runtime_answer, serving
 from support.sites import by_user, eventually, steady_jobs, store
 
@@ -129,12 +129,10 @@ def test_reasons_never_show_another_users_names_paths_or_scripts(url, site_jobs)
 
 def test_a_site_with_no_champion_gets_a_labelled_fallback_that_follows_new_jobs(url, home):
     answer = runtime_answer(url, "b")
-    assert (answer["estimate"], answer["fallback"], answer["version"], "advice" in answer) == (
-        200,
-        True,
-        None,
-        False,
-    )
+    assert answer["estimate"] == 200
+    assert answer["fallback"]
+    assert answer["version"] is None
+    assert "advice" not in answer
     store(home, "b", steady_jobs(20, 20, lambda _: 50))
     eventually(lambda: runtime_answer(url, "b")["estimate"] == 50)
 
@@ -161,7 +159,8 @@ def test_a_site_with_no_champion_gets_a_labelled_fallback_that_follows_new_jobs(
 )
 def test_a_bad_request_is_told_what_is_wrong(url, body, status, named):
     found, answer = call(f"{url}/v1/predict", body)
-    assert (found, named in answer["error"]) == (status, True), answer
+    assert found == status, answer
+    assert named in answer["error"], answer
 
 
 def test_too_large_a_body_is_refused_before_it_is_sent_or_once_it_passes_the_limit(url):
@@ -200,7 +199,8 @@ def test_tokens(url, home):
     browser = {"Authorization": "Basic " + base64.b64encode(f"me:{other}".encode()).decode()}
     for path, own, foreign in ("/v1/metrics", 'site="b"', 'site="a"'), ("/", "<h2>b</h2>", "<h2>a</h2>"):
         page = call(url + path, headers=ELSEWHERE | browser)[1]
-        assert (own in page, foreign in page) == (True, False)
+        assert own in page
+        assert foreign not in page
     assert not [
         path for path in home.path.rglob("*") if path.is_file() and shared.encode() in path.read_bytes()
     ]
@@ -223,7 +223,9 @@ def test_metrics_and_pages(url, home):
     assert 'jobcast_held_out_score{score="mean_accuracy",site="a",target="runtime"}' in metrics
     assert "bentoml_service_request_total" in call(f"{url}/metrics")[1]
     index = call(f"{url}/")[1]
-    assert ("precedent" in index, "<script" in index, "//" in index) == (True, False, False)
+    assert "precedent" in index
+    assert "<script" not in index
+    assert "//" not in index
 
 
 def test_the_service_keeps_to_its_openapi_description(url, tmp_path):
@@ -251,4 +253,6 @@ def test_predict_prints_a_prediction_for_a_person(url, home, site_jobs, tmp_path
         assert expected in printed
     answer = jobcast_json(*arguments, "--url", url, home=home)
     assert answer["job"]["requested_seconds"] == job["requested_seconds"]
-    assert "There is no site 'z'" in jobcast("predict", script, "--site", "z", home=home, ok=False).stderr
+    assert (
+        "There is no site 'z'" in jobcast_here("predict", script, "--site", "z", home=home, ok=False).stderr
+    )

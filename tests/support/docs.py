@@ -15,3 +15,13 @@ def blocks(page, language):
 def commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def code_of(page, *languages):
+    """Each piece of `inline code`, and each line of the shell examples and of the blocks in `languages`."""
+    prose = re.sub(r"(?ms)^ *```.*?^ *```", "", page.read_text())
+    found = [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", prose)]
+    for language in "sh", "console", *languages:
+        lines = "".join(blocks(page, language)).replace("\\\n", " ").splitlines()
+        found += [line.removeprefix("$ ").partition(" #")[0].strip() for line in lines]
+    return found

@@ -6,6 +6,8 @@ from jobcast.home import Home
 from jobcast.ingest.writing import write_jobs
 from jobcast.jobs import TIME_COLUMNS, job_table
 from jobcast.pipeline.ingest.files import ingest_files
+from jobcast.store.database import open_database
+from jobcast.store.served import save_served
 
 QUICK = """
 [service]
@@ -62,3 +64,9 @@ def eventually(check, seconds=120):
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
         time.sleep(0.2)
     return found
+
+
+def serve_for(home, jobs, estimate, delay=1):
+    answer = {"model": "last2", "version": 1, "estimate": estimate, "p10": 0, "p90": estimate}
+    served = [({"job_id": job.job_id, "runtime": answer}, job.submit + delay) for job in jobs.itertuples()]
+    save_served(open_database(home), "s", served)

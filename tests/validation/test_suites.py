@@ -19,9 +19,9 @@ def test_each_bad_row_gets_its_reason_and_oddities_pass():
         ({"start": T0 - 60}, "start is before submit"),
         ({"start": None, "end": T0 - 60}, "end is before submit"),
         ({"submit": -1}, "submit is not between 1970 and 2100"),
-        ({"end": T0 + 10**9}, "ran for more than 10 years"),
-        ({"cpus": -4}, "cpus is negative or absurdly large"),
-        ({"read_bytes": 1e30}, "read_bytes is negative or absurdly large"),
+        ({"end": T0 + 10**9}, "the job ran for more than 10 years"),
+        ({"cpus": -4}, "cpus is negative or impossibly large"),
+        ({"read_bytes": 1e30}, "read_bytes is negative or impossibly large"),
         (
             {"script": "x" * (limits.SCRIPT_CHARACTERS + 1)},
             "script is longer than the limit of 8,388,608 characters",
@@ -43,7 +43,7 @@ def test_monitoring_rows_have_suites_of_their_own():
         "usage", [{"monitor_id": "1", "moment": T0, "cpu_seconds": cpu} for cpu in (1, -1)] + [{"moment": T0}]
     )
     reasons = faults("usage", rows, IngestReport("file")).fillna("").tolist()
-    assert reasons == ["", "cpu_seconds is negative or absurdly large", "the job's id is missing"]
+    assert reasons == ["", "cpu_seconds is negative or impossibly large", "the job's id is missing"]
 
 
 def day(number, memory):

@@ -3,21 +3,21 @@ import pandas as pd
 import pytest
 
 from jobcast.errors import JobcastError
-from jobcast.jobs import job_table
+from jobcast.jobs import USAGE_COLUMNS, job_table
 from jobcast.pipeline.backtest.run import backtest_site
+from jobcast.pipeline.forecast.site import Site
 from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.bandwidth import Minutes, logged_timeline
-from support.command import jobcast, jobcast_json
+from support.command import jobcast_here, jobcast_json
 from support.queues import DAY, HOUR, NOW, finished, site_of
 from support.sites import store
 
 CLUSTER = {"partitions": {"all": {"cpus": 512, "queues": ["*"]}}}
+TRAINING = TrainingSettings(options={"rf": {"trees": 10}, "mlp": {"epochs": 1}, "precedent": {"steps": 30}})
 
 
-def backtest(jobs, cluster=CLUSTER, count=10_000, forecasts=12, **options):
-    return backtest_site(
-        site_of(jobs, cluster, futures=20, **options), "last2", TrainingSettings(), count, forecasts
-    )
+def backtest(jobs, cluster=CLUSTER, count=10_000, forecasts=12, family="last2", **options):
+    return backtest_site(site_of(jobs, cluster, futures=20, **options), family, TRAINING, count, forecasts)
 
 
 def regular_site():
@@ -57,17 +57,32 @@ def test_a_measured_series_is_the_truth():
         assert found.io[case].figures(0.5)["mean_accuracy"] > 0.95
 
 
-def test_later_outcomes_do_not_move_earlier_forecasts(site_jobs):
-    moment, altered = site_jobs["submit"].iloc[450], site_jobs.copy()
-    later = altered["end"] >= moment
-    altered.loc[later, "write_bytes"] *= 50
-    altered.loc[later & (altered["end"] < altered["end"].max() - HOUR), "end"] += HOUR
-    before, after = backtest(site_jobs), backtest(altered)
-    known = 450 - (len(site_jobs) - len(before.turnarounds["logged"].actual))
-    first, second = (result.turnarounds["logged"].turnarounds for result in (before, after))
-    assert np.array_equal(first[:known], second[:known]) and not np.array_equal(first, second)
-    first, second = (result.io["whole_horizon"].p90 for result in (before, after))
-    assert np.array_equal(first[:5], second[:5]) and not np.array_equal(first, second)
+@pytest.mark.parametrize("family", ["last2", "rf", "mlp", "precedent"])
+def test_later_outcomes_do_not_move_earlier_forecasts(site_jobs, family, monkeypatch):
+    jobs, count, moments, at = site_jobs[:300], 100, [], Site.at
+    monkeypatch.setattr(Site, "at", lambda site, moment: moments.append(moment) or at(site, moment))
+    real = backtest(jobs, count=count, forecasts=8, family=family)
+    made_at = np.array(moments[-len(real.io["whole_horizon"].p90) :])
+
+    # The change begins just after a forecast, where the smallest look ahead would show.
+    moment = made_at[made_at < jobs["submit"].iloc[-count // 3]][-1] + 1
+    altered, later = jobs.copy(), jobs["end"] >= moment
+    altered.loc[later, list(USAGE_COLUMNS)] *= 50
+    altered.loc[later, "state"] = "failed"
+    # The log's last end stays, since it decides at which hours the forecasts are made.
+    altered.loc[later & (jobs["end"] < jobs["end"].max() - HOUR), "end"] += HOUR
+    other = backtest(altered, count=count, forecasts=8, family=family)
+
+    submitted = jobs["submit"][jobs["end"] > jobs["start"]].to_numpy()[-count:]
+    cases = [
+        (submitted, [each.turnarounds["logged"].turnarounds for each in (real, other)]),
+        (made_at, [each.io["whole_horizon"].p90 for each in (real, other)]),
+    ]
+    for times, (first, second) in cases:
+        earlier = times < moment
+        assert earlier.sum() >= 2
+        assert np.array_equal(first[earlier], second[earlier])
+        assert not np.array_equal(first[~earlier], second[~earlier])
 
 
 def test_too_few_jobs():
@@ -78,7 +93,7 @@ def test_too_few_jobs():
 def test_the_command_prints_tables_and_writes_the_plots(home, tmp_path):
     store(home, "s", job_table(regular_site()))
     options = "backtest", "--site", "s", "--model", "last2", "--forecasts", 3, "--threshold", "1e9"
-    printed = jobcast(*options, "--out", tmp_path / "b.html").stdout
+    printed = jobcast_here(*options, "--out", tmp_path / "b.html").stdout
     assert all(words in printed for words in ("users' requests", "nothing changes", "the base rate", "Brier"))
     assert (tmp_path / "b.html").read_text().count("<img") == 6
     store(home, "bare", job_table(regular_site()).assign(write_bytes=np.nan))

@@ -9,7 +9,7 @@ from jobcast.pipeline.backtest.estimates import read_estimates
 from jobcast.pipeline.backtest.schedules import compare_schedules
 from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.schedules import scheduling_estimate
-from support.command import jobcast, jobcast_json
+from support.command import jobcast_here, jobcast_json
 from support.queues import DAY, HOUR, NOW, between, finished, site_of
 from support.sites import store
 
@@ -111,10 +111,10 @@ def test_a_file_of_estimates_as_people_save_it(tmp_path, content):
     ("content", "cause"),
     [
         ("id,seconds\n1,60\n", "job_id and predicted"),
-        ("job_id,predicted\n1,60\n2,soon\n", "line 3: predicted is 'soon'"),
+        ("job_id,predicted\n1,60\n2,soon\n", "line 3: predicted 'soon' is not"),
         ("job_id,predicted\n1,-4\n", "line 2"),
         ("job_id,predicted\n1,inf\n", "line 2"),
-        ("job_id,predicted\n1,60,3\n", "line 2: has 3 fields"),
+        ("job_id,predicted\n1,60,3\n", "line 2: the row has 3 fields"),
         ("job_id;predicted\n1;1,200\n", "line 2: cannot tell"),
         ("job_id,predicted\n77,60\n", "none of the site's job ids"),
     ],
@@ -136,5 +136,5 @@ def test_the_command(home, tmp_path):
     assert found["capacity_cpus"] == 4 and found["schedules"][0]["longest_wait_seconds"] == HOUR - 1
     rows = [line.split(",")[:2] for line in out.read_text().splitlines()]
     assert rows == [["job_id", "wait_seconds"], ["'=1", "0"], ["2", "3599"]]
-    printed = jobcast("simulate", "--site", "s", "--estimates", "request").stdout
+    printed = jobcast_here("simulate", "--site", "s", "--estimates", "request").stdout
     assert "as logged" in printed and "conservative" in printed and "io-aware" not in printed

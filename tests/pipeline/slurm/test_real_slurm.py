@@ -21,6 +21,8 @@ from support.docs import ROOT, commands
 from support.sites import eventually
 from support.slurm import real_slurm
 
+pytestmark = pytest.mark.stack
+
 SETTINGS = """# Kept by `site add`.
 [service]
 refresh_seconds = 0.3
@@ -124,7 +126,8 @@ def test_an_ordinary_user_is_told_which_rights_it_lacks(site):
         print(Slurm(SlurmSettings(licences="on", licence="io", pool_bytes_per_second=1)).lacks())
     """
     lacks = site.cluster.run(sys.executable, "-c", code).stdout
-    assert ("nobody is not a Slurm operator" in lacks, "no licence io" in lacks) == (True, True)
+    assert "nobody is not a Slurm operator" in lacks
+    assert "no licence io" in lacks
 
 
 def test_shadow_mode_predicts_and_forecasts_the_queue_and_changes_nothing(site):
@@ -150,7 +153,8 @@ def test_shadow_mode_predicts_and_forecasts_the_queue_and_changes_nothing(site):
     eventually(lambda: cluster.job(waiting, "State") == "COMPLETED")
     site.poll()
     starts = check_health(site.home, "live").starts
-    assert (starts["jobcast"]["jobs"], starts["scheduler"]["median_absolute_error"] > 600) == (1, True)
+    assert starts["jobcast"]["jobs"] == 1
+    assert starts["scheduler"]["median_absolute_error"] > 600
 
 
 def test_comments_and_limits_with_a_dry_run_an_off_switch_and_an_audit_log(site):

@@ -1,0 +1,80 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from jobcast.errors import JobcastError
+from jobcast.home import Home
+from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.operations.backup import back_up, restore
+from jobcast.pipeline.training.train import train_site
+from jobcast.store.database import open_database
+from jobcast.store.jobs import load_jobs
+from support.command import jobcast_here
+from support.sites import QUICK, by_user, configured, steady_jobs, store
+
+
+def stored(home):
+    return load_jobs(open_database(home), "s")
+
+
+def test_a_database_restart_and_a_backup_on_postgresql(postgres_cluster, postgres_url, tmp_path):
+    home, jobs = configured(Home(), f'database_url = "{postgres_url}"\n{QUICK}'), steady_jobs(0, 300, by_user)
+    store(home, "s", jobs[:200])
+    train_site(home, "s")
+    control = Path(Path(postgres_cluster, "data", "postmaster.opts").read_text().split()[0]).with_name(
+        "pg_ctl"
+    )
+    restart = [
+        control,
+        "-D",
+        f"{postgres_cluster}/data",
+        "--log",
+        f"{postgres_cluster}/log",
+        "-m",
+        "immediate",
+        "restart",
+    ]
+    subprocess.run(
+        restart, user=Path(postgres_cluster).owner() if os.geteuid() == 0 else None, cwd="/", check=True
+    )
+    store(home, "s", jobs)
+    assert stored(home).equals(jobs)
+    assert train_site(home, "s").decisions[0].version == 2
+
+    back_up(home, tmp_path / "backup.tar.gz")
+    with open_database(home).connect().execution_options(isolation_level="AUTOCOMMIT") as server:
+        server.exec_driver_sql("CREATE DATABASE restored")
+    elsewhere = postgres_url.replace(open_database(home).url.database, "restored", 1)
+    check_restored(
+        home, configured(Home(tmp_path / "new"), f'database_url = "{elsewhere}"\n{QUICK}'), tmp_path, jobs
+    )
+
+
+def test_a_backup_on_sqlite(new_home, tmp_path):
+    home, jobs = new_home(), steady_jobs(0, 300, by_user)
+    store(home, "s", jobs)
+    train_site(home, "s")
+    jobcast_here("backup", tmp_path / "backup.tar.gz", home=home)
+    (tmp_path / "half.tar.gz").write_bytes((tmp_path / "backup.tar.gz").read_bytes()[:5000])
+    with pytest.raises(JobcastError, match="not a whole archive"):
+        restore(Home(), tmp_path / "half.tar.gz")
+    check_restored(home, Home(), tmp_path, jobs)
+
+
+def check_restored(old, new, folder, jobs):
+    champion = Registry(old, "s").champion("runtime")
+    shutil.rmtree(old.path / "mlflow")
+    assert restore(new, folder / "backup.tar.gz") == ["s"]
+    new = Home(new.path)
+    registry = Registry(new, "s")
+    assert stored(new).equals(jobs)
+    assert registry.champion("runtime") == champion
+    assert registry.load(champion).name == "last2"
+    store(new, "s", steady_jobs(300, 50, by_user))
+    assert train_site(new, "s").decisions[0].promoted
+    assert not (old.path / "mlflow").exists()
+    with pytest.raises(JobcastError, match="overwrites nothing"):
+        restore(new, folder / "backup.tar.gz")

@@ -1,0 +1,26 @@
+import time
+
+import pytest
+
+from jobcast.pipeline.operations.health import check_health
+from support.sites import QUICK, by_user, configured, serve_for, steady_jobs, store
+
+
+def test_served_predictions_are_scored_and_a_fall_makes_training_due(trained, monkeypatch):
+    assert check_health(trained, "s").retrain is None
+    jobs = steady_jobs(400, 300, lambda _: 200)
+    store(trained, "s", jobs)
+    serve_for(trained, jobs[:250], 100)
+    serve_for(trained, jobs[:250], 200)  # Only the first answer counts,
+    serve_for(trained, jobs[250:], 200, delay=900)  # and none given after the job had ended.
+    monkeypatch.setattr(time, "time", lambda: jobs["end"].max())
+    health = check_health(trained, "s")
+    assert health.live == {"runtime": pytest.approx({"jobs": 250, "mean_accuracy": 0.5, "p90_coverage": 0})}
+    assert "down from 100 %" in health.retrain
+
+
+def test_training_is_due_after_enough_jobs_or_time(trained):
+    store(trained, "s", steady_jobs(400, 30, by_user))
+    assert check_health(trained, "s").retrain is None
+    assert "30 more jobs" in check_health(configured(trained, QUICK + "retrain_every_jobs = 30"), "s").retrain
+    assert "last trained" in check_health(configured(trained, QUICK + "retrain_hours = 1e-9"), "s").retrain
