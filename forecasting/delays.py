@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.forecasting.neighbours import Neighbours
-from jobcast.forecasting.snapshot import queue_of
-from jobcast.jobs import Floats, Submissions, column_array
+from jobcast.jobs import Floats, Submissions, column_array, is_queued
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.engine import simulate
 from jobcast.simulation.schedules import logged_workload
@@ -25,7 +24,7 @@ class Delays:
 
     def __init__(self, past: pd.DataFrame, moment: float, cluster: Cluster, policy: Policy) -> None:
         ran = past["start"].notna() & past["end"].notna()
-        recent = past[ran | past.index.isin(queue_of(past).index)]
+        recent = past[ran | is_queued(past)]
         first = recent["submit"][recent["start"].notna()].iloc[-LOOKED_BACK:].min()
         recent = recent[~(recent["end"] <= first)]
         start = column_array(recent, "start")

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from jobcast.features.sweeps import sweeps_of
 from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.jobs import Floats, Rows, Submissions
 from jobcast.prediction import LEVELS, Prediction
@@ -55,14 +55,6 @@ class Draws:
 
     runtime: Floats
     io: Floats
-
-
-def sweeps_of(jobs: Submissions) -> Rows:
-    """A number for each job, the same for the tasks of an array and for like requests of one user."""
-    columns = ("user", "name", "queue", "array_id", "cpus", "requested_seconds")
-    keys = pd.DataFrame({name: getattr(jobs, name) for name in columns})
-    keys.loc[jobs.array_id != "", "name"] = ""
-    return np.asarray(keys.groupby(list(columns), dropna=False, sort=False).ngroup(), dtype=np.int64)
 
 
 def draw_levels(sweeps: Rows, futures: int, rng: np.random.Generator) -> Floats:

@@ -14,9 +14,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jobcast.features.sweeps import sweeps_of
 from jobcast.forecasting.background import background_days, in_step_with_the_series
 from jobcast.forecasting.delays import Delays
-from jobcast.forecasting.draws import Draws, QueuePredictions, draw, draw_levels, sweeps_of
+from jobcast.forecasting.draws import Draws, QueuePredictions, draw, draw_levels
 from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.forecasting.snapshot import Situation, Snapshot, take_snapshot
 from jobcast.jobs import Floats, Rows, Submissions, column_array

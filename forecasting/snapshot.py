@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from jobcast.jobs import FINAL_STATES, Floats, Mask, Rows, Submissions, column_array
+from jobcast.jobs import FINAL_STATES, Floats, Mask, Rows, Submissions, column_array, is_queued
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.cluster import UNKNOWN_QUEUE, limits_of, needs_of
 from jobcast.simulation.dependencies import dependencies_of
@@ -58,9 +58,7 @@ class Snapshot:
 
 def queue_of(past: pd.DataFrame) -> pd.DataFrame:
     """The rows that are running or waiting, with their labels, by priority and then by submission."""
-    unfinished = past["end"].isna() & ~past["state"].isin(FINAL_STATES)
-    queue = past[unfinished & (past["start"].notna() | (past["state"] == "pending"))]
-    return queue.sort_values(["priority", "submit"], ascending=[False, True], kind="stable")
+    return past[is_queued(past)].sort_values(["priority", "submit"], ascending=[False, True], kind="stable")
 
 
 def take_snapshot(

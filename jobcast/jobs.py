@@ -118,6 +118,19 @@ def cores(jobs: pd.DataFrame) -> Floats:
     return jobs["allocated_cpus"].fillna(jobs["cpus"]).to_numpy(dtype=np.float64)
 
 
+def is_waiting(jobs: pd.DataFrame) -> Mask:
+    return ((jobs["state"] == "pending") & jobs["start"].isna() & jobs["end"].isna()).to_numpy()
+
+
+def is_running(jobs: pd.DataFrame) -> Mask:
+    """A start with no end is not enough: such a job may have left the queue without a record of its end."""
+    return ((jobs["state"] == "running") & jobs["start"].notna() & jobs["end"].isna()).to_numpy()
+
+
+def is_queued(jobs: pd.DataFrame) -> Mask:
+    return is_waiting(jobs) | is_running(jobs)
+
+
 def as_it_stood(jobs: pd.DataFrame, moment: float) -> pd.DataFrame:
     """The table as it would have been exported at `moment`: nothing later is left in it.
 

@@ -1,7 +1,6 @@
-"""The one replay behind reports, benchmarks and the promotion gate."""
+"""The one replay behind reports, benchmarks, backtests and the promotion gate."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from jobcast import progress
 from jobcast.errors import JobcastError
-from jobcast.features.history import History
+from jobcast.features.history import History, Queries
 from jobcast.jobs import Floats, Rows
 from jobcast.models.contract import Model, RefitSchedule
 from jobcast.models.scores import score
@@ -64,39 +63,55 @@ def replay(
     lag_seconds: float = 0,
     stage: str | None = None,
 ) -> Replay:
-    """Predicts `rows` (ascending; by default the scored ones) in order of submission, refitting on the way.
+    """Predicts `rows` (ascending; by default the scored ones) in order of submission, and scores them.
 
-    An outcome arrives only when its job ends, and `lag_seconds` later in the logs. So each fit gets the jobs
-    that had ended when its first query was asked, and each query is cut at its own moment. With jobs
-    submitted at 0, 10 and 20 that end at 50, 15 and 25, the third is predicted from the second alone.
+    Each is asked about as it is submitted. See `predict_in_order` for what the model knows by then.
     """
-    target, refit_schedule = model.target, refit_schedule or model.refit_schedule
+    target = model.target
     rows = scored_rows(history, target) if rows is None else rows
     if not len(rows):
         raise JobcastError(
             f"No job after the warm-up has a known {target.label}, so there is nothing to score."
         )
+    queries = history.queries(rows, lag_seconds)
+    # A row's number is the count of submissions before it.
+    prediction, fit_seconds = predict_in_order(
+        model, history, queries, rows, refit_schedule, lag_seconds, stage
+    )
+    return Replay(
+        model.name, target, rows, target.truth(history.amounts(target)[rows]), prediction, fit_seconds
+    )
+
+
+def predict_in_order(
+    model: Model,
+    history: History,
+    queries: Queries,
+    submitted: Rows,
+    refit_schedule: RefitSchedule | None = None,
+    lag_seconds: float = 0,
+    stage: str | None = None,
+) -> tuple[Prediction, list[float]]:
+    """Answers `queries`, which are in order of time, refitting on the way. Also returns each fit's seconds.
+
+    An outcome arrives only when its job ends, and `lag_seconds` later in the logs: each query's `as_of` lies that
+    long before it is asked. Each fit gets the jobs that had ended by its first query's `as_of`, and each query is
+    cut at its own. With jobs submitted at 0, 10 and 20 that end at 50, 15 and 25, the third is predicted from the
+    second alone. `submitted` counts the jobs submitted before each query, which is what makes a refit due.
+    """
+    schedule = refit_schedule or model.refit_schedule
     batches, fit_seconds, done = [], [], 0
-    for period in _periods(rows, refit_schedule):
+    while done < len(queries):
         began = time.perf_counter()
-        moment = history.jobs.submit[period[0]] - lag_seconds
-        model.fit(history.examples(target, moment, refit_schedule.window, lag_seconds), history)
+        model.fit(history.examples(model.target, queries.as_of[done], schedule.window, lag_seconds), history)
         fit_seconds.append(time.perf_counter() - began)
-        for first in range(0, len(period), BATCH_JOBS):
+        gap = max(schedule.every, int(schedule.growth * submitted[done]))
+        next_fit = int(np.searchsorted(submitted, submitted[done] + gap))
+        while done < next_fit:
             batches.append(
-                model.predict(history.queries(period[first : first + BATCH_JOBS], lag_seconds), history)
+                model.predict(queries.take(slice(done, min(done + BATCH_JOBS, next_fit))), history)
             )
             done += len(batches[-1])
             if stage:
-                progress.report(stage, done, len(rows))
-    actual = target.truth(history.amounts(target)[rows])
-    return Replay(model.name, target, rows, actual, Prediction.join(batches), fit_seconds)
-
-
-def _periods(rows: Rows, refit_schedule: RefitSchedule) -> Iterator[Rows]:
-    """The rows between one fit and the next. A row's number is the count of submissions before it."""
-    while len(rows):
-        gap = max(refit_schedule.every, int(refit_schedule.growth * rows[0]))
-        stop = int(np.searchsorted(rows, rows[0] + gap))
-        yield rows[:stop]
-        rows = rows[stop:]
+                progress.report(stage, done, len(queries))
+    return Prediction.join(batches or [model.predict(queries, history)]), fit_seconds

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jobcast.jobs import Floats, Rows, Submissions, cores
+from jobcast.jobs import Floats, Rows, Submissions, cores, is_running
 from jobcast.settings.forecast import Cluster, Partition
 from jobcast.simulation.workload import Limits
 
@@ -24,7 +24,7 @@ class Needs:
 
 def peak_cpus(jobs: pd.DataFrame) -> int:
     """The least that the machine can have, by its log: the most in use at once, or the largest request."""
-    ran = jobs[jobs["start"].notna() & (jobs["end"].notna() | (jobs["state"] == "running"))]
+    ran = jobs[(jobs["start"].notna() & jobs["end"].notna()) | is_running(jobs)]
     held = np.fmax(cores(ran), _asked_cpus(Submissions.of_table(ran)) * np.isnan(cores(ran)))
     times = np.concatenate([ran["end"].fillna(np.inf), ran["start"]])
     in_use = np.concatenate([-held, held])[np.argsort(times, kind="stable")].cumsum()

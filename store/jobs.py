@@ -27,7 +27,10 @@ from jobcast.store.sites import site_info
 
 
 def load_jobs(engine: Engine, site: str, sources: bool = False) -> pd.DataFrame:
-    """The job table in submission order. `sources` adds, for each usage column, where its value came from."""
+    """The job table in submission order. `sources` adds, for each usage column, where its value came from.
+
+    A job with a start, no end and no state is taken to be running, until the live queue shows that it is not.
+    """
     site_id = site_info(engine, site).id
     with consistent_view(engine) as connection:
         table = pages.read_pages(connection, site_id, ["id", *COLUMNS, *(SOURCE_COLUMNS if sources else ())])
@@ -40,6 +43,7 @@ def load_jobs(engine: Engine, site: str, sources: bool = False) -> pd.DataFrame:
             column = texts["text"].take(pc.index_in(table["script"], texts["key"].combine_chunks()))
             table = table.set_column(table.column_names.index("script"), "script", column)
         frame: pd.DataFrame = table.to_pandas()
+        frame.loc[frame["state"].isna() & frame["start"].notna() & frame["end"].isna(), "state"] = "running"
         _apply_latest_listing(connection, site_id, frame)
     return frame.drop(columns="id")
 

@@ -9,8 +9,9 @@ import numpy.typing as npt
 from jobcast.features.history import History
 from jobcast.features.precedents import traits
 from jobcast.features.precedents.traits import Float32s, Traits, traits_of
-from jobcast.jobs import Floats, Rows
-from jobcast.simulation.compiled import compiled, inlined
+from jobcast.features.sweeps import begins_sweep
+from jobcast.jobs import Floats, Rows, is_queued
+from jobcast.simulation.compiled import inlined
 from jobcast.targets import Target
 
 Int32s = npt.NDArray[np.int32]
@@ -23,7 +24,6 @@ KEYS = (
 BY_SIBLING, BY_USER, BY_TWIN, BY_SITE = map(
     KEYS.index, (traits.SIBLING, traits.USER, traits.TWIN, traits.SITE)
 )
-SWEEP_GAP_SECONDS = 300.0
 COMPLETED, FAILED, TIMED_OUT, CANCELLED = range(1, 5)
 _ENDINGS = {
     "completed": COMPLETED,
@@ -62,8 +62,8 @@ def past_of(history: History) -> Past:
     def build() -> Past:
         jobs = traits_in(history)
         submitted = _build_index(jobs, jobs.submit, 2)
-        present = np.isfinite(history.start) | (history.state == "pending")
-        left = np.where(np.isfinite(history.end), history.end, np.where(present, np.inf, -np.inf))
+        queued = is_queued(history.table)
+        left = np.where(np.isfinite(history.end), history.end, np.where(queued, np.inf, -np.inf))
         log_runtime = np.log1p(np.fmax(history.end - history.start, 0)).astype(np.float32)
         ending = np.array(history.table["state"].map(_ENDINGS).fillna(0), dtype=np.int8)
         started = _build_index(jobs, np.maximum(history.start, jobs.submit), 2)
@@ -114,15 +114,17 @@ def _build_index(jobs: Traits, times: Floats, count: int) -> Index:
     return Index(labels, rows, times)
 
 
-@compiled
 def _sweeps(submitted: Index) -> tuple[Int32s, Int32s]:
-    """For each key and row: how many jobs precede it in its sweep, and the last one submitted before it."""
+    """For each key and row: how many jobs precede it in its sweep, and the last one submitted before it.
+
+    Under `BY_USER`, all of a user's jobs count as siblings.
+    """
     places, previous = np.zeros_like(submitted.rows), np.full_like(submitted.rows, -1)
-    for key, rows in enumerate(submitted.rows):
-        for place in range(1, len(rows)):
-            if submitted.labels[key, place] == submitted.labels[key, place - 1]:
-                row, before = rows[place], rows[place - 1]
-                gap = submitted.times[row] - submitted.times[before]
-                places[key, row] = places[key, before] + 1 if gap <= SWEEP_GAP_SECONDS else 0
-                previous[key, row] = before if gap > 0 else previous[key, before]
+    order = np.arange(submitted.rows.shape[1])
+    for key, (labels, rows) in enumerate(zip(submitted.labels, submitted.rows, strict=True)):
+        times = submitted.times[rows]
+        begins = begins_sweep(labels, times)
+        places[key, rows] = order - np.maximum.accumulate(order * begins)
+        before = np.maximum.accumulate(order * (begins | (times != np.roll(times, 1)))) - 1
+        previous[key, rows] = np.where((before >= 0) & (labels[before] == labels), rows[before], -1)
     return places, previous

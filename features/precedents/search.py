@@ -10,6 +10,7 @@ from jobcast.features.precedents import index, traits
 from jobcast.features.precedents.index import Index, Int32s, Past, span
 from jobcast.features.precedents.text import overlap, similarity
 from jobcast.features.precedents.traits import Traits, searchable_text
+from jobcast.features.sweeps import GAP_SECONDS
 from jobcast.jobs import Floats, Rows
 from jobcast.simulation.compiled import compiled, inlined
 
@@ -63,12 +64,12 @@ def find(
 
 @inlined
 def sweep_place(asked: Traits, job: int, moment: float, past: Past, key: int) -> tuple[int, int, int]:
-    """The span of the similar jobs submitted before this one, and how many of them are of its sweep."""
+    """The span of the peers submitted before this one, and how many of them are of its sweep."""
     first, stop = span(past.submitted, key, asked.labels[job], min(moment, asked.submit[job]))
     if stop == first:
         return first, stop, 0
     last = past.submitted.rows[key, stop - 1]
-    goes_on = min(moment, asked.submit[job]) - past.submitted.times[last] <= index.SWEEP_GAP_SECONDS
+    goes_on = min(moment, asked.submit[job]) - past.submitted.times[last] <= GAP_SECONDS
     return first, stop, past.sweep_place[key, last] + 1 if goes_on else 0
 
 

@@ -52,24 +52,32 @@ class Traits(NamedTuple):
 
 def traits_of(jobs: Submissions) -> Traits:
     (names, distinct), (scripts, _) = sketched(jobs.name, NAME_WORDS), sketched(jobs.script, SCRIPT_WORDS)
-    sizes = np.column_stack(
-        [jobs.cpus, jobs.nodes, jobs.gpus, jobs.requested_seconds, jobs.requested_memory_bytes]
+    in_name = np.array([_last_number(name) for name in distinct], dtype=np.float64)[names.text]
+    return Traits(
+        submit=np.array(jobs.submit, dtype=np.float64),
+        labels=labels_of(jobs),
+        sizes=np.log1p(np.fmax(_sizes(jobs), 0)).astype(np.float32),
+        serial=np.where(np.isfinite(jobs.array_index), jobs.array_index, in_name),
+        names=names,
+        scripts=scripts,
     )
+
+
+def labels_of(jobs: Submissions) -> Rows:
+    stems = {name: _NUMBERING.sub("", name) for name in set(jobs.name)}
     flags = np.column_stack([jobs.interactive, jobs.besteffort, jobs.dependency != ""])
     texts = jobs.user, jobs.account, jobs.workdir, jobs.array_id, jobs.name, jobs.script
     parts = (
         *(_hashes(column) for column in (*texts, jobs.queue, jobs.qos, jobs.reservation)),
-        _hashes([_NUMBERING.sub("", name) for name in distinct])[names.text],
-        *(np.where(numbers > 0, numbers, 0.0).view(np.uint64) for numbers in (sizes, flags)),
+        _hashes([stems[name] for name in jobs.name]),
+        *(np.where(numbers > 0, numbers, 0.0).view(np.uint64) for numbers in (_sizes(jobs), flags)),
     )
-    in_name = np.array([_last_number(name) for name in distinct], dtype=np.float64)[names.text]
-    return Traits(
-        submit=np.array(jobs.submit, dtype=np.float64),
-        labels=_labels(np.column_stack(parts)).view(np.int64),
-        sizes=np.log1p(np.fmax(sizes, 0)).astype(np.float32),
-        serial=np.where(np.isfinite(jobs.array_index), jobs.array_index, in_name),
-        names=names,
-        scripts=scripts,
+    return _labels(np.column_stack(parts)).view(np.int64)
+
+
+def _sizes(jobs: Submissions) -> Floats:
+    return np.column_stack(
+        [jobs.cpus, jobs.nodes, jobs.gpus, jobs.requested_seconds, jobs.requested_memory_bytes]
     )
 
 

@@ -12,7 +12,8 @@ from jobcast.features.history import Examples, History, Queries
 from jobcast.features.precedents.evidence import CANDIDATES, LIMIT, Precedents, precedents_of
 from jobcast.features.precedents.index import past_of
 from jobcast.features.precedents.search import PRECEDENTS
-from jobcast.features.precedents.traits import Float32s
+from jobcast.features.precedents.traits import SIBLING, Float32s, labels_of
+from jobcast.features.sweeps import number_sweeps
 from jobcast.jobs import Floats, Rows, Submissions
 from jobcast.models.contract import Model, RefitSchedule
 from jobcast.models.precedent.mixture import summarise
@@ -57,7 +58,7 @@ class Precedent(Model):
         examples, sweeps = _of_finished_sweeps(examples, history)
         kept, shares = _thinned(sweeps, max(self.options["examples"], 1), random)
         examples = examples.take(kept)
-        days = _groups(86_400, examples.queries.jobs)
+        days = _days(examples.queries.jobs)
         held = random.random(len(days))[days] < CALIBRATION_SHARE
         if self.target.is_class or held.mean() > 3 * CALIBRATION_SHARE:
             held[:] = False
@@ -136,10 +137,11 @@ class Precedent(Model):
         self._levels, self._grace_seconds = np.array(state["levels"]), state["grace_seconds"]
 
 
-def _groups(seconds: int, *batches: Submissions) -> Rows:
-    """Numbers the sets of jobs that one user submitted with one request in one stretch of `seconds`."""
-    columns = [(jobs.user, jobs.cpus, jobs.requested_seconds, jobs.submit // seconds) for jobs in batches]
-    keys = pd.DataFrame(dict(enumerate(map(np.concatenate, zip(*columns, strict=True)))))
+def _days(jobs: Submissions) -> Rows:
+    """Numbers the sets of jobs that one user submitted with one size and limit on one day."""
+    keys = pd.DataFrame(
+        dict(enumerate([jobs.user, jobs.cpus, jobs.requested_seconds, jobs.submit // 86_400]))
+    )
     return np.asarray(keys.groupby(list(keys), sort=False, dropna=False).ngroup(), dtype=np.int64)
 
 
@@ -147,9 +149,10 @@ def _of_finished_sweeps(examples: Examples, history: History) -> tuple[Examples,
     """The examples to learn from, and their sweeps. Of a sweep under way only the short jobs have ended, so it
     is left out, unless that leaves too few.
     """
-    moment = examples.end.max()
-    present = history.jobs.take((history.jobs.submit < moment) & (past_of(history).left > moment))
-    sweeps, under_way = np.split(_groups(3_600, examples.queries.jobs, present), [len(examples)])
+    moment, jobs = examples.end.max(), examples.queries.jobs
+    queued = history.jobs.take((history.jobs.submit < moment) & (past_of(history).left > moment))
+    siblings = np.concatenate([labels_of(jobs), labels_of(queued)])[:, SIBLING]
+    sweeps, under_way = np.split(number_sweeps(siblings, np.append(jobs.submit, queued.submit)), [len(jobs)])
     over = ~np.isin(sweeps, under_way)
     return (examples.take(over), sweeps[over]) if over.mean() > 0.5 else (examples, sweeps)
 

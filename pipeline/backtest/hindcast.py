@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jobcast import progress
 from jobcast.features.history import History, Queries
 from jobcast.forecasting.draws import QueuePredictions
 from jobcast.jobs import Floats, Rows
 from jobcast.models.contract import Model
-from jobcast.models.replay import BATCH_JOBS, replay
+from jobcast.models.replay import predict_in_order, replay
 from jobcast.pipeline.forecast.site import forecast_targets
 from jobcast.pipeline.training.contest import new_model
 from jobcast.prediction import Prediction
@@ -19,9 +18,12 @@ from jobcast.targets import TARGETS
 
 @dataclass(frozen=True)
 class Hindcaster:
+    """The model learns of each event `lag_seconds` after it happens."""
+
     history: History
     family: str
     settings: TrainingSettings
+    lag_seconds: float
 
     @property
     def targets(self) -> list[str]:
@@ -29,7 +31,7 @@ class Hindcaster:
 
     def at_submission(self, target: str, rows: Rows) -> Prediction:
         model = self._model(target)
-        return replay(model, self.history, rows, stage=self._stage(model)).prediction
+        return replay(model, self.history, rows, None, self.lag_seconds, self._stage(model)).prediction
 
     def predictions(self, rows: Rows, moments: Floats) -> QueuePredictions:
         """Of each job at a moment when it was waiting or running."""
@@ -43,22 +45,17 @@ class Hindcaster:
         return QueuePredictions.of(whole, both.take(slice(len(rows), None)), elapsed)
 
     def at_moments(self, target: str, rows: Rows, moments: Floats, elapsed_seconds: Floats) -> Prediction:
-        """The replay's schedule of refits, for questions that are asked later than the submission."""
+        """For questions that are asked later than the submission, in any order."""
         model, order = self._model(target), np.argsort(moments, kind="stable")
-        queries = Queries(self.history.jobs.take(rows), moments, elapsed_seconds).take(order)
-        submitted = np.searchsorted(self.history.jobs.submit, queries.as_of)
-        batches, done = [model.predict(queries.take(slice(0)), self.history)], 0
-        while done < len(queries):
-            gap = max(model.refit_schedule.every, int(model.refit_schedule.growth * submitted[done]))
-            stop = int(np.searchsorted(submitted, submitted[done] + gap))
-            examples = self.history.examples(model.target, queries.as_of[done], model.refit_schedule.window)
-            model.fit(examples, self.history)
-            for first in range(done, stop, BATCH_JOBS):
-                batch = queries.take(slice(first, min(first + BATCH_JOBS, stop)))
-                batches.append(model.predict(batch, self.history))
-            done = stop
-            progress.report(f"{self._stage(model)}, later on", done, len(queries))
-        return Prediction.join(batches).take(np.argsort(order))
+        queries = Queries(self.history.jobs.take(rows), moments - self.lag_seconds, elapsed_seconds).take(
+            order
+        )
+        submitted = np.searchsorted(self.history.jobs.submit, moments[order])
+        stage = f"{self._stage(model)}, after submission"
+        prediction, _ = predict_in_order(
+            model, self.history, queries, submitted, None, self.lag_seconds, stage
+        )
+        return prediction.take(np.argsort(order))
 
     def _model(self, target: str) -> Model:
         return new_model(self.family, TARGETS[target], self.settings)

@@ -86,7 +86,10 @@ class IoTest:
             SimilarJobs(history.table),
             self._end - self._start,
         )
-        amounts = draw(predictions, jobs, as_of, similar_jobs, rng, settings.futures, runtimes).io.sum(axis=0)
+        known_until = as_of - self._hindcaster.lag_seconds
+        amounts = draw(predictions, jobs, known_until, similar_jobs, rng, settings.futures, runtimes).io.sum(
+            axis=0
+        )
         background = self._background()
         parts = np.full((7, self._minutes.count), np.nan)
         for first in range(0, self._minutes.count, _DAY_MINUTES):

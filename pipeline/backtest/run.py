@@ -15,7 +15,7 @@ def backtest_site(site: Site, family: str, training: TrainingSettings, jobs: int
     """The latest `jobs` are scored, and at most `forecasts` hourly forecasts are made."""
     if reason := lack(RUNTIME, site.jobs):
         raise JobcastError(f"A backtest of {site.name} {reason}. Ingest more logs.")
-    hindcaster = Hindcaster(History(site.jobs), family, training)
+    hindcaster = Hindcaster(History(site.jobs), family, training, training.ingest_lag_seconds)
     io = IoTest(site, hindcaster, jobs).run(forecasts) if len(hindcaster.targets) > 1 else {}
     turnarounds = TurnaroundTest(site, hindcaster, jobs).run()
     return Backtest(site.name, family, site.settings.burst_probability, turnarounds, io)

@@ -154,7 +154,8 @@ class _Estimator:
 
     def _predict(self, family: str, target: str) -> Prediction:
         if (family, target) not in self._replayed:
-            hindcaster = Hindcaster(self._history, family, self._training)
+            # As in the published comparisons of schedules, the scheduler knows at once how its jobs ended.
+            hindcaster = Hindcaster(self._history, family, self._training, lag_seconds=0)
             self._replayed[family, target] = hindcaster.at_submission(target, self._rows)
         return self._replayed[family, target]
 

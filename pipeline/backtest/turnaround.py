@@ -11,8 +11,9 @@ import numpy as np
 
 from jobcast import progress
 from jobcast.features.history import Queries
+from jobcast.features.sweeps import sweeps_of
 from jobcast.forecasting.delays import LOOKED_BACK, Delays
-from jobcast.forecasting.draws import draw_levels, draw_runtimes, sweeps_of
+from jobcast.forecasting.draws import draw_levels, draw_runtimes
 from jobcast.forecasting.scores import Turnarounds
 from jobcast.jobs import Floats, Rows, as_it_stood
 from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, given_elapsed, requested

@@ -7,7 +7,7 @@ from jobcast.forecast import Forecast, IoForecast, Score
 from jobcast.forecasting.futures import DAY
 from jobcast.forecasting.scores import MinuteForecasts, accuracy_figures, coverage, finite, median
 from jobcast.forecasting.snapshot import queue_of
-from jobcast.jobs import Floats, column_array
+from jobcast.jobs import Floats, column_array, is_queued
 from jobcast.pipeline.forecast.site import Site
 from jobcast.simulation.bandwidth import Minutes, true_bandwidth
 from jobcast.store.database import Database
@@ -52,7 +52,7 @@ def _time_figures(forecast: Forecast, site: Site) -> dict[str, float]:
     keys = pd.MultiIndex.from_arrays([[job.job_id for job in jobs], [job.submit for job in jobs]])
     recent = site.jobs[~(site.jobs["end"] < forecast.moment)]
     outcomes = recent.set_index(["job_id", "submit"]).reindex(keys)
-    queued = outcomes["state"].isin(["pending", "running"]).to_numpy()
+    queued = is_queued(outcomes)
     ran = outcomes["start"].notna().to_numpy()
     figures: dict[str, float] = {}
     for event, asked in (("start", [job.status == "waiting" for job in jobs]), ("end", [True] * len(jobs))):

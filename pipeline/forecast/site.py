@@ -12,7 +12,7 @@ from jobcast.errors import InputError, JobcastError
 from jobcast.forecasting.futures import DAY
 from jobcast.forecasting.snapshot import Situation, queue_of
 from jobcast.home import Home
-from jobcast.jobs import Floats, as_it_stood, column_array, in_submission_order, latest_moment
+from jobcast.jobs import Floats, as_it_stood, column_array, in_submission_order, is_waiting, latest_moment
 from jobcast.settings.forecast import Cluster, ForecastSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
 from jobcast.simulation.cluster import peak_cpus, pooled
@@ -94,7 +94,7 @@ class Site:
         submit, start, end = (column_array(self.jobs, name) for name in ("submit", "start", "end"))
         enough_history = np.append(np.sort(end[end > start]), np.inf)[: 2 * MIN_JOBS][-1]
         first, last = max(np.quantile(submit, 0.6), enough_history), submit.max()
-        if first >= last or (queue_of(self.jobs)["state"] == "pending").any():
+        if first >= last or is_waiting(self.jobs).any():
             return float(np.floor(self.latest) + 1)
         last = max(last - 3600 * self.settings.horizon_hours, (first + last) / 2)
         hours = 3600 * np.arange(np.ceil(first / 3600), last // 3600 + 1)

@@ -11,7 +11,7 @@ import pandas as pd
 from jobcast.client.jobcast_client import Client, ServiceError
 from jobcast.errors import InputError, JobcastError
 from jobcast.home import Home
-from jobcast.jobs import SUBMISSION_COLUMNS
+from jobcast.jobs import SUBMISSION_COLUMNS, is_queued
 from jobcast.pipeline.ingest.files import IngestReport
 from jobcast.pipeline.slurm.source import CHANGES_MATTER_SECONDS, SlurmSource, slurm_lock, slurm_of
 from jobcast.schedulers.slurm.changes import changes_for
@@ -47,7 +47,7 @@ def poll_slurm(home: Home, site: str, url: str | None) -> Poll:
         if url is None or site not in site_names(engine):
             return poll
         jobs = load_jobs(engine, site)
-        queued = jobs[jobs["state"].isin(["pending", "running"])]
+        queued = jobs[is_queued(jobs)]
         answers = _ask(Client(url), site, queued, slurm.settings.limit_risk)
         save_served(engine, site, [(answer, time.time()) for answer in answers])
         poll.predicted, poll.changes = len(answers), _change(home, site, queued, answers)

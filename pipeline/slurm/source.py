@@ -17,6 +17,7 @@ from jobcast.files import replacing
 from jobcast.home import Home
 from jobcast.ingest.logs.slurm.records import json_number
 from jobcast.ingest.source import Source
+from jobcast.jobs import is_queued
 from jobcast.pipeline.ingest.files import Ingester, IngestReport
 from jobcast.pipeline.ingest.sources import OVERLAP_SECONDS
 from jobcast.schedulers.slurm.cluster import describe_cluster
@@ -132,7 +133,7 @@ class SlurmSource:
 
     def _without_script(self) -> pd.DataFrame:
         if not self._slurm.settings.scripts or self._site not in site_names(self._ingester.engine):
-            return pd.DataFrame(columns=["end", "state", "asked"])
+            return pd.DataFrame(columns=["start", "end", "state", "asked"])
         jobs = load_jobs(self._ingester.engine, self._site)
         jobs = jobs[jobs["script"].isna() & (jobs["interactive"] != 1)]
         return jobs.assign(asked=jobs["array_id"].fillna(jobs["raw_id"]).fillna(jobs["job_id"]))
@@ -155,7 +156,7 @@ class SlurmSource:
     def _pull_queued_scripts(self) -> None:
         """The controller has the scripts of queued jobs that accounting does not."""
         jobs = self._without_script()
-        ids = jobs.loc[jobs["state"].isin(["pending", "running"]), "asked"].unique()[-SCRIPTS_A_CALL:]
+        ids = jobs.loc[is_queued(jobs), "asked"].unique()[-SCRIPTS_A_CALL:]
         with tempfile.TemporaryDirectory() as folder:
             for job_id in ids:
                 if job_id.isdigit() and (script := self._slurm.queued_script(job_id)):
