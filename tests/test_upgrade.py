@@ -78,7 +78,9 @@ def old(release, new_database, new_home, tmp_path_factory):
     # Written out, since today's `backend_url` would make the store's tables before the release does.
     mlflow_url = f"sqlite:///{home.path}/mlflow/mlflow.db"
     if home.settings.database_url:
-        mlflow_url = home.settings.database_url.replace(":", "+psycopg:", 1) + "&options=-csearch_path%3Dmlflow"
+        mlflow_url = (
+            home.settings.database_url.replace(":", "+psycopg:", 1) + "&options=-csearch_path%3Dmlflow"
+        )
     done = run_python(release, WRITER, folder, JOBCAST_HOME=str(home.path), MLFLOW_TRACKING_URI=mlflow_url)
     assert done.returncode == 0, done.stderr
     return Written(home, folder, plan, json.loads((folder / "record.json").read_text()))
@@ -137,7 +139,9 @@ def assert_same_answers(old, response):
             own = answers[target]
             assert own["model"] == family
             limit = job["requested_seconds"] if target == "runtime" else float("inf")
-            kept[target] = {name: min(own[name], limit) for name in ("estimate", "p10", "p50", "p90") if name in own}
+            kept[target] = {
+                name: min(own[name], limit) for name in ("estimate", "p10", "p50", "p90") if name in own
+            }
             kept[target] |= {"version": own["version"], "probabilities": own.get("probabilities")}
         return kept
 
@@ -185,7 +189,9 @@ def test_mlflow_loads_each_champion_and_it_predicts_the_same(old, monkeypatch):
     jobs = pd.read_parquet(old.folder / "asked.parquet")
     for target, family in CHAMPIONS.items():
         model = mlflow.pyfunc.load_model(f"models:/{SITE}.{target}@champion")
-        assert_kept(old.record["pyfunc"][target], model.predict(jobs).to_dict("list"), f"{family} of {target}")
+        assert_kept(
+            old.record["pyfunc"][target], model.predict(jobs).to_dict("list"), f"{family} of {target}"
+        )
 
 
 def test_the_token_opens_the_service_which_answers_the_same(old, service):
@@ -241,7 +247,9 @@ def test_deployments_load_and_a_waiting_run_goes_on_where_the_release_stopped(ol
         of_ingest = {"deployments": {"id": {"any_": [flows["scheduled-ingest"]["id"]]}}}
         (run,) = release_site.ask_prefect(environment, "flow_runs/filter", of_ingest)
         command = [sys.executable, "-P", "-m", "prefect", "flow-run", "execute", run["id"]]
-        done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=600)
+        done = subprocess.run(
+            command, env=os.environ | environment, capture_output=True, text=True, timeout=600
+        )
         (run,) = release_site.ask_prefect(environment, "flow_runs/filter", of_ingest)
     assert run["state_type"] == "COMPLETED", done.stderr
     ingests = jobcast(old.home, "ingests", "--site", SITE_WITH_SOURCES)["ingests"]

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tomllib
 
 import pytest
 import typer
@@ -10,6 +11,7 @@ from jobcast.cli.main import app
 from jobcast.client import jobcast_client
 from jobcast.pipeline.operations.processes import free_port
 from support.command import jobcast, jobcast_here
+from support.docs import ROOT
 from support.sites import by_user, configured, steady_jobs, store
 
 
@@ -62,6 +64,11 @@ def test_the_libraries_that_a_new_process_imports_add_nothing_to_that_line(new_h
     store(home := new_home(), "s", steady_jobs(0, 60, by_user))
     (line,) = jobcast("replay", "--site", "s", "--model", "cnn2d", home=home, ok=False).stderr.splitlines()
     assert "reads job scripts" in line
+
+
+def test_the_version_is_the_projects():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert jobcast("--version").stdout == f"jobcast {version}\n"
 
 
 def test_the_doctor_names_faults_and_their_cures(new_home):

@@ -53,7 +53,18 @@ ingest.sources = [{{ path = "source-*.csv" }}]
 slurm.comment = "dry-run"
 """
 
-_ASKED = ["job_id", "user", "account", "queue", "name", "workdir", "nodes", "cpus", "requested_seconds", "script"]
+_ASKED = [
+    "job_id",
+    "user",
+    "account",
+    "queue",
+    "name",
+    "workdir",
+    "nodes",
+    "cpus",
+    "requested_seconds",
+    "script",
+]
 _GIVEN = [
     *_ASKED,
     *("submit", "start", "end", "state", "requested_memory_bytes", "allocated_cpus", "cpu_seconds"),
@@ -72,7 +83,9 @@ def write_inputs(folder, home):
     jobs = jobs.assign(**{name: jobs[name] + shift for name in TIME_COLUMNS})
     later = as_it_stood(jobs, now)[_GIVEN]
     as_it_stood(jobs, jobs["submit"].iloc[150])[_GIVEN].to_csv(folder / "earlier.csv", index=False)
-    (folder / "later.csv").write_text(later.to_csv(index=False) + "no-submit" + "," * (len(_GIVEN) - 1) + "\n")
+    (folder / "later.csv").write_text(
+        later.to_csv(index=False) + "no-submit" + "," * (len(_GIVEN) - 1) + "\n"
+    )
     later.to_parquet(folder / "asked.parquet")
     write_source_file(home, 1)
     asked = json.loads(later.dropna(subset="requested_seconds")[_ASKED].iloc[::15].to_json(orient="records"))

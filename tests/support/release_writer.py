@@ -77,7 +77,10 @@ def deploy(home):
 def main(folder):
     plan, home = json.loads((folder / "plan.json").read_text()), Home()
     site = f"--site={plan['site']}"
-    record = {"families": list(FAMILIES), "settings": home.settings.model_dump(mode="json", exclude_unset=True)}
+    record = {
+        "families": list(FAMILIES),
+        "settings": home.settings.model_dump(mode="json", exclude_unset=True),
+    }
     jobcast("ingest", folder / "earlier.csv", site)
     record["jobs_before_last_ingest"] = jobcast("jobs", site)
     jobcast("ingest", folder / "later.csv", site)
@@ -86,7 +89,9 @@ def main(folder):
         jobcast("models", "promote", site, "--target", target, "--model", family)
     record["token"] = token = jobcast("tokens", "create", site, "--scope=read")["token"]
     record["reports"] = {command: jobcast(*command.split(), site) for command in plan["reports"]}
-    record["pyfunc"] = pyfunc_predictions(plan["site"], plan["champions"], pd.read_parquet(folder / "asked.parquet"))
+    record["pyfunc"] = pyfunc_predictions(
+        plan["site"], plan["champions"], pd.read_parquet(folder / "asked.parquet")
+    )
     with service() as url:
         record["served"] = json.loads(ask(f"{url}/v1/predict", token, plan["request"]))
         jobcast("forecast", site)

@@ -1,6 +1,8 @@
 import os
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -62,6 +64,19 @@ def test_a_backup_on_sqlite(new_home, tmp_path):
     with pytest.raises(JobcastError, match="not a whole archive"):
         restore(Home(), tmp_path / "half.tar.gz")
     check_restored(home, Home(), tmp_path, jobs)
+
+
+def test_no_table_of_mlflows_keeps_the_old_homes_path(trained, tmp_path):
+    """A restore rewrites MLflow's own tables, so this fails if MLflow comes to keep a path elsewhere."""
+
+    def rows_with(path, home):
+        with closing(sqlite3.connect(home.path / "mlflow" / "mlflow.db")) as database:
+            return [line for line in database.iterdump() if f"{path}/mlflow/artifacts" in line]
+
+    back_up(trained, tmp_path / "backup.tar.gz")
+    restore(new := Home(tmp_path / "new"), tmp_path / "backup.tar.gz")
+    assert rows_with(trained.path, new) == []
+    assert len(rows_with(new.path, new)) == len(rows_with(trained.path, trained)) > 0
 
 
 def check_restored(old, new, folder, jobs):
