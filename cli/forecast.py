@@ -111,7 +111,7 @@ def when(
     for job in answer.jobs:
         say(_tell(job, answer.timezone))
     say(
-        f"By the forecast of {clock(answer.moment, answer.timezone)}. A range holds 8 futures in 10.",
+        f"From the forecast of {clock(answer.moment, answer.timezone)}. Ranges are 80 % ranges (p10 to p90).",
         style="dim",
     )
     if latest.stale:
