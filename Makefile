@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := cli client features flows forecasting ingest models pipeline reports schedulers serving simulation store validation
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# OpenMP's idle threads would spin, and take the core that the other worker needs.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-stack test-all lint typing-tree bento
 

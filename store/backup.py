@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from sqlalchemy import URL, Engine, create_engine, inspect, text
+from sqlalchemy.schema import CreateSchema
 
 from jobcast.errors import JobcastError
 from jobcast.home import Home
@@ -33,7 +34,12 @@ def dump_databases(engine: Engine, mlflow_file: Path | None, folder: Path) -> No
 
 def restore_databases(url: URL, mlflow_file: Path, folder: Path) -> None:
     if url.get_backend_name() == "postgresql":
-        options = "--no-owner", "--no-privileges", "--single-transaction"
+        # A dump leaves Prefect's schema out, but it names the extension that Prefect has put there.
+        engine = create_engine(url)
+        with engine.begin() as connection:
+            connection.execute(CreateSchema("prefect", if_not_exists=True))
+        engine.dispose()
+        options = "--no-owner", "--no-privileges", "--no-comments", "--single-transaction"
         _postgres_tool("pg_restore", url, *options, f"{folder}/all.dump")
         return
     if (folder / "mlflow.db").exists():

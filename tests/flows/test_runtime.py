@@ -34,10 +34,11 @@ with prefect_runtime(Home()):
 def test_prefect_knows_every_setting_that_it_is_given(postgres_url):
     from prefect.server.api import server
     from prefect.settings import Settings
+    from prefect.settings.legacy import _get_valid_setting_names
 
     home = configured(Home(), f'database_url = "{postgres_url}"')
     given = {name for name in prefect_server(home, 1, scheduling=False).environment if "PREFECT" in name}
-    assert given - Settings.valid_setting_names() == {"PREFECT__SERVER_WEBSERVER_ONLY"}
+    assert given - _get_valid_setting_names(Settings) == {"PREFECT__SERVER_WEBSERVER_ONLY"}
     assert '"PREFECT__SERVER_WEBSERVER_ONLY"' in inspect.getsource(server)
 
 

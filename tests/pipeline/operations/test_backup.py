@@ -46,6 +46,8 @@ def test_a_database_restart_and_a_backup_on_postgresql(postgres_cluster, postgre
     assert stored(home).equals(jobs)
     assert train_site(home, "s").decisions[0].version == 2
 
+    with open_database(home).begin() as connection:  # As Prefect's server does when it first starts.
+        connection.exec_driver_sql("CREATE SCHEMA prefect; CREATE EXTENSION pg_trgm WITH SCHEMA prefect")
     back_up(home, tmp_path / "backup.tar.gz")
     with open_database(home).connect().execution_options(isolation_level="AUTOCOMMIT") as server:
         server.exec_driver_sql("CREATE DATABASE restored")
