@@ -1,4 +1,4 @@
-"""Sweeps. Their jobs tend to succeed or fail together, so training and forecasts count them as nearly one.
+"""Sweeps. Their jobs tend to succeed or fail together, which `precedent` and the forecasts allow for.
 
 A sweep is a run of siblings (one user's jobs with the same request, and the same name apart from its numbers),
 each submitted at most `GAP_SECONDS` after the one before.
@@ -15,10 +15,7 @@ GAP_SECONDS = 300.0
 
 def sweeps_of(jobs: Submissions) -> Rows:
     """A number for each job's sweep, from 0 in order of first appearance."""
-    return number_sweeps(labels_of(jobs)[:, SIBLING], jobs.submit)
-
-
-def number_sweeps(siblings: Rows, submit: Floats) -> Rows:
+    siblings, submit = labels_of(jobs)[:, SIBLING], jobs.submit
     order = np.lexsort((submit, siblings))
     numbers = np.empty(len(order), dtype=np.int64)
     numbers[order] = begins_sweep(siblings[order], submit[order]).cumsum()

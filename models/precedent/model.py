@@ -12,8 +12,7 @@ from jobcast.features.history import Examples, History, Queries
 from jobcast.features.precedents.evidence import CANDIDATES, LIMIT, Precedents, precedents_of
 from jobcast.features.precedents.index import past_of
 from jobcast.features.precedents.search import PRECEDENTS
-from jobcast.features.precedents.traits import SIBLING, Float32s, labels_of
-from jobcast.features.sweeps import number_sweeps
+from jobcast.features.precedents.traits import Float32s
 from jobcast.jobs import Floats, Rows, Submissions
 from jobcast.models.contract import Model, RefitSchedule
 from jobcast.models.precedent.mixture import summarise
@@ -26,8 +25,9 @@ REASONS = 5
 ENOUGH_OWN_JOBS = 3
 # Few enough that the network's arrays stay in the processor's cache.
 CHUNK_JOBS = 16
-# A sweep of n jobs weighs as n ** (1 - SWEEP_DISCOUNT): its jobs teach much the same.
-SWEEP_DISCOUNT = 0.8
+# Jobs that are close in time are not independent, so training weighs them in blocks: n jobs of one hour count as
+# n ** (1 - BLOCK_DISCOUNT). Whole sweeps, which can last for days, make worse blocks.
+BLOCK_DISCOUNT = 0.8
 CALIBRATION_SHARE = 0.1
 # Calibration starts from this many imagined jobs that the mixture fits perfectly.
 CALIBRATION_PRIOR_JOBS = 100
@@ -55,10 +55,10 @@ class Precedent(Model):
         from jobcast.models.precedent.training import train
 
         random = np.random.default_rng(self.seed)
-        examples, sweeps = _of_finished_sweeps(examples, history)
-        kept, shares = _thinned(sweeps, max(self.options["examples"], 1), random)
+        examples, blocks = _of_finished_blocks(examples, history)
+        kept, shares = _thinned(blocks, max(self.options["examples"], 1), random)
         examples = examples.take(kept)
-        days = _days(examples.queries.jobs)
+        days = _blocks(86_400, examples.queries.jobs)
         held = random.random(len(days))[days] < CALIBRATION_SHARE
         if self.target.is_class or held.mean() > 3 * CALIBRATION_SHARE:
             held[:] = False
@@ -137,29 +137,27 @@ class Precedent(Model):
         self._levels, self._grace_seconds = np.array(state["levels"]), state["grace_seconds"]
 
 
-def _days(jobs: Submissions) -> Rows:
-    """Numbers the sets of jobs that one user submitted with one size and limit on one day."""
-    keys = pd.DataFrame(
-        dict(enumerate([jobs.user, jobs.cpus, jobs.requested_seconds, jobs.submit // 86_400]))
-    )
+def _blocks(seconds: int, *batches: Submissions) -> Rows:
+    """Numbers the sets of jobs that one user submitted with one request in one stretch of `seconds`."""
+    columns = [(jobs.user, jobs.cpus, jobs.requested_seconds, jobs.submit // seconds) for jobs in batches]
+    keys = pd.DataFrame(dict(enumerate(map(np.concatenate, zip(*columns, strict=True)))))
     return np.asarray(keys.groupby(list(keys), sort=False, dropna=False).ngroup(), dtype=np.int64)
 
 
-def _of_finished_sweeps(examples: Examples, history: History) -> tuple[Examples, Rows]:
-    """The examples to learn from, and their sweeps. Of a sweep under way only the short jobs have ended, so it
+def _of_finished_blocks(examples: Examples, history: History) -> tuple[Examples, Rows]:
+    """The examples to learn from, and their blocks. Of a block under way only the short jobs have ended, so it
     is left out, unless that leaves too few.
     """
-    moment, jobs = examples.end.max(), examples.queries.jobs
-    queued = history.jobs.take((history.jobs.submit < moment) & (past_of(history).left > moment))
-    siblings = np.concatenate([labels_of(jobs), labels_of(queued)])[:, SIBLING]
-    sweeps, under_way = np.split(number_sweeps(siblings, np.append(jobs.submit, queued.submit)), [len(jobs)])
-    over = ~np.isin(sweeps, under_way)
-    return (examples.take(over), sweeps[over]) if over.mean() > 0.5 else (examples, sweeps)
+    moment = examples.end.max()
+    present = history.jobs.take((history.jobs.submit < moment) & (past_of(history).left > moment))
+    blocks, under_way = np.split(_blocks(3_600, examples.queries.jobs, present), [len(examples)])
+    over = ~np.isin(blocks, under_way)
+    return (examples.take(over), blocks[over]) if over.mean() > 0.5 else (examples, blocks)
 
 
-def _thinned(sweeps: Rows, count: int, random: np.random.Generator) -> tuple[Rows, Floats]:
+def _thinned(blocks: Rows, count: int, random: np.random.Generator) -> tuple[Rows, Floats]:
     """At most `count` examples, drawn by priority sampling, and the share of training that each gets."""
-    shares: Floats = np.bincount(sweeps)[sweeps].astype(np.float64) ** -SWEEP_DISCOUNT
+    shares: Floats = np.bincount(blocks)[blocks].astype(np.float64) ** -BLOCK_DISCOUNT
     if len(shares) <= count:
         return np.arange(len(shares), dtype=np.int64), shares
     priorities = shares / (1 - random.random(len(shares)))

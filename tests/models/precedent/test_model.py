@@ -7,7 +7,7 @@ from jobcast.jobs import Submissions, as_it_stood, job_table
 from jobcast.models.baselines import LastTwo
 from jobcast.models.families import load_model
 from jobcast.models.precedent.mixture import summarise
-from jobcast.models.precedent.model import Precedent, _of_finished_sweeps
+from jobcast.models.precedent.model import Precedent, _of_finished_blocks
 from jobcast.models.precedent.network import WIDTH_OF, WIDTHS
 from jobcast.models.replay import replay
 from jobcast.models.scores import score
@@ -158,7 +158,7 @@ def test_a_sweep_is_not_learned_from_until_it_is_over():
     sweep = [{"user": "bob", "submit": 0, "start": 0, "end": end} for end in (5, 6, 9e4)]
     history = History(job_table([job | {"job_id": str(at)} for at, job in enumerate(singles + sweep)]))
     for before, learned in (5e4, 5), (1e5, 8):
-        assert len(_of_finished_sweeps(history.examples(RUNTIME, before, 99), history)[0]) == learned
+        assert len(_of_finished_blocks(history.examples(RUNTIME, before, 99), history)[0]) == learned
 
 
 def test_the_grid_agrees_with_the_mixture_in_closed_form():
