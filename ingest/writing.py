@@ -29,7 +29,7 @@ def write_jobs(jobs: pd.DataFrame, path: Path) -> None:
     if ending == ".parquet" and not compressed:
         times = {name: _datetimes(jobs[name]).dt.tz_localize("UTC") for name in TIME_COLUMNS}
         with path.open("wb") as file:
-            jobs.assign(**times).to_parquet(file, index=False)
+            _finite(jobs).assign(**times).to_parquet(file, index=False)
         return
     writers = {".csv": write_csv, "": write_csv, ".jsonl": _write_json_lines, ".json": write_json_array}
     if ending not in writers:
@@ -79,11 +79,16 @@ def _json_records(jobs: pd.DataFrame) -> Iterator[str]:
 def _parts(jobs: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """With times in ISO 8601, which have a fraction only if the job's did."""
     for begin in range(0, len(jobs), BATCH_ROWS):
-        part = jobs[begin : begin + BATCH_ROWS].copy()
+        part = _finite(jobs[begin : begin + BATCH_ROWS])
         for name in part.columns.intersection(list(TIME_COLUMNS)):
             iso_times = pd.Series(np.datetime_as_string(_datetimes(part[name]).to_numpy()), part.index, "str")
             part[name] = (iso_times.str.removesuffix(".000000") + "Z").where(part[name].notna())
         yield part
+
+
+def _finite(jobs: pd.DataFrame) -> pd.DataFrame:
+    """A copy in which a job with no time limit has an empty one, since JSON cannot hold infinity."""
+    return jobs.replace({"limit_seconds": {np.inf: np.nan}})
 
 
 def _datetimes(seconds: "pd.Series[float]") -> "pd.Series[pd.Timestamp]":

@@ -2,6 +2,7 @@
 
 In memory it is a DataFrame with every column of `COLUMNS`. Text columns have pandas' `str` dtype. All
 others are float64: times in seconds since the epoch, flags as 0 or 1. Unknown is NaN, never zero.
+`limit_seconds` is infinite for a job that is known to have no limit.
 """
 
 import math
@@ -69,15 +70,20 @@ class Submissions:
 
 
 SUBMISSION_COLUMNS = tuple(field.name for field in fields(Submissions))
-USAGE_COLUMNS = ("cpu_seconds", "mem_avg_bytes", "mem_max_bytes", "read_bytes", "write_bytes")
+_TOTALS = ("cpu_seconds", "mem_avg_bytes", "mem_max_bytes", "read_bytes", "write_bytes")
+USAGE_COLUMNS = (*_TOTALS, "mem_max_node_bytes")
+# Files, caches and stored pages of an earlier release lack these.
+ADDED_COLUMNS = ("allocated_queue", "limit_seconds", "suspended_seconds", "mem_max_node_bytes")
 LATER_COLUMNS = (
     *("eligible", "priority", "pending_reason", "start", "end", "state", "allocated_cpus"),
-    *USAGE_COLUMNS,
+    *_TOTALS,
+    *ADDED_COLUMNS,
 )
 COLUMNS = SUBMISSION_COLUMNS + LATER_COLUMNS
 
 TEXT_COLUMNS = frozenset(
-    {field.name for field in fields(Submissions) if field.type is Texts} | {"pending_reason", "state"}
+    {field.name for field in fields(Submissions) if field.type is Texts}
+    | {"pending_reason", "state", "allocated_queue"}
 )
 TIME_COLUMNS = ("submit", "eligible", "start", "end")
 FLAG_COLUMNS = ("interactive", "besteffort")
@@ -116,6 +122,25 @@ def in_submission_order(jobs: pd.DataFrame) -> pd.DataFrame:
 def cores(jobs: pd.DataFrame) -> Floats:
     """The cores that each job held: its allocation, or else its request."""
     return jobs["allocated_cpus"].fillna(jobs["cpus"]).to_numpy(dtype=np.float64)
+
+
+def runtime_seconds(jobs: pd.DataFrame, until: float | None = None) -> Floats:
+    """How long each job ran, which leaves out the time that it was suspended. `until` stands in for its end."""
+    end = jobs["end"] if until is None else until
+    span = (end - jobs["start"]).to_numpy(dtype=np.float64)
+    suspended = jobs["suspended_seconds"].fillna(0).to_numpy(dtype=np.float64)
+    return np.where(suspended > 0, np.maximum(span - suspended, 0.0), span)
+
+
+def limits_in_force(jobs: pd.DataFrame) -> Floats:
+    """Each job's present time limit, or else its request. NaN where it has none."""
+    limits = jobs["limit_seconds"].fillna(jobs["requested_seconds"]).to_numpy(dtype=np.float64)
+    return np.where(np.isinf(limits), np.nan, limits)
+
+
+def queues_in_force(jobs: pd.DataFrame) -> "pd.Series[str]":
+    """The queue that each job is in, or else those that it asked for."""
+    return jobs["allocated_queue"].fillna(jobs["queue"])
 
 
 def is_waiting(jobs: pd.DataFrame) -> Mask:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.errors import JobcastError
-from jobcast.jobs import Floats, Rows, cores
+from jobcast.jobs import Floats, Rows, cores, runtime_seconds
 from jobcast.units import format_bytes, format_duration
 
 CLASSES = (1, 2, 3, 4)
@@ -44,7 +44,7 @@ class Target:
 
     def amounts(self, jobs: pd.DataFrame) -> Floats:
         """NaN where unknown, and for every job that did not run for more than 0 s."""
-        runtime = (jobs["end"] - jobs["start"]).to_numpy(dtype=np.float64)
+        runtime = runtime_seconds(jobs)
         values = runtime if self.name == "runtime" else jobs[self.column].to_numpy(dtype=np.float64)
         with np.errstate(divide="ignore", invalid="ignore"):
             if self.per_core:
@@ -99,6 +99,7 @@ TARGETS = {
         Target("cpu", "CPU use", "cpu_seconds", "share", per_core=True, per_second=True),
         Target("mem_avg", "mean memory", "mem_avg_bytes", "bytes"),
         Target("mem_max", "peak memory", "mem_max_bytes", "bytes"),
+        Target("mem_max_node", "peak memory of a node", "mem_max_node_bytes", "bytes"),
         Target("cpu_class", "CPU class", "cpu_seconds", "share", True, True, _CPU_EDGES),
         Target("mem_avg_class", "mean memory class", "mem_avg_bytes", "bytes", True, False, _MEMORY_EDGES),
         Target("mem_max_class", "peak memory class", "mem_max_bytes", "bytes", True, False, _MEMORY_EDGES),
@@ -122,5 +123,7 @@ def lack(target: Target, jobs: pd.DataFrame, least: int = MIN_JOBS) -> str | Non
     known = int(np.isfinite(target.amounts(jobs)).sum())
     if known >= least:
         return None
-    needs = "a start and an end" if target is RUNTIME else target.column + " and cpus" * target.per_core
+    needs = "a start and an end" if target is RUNTIME else target.column
+    if target.per_core:
+        needs += " and cpus"
     return f"needs {least} or more finished jobs with {needs}, and there are {known}"

@@ -132,6 +132,7 @@ def _totals(usage: pd.DataFrame) -> pd.DataFrame:
         parts[f"{way}_bytes"] = (parts[f"{way}_bytes"] - by_part[f"{way}_base"].min().fillna(0)).where(whole)
     by_source = parts.groupby(["id", "source"])
     totals = by_source.sum(min_count=1)
-    for name in ("read_bytes", "write_bytes"):
+    totals["mem_max_node_bytes"] = by_source["mem_max_node_bytes"].max()
+    for name in ("read_bytes", "write_bytes", "mem_max_node_bytes"):
         totals[name] = totals[name].where(by_source[name].count() == by_source.size())
     return totals.reset_index()

@@ -18,6 +18,7 @@ from jobcast.store.schema.jobs import SOURCE_COLUMNS, job_pages, jobs, sites
 PAGE_JOBS = 2048
 _IDS_PER_SITE = 2**40
 _PAGED = [jobs.c[name] for name in ("id", *COLUMNS, *SOURCE_COLUMNS)]
+_SCHEMA = arrow_schema(_PAGED)
 
 
 def new_job_ids(connection: Connection, site_id: int, count: int) -> Rows:
@@ -39,7 +40,7 @@ def write_whole_pages(connection: Connection, site_id: int, merged: pd.DataFrame
     for page, begin, count in zip(*np.unique(numbers, return_index=True, return_counts=True), strict=True):
         if count == PAGE_JOBS:
             part = merged[begin : begin + count]
-            table = pa.Table.from_pandas(part, arrow_schema(_PAGED), preserve_index=False)
+            table = pa.Table.from_pandas(part, _SCHEMA, preserve_index=False)
             blob = pack(table.replace_schema_metadata())
             connection.execute(insert(job_pages).values(site_id=site_id, page=int(page), jobs=blob))
 
@@ -54,7 +55,7 @@ def write_missing_pages(connection: Connection, site_id: int) -> None:
 
 def read_pages(connection: Connection, site_id: int, columns: Sequence[str]) -> pa.Table:
     stored = select(job_pages.c.page, job_pages.c.jobs).where(job_pages.c.site_id == site_id)
-    pages = {page: unpack(blob).select(columns) for page, blob in connection.execute(stored)}
+    pages = {page: _from_blob(blob).select(columns) for page, blob in connection.execute(stored)}
     for page in range(_numbered(connection, site_id) // PAGE_JOBS + 1):
         if page not in pages:
             pages[page] = _from_rows(connection, site_id, page).select(columns)
@@ -63,6 +64,16 @@ def read_pages(connection: Connection, site_id: int, columns: Sequence[str]) -> 
 
 def _numbered(connection: Connection, site_id: int) -> int:
     return connection.scalar(select(sites.c.jobs_numbered).where(sites.c.id == site_id)) or 0
+
+
+def _from_blob(blob: bytes) -> pa.Table:
+    """A column that was added after the page was written is unknown for all its jobs."""
+    table = unpack(blob)
+    present = set(table.column_names)
+    for field in _SCHEMA:
+        if field.name not in present:
+            table = table.append_column(field, pa.nulls(len(table), field.type))
+    return table
 
 
 def _from_rows(connection: Connection, site_id: int, page: int) -> pa.Table:

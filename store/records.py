@@ -10,12 +10,22 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select
 
 from jobcast.ingest.batches import BATCH_ROWS
 from jobcast.ingest.parsing.times import first_reading
-from jobcast.jobs import COLUMNS, Mask, Rows
+from jobcast.jobs import ADDED_COLUMNS, COLUMNS, Mask, Rows
 from jobcast.store import merge, pages
 from jobcast.store.frames import among, insert_frame, pack, read_frame, unpack
 from jobcast.store.schema.jobs import jobs, measurements, records, repeats, scripts
 
 _IDS_AT_ONCE = 2_000
+
+
+def _digests(said: pd.DataFrame) -> Rows:
+    """A record that knows none of the added columns has the digest that an earlier release gave it."""
+
+    def hashed(columns: pd.DataFrame) -> Rows:
+        return pd.util.hash_pandas_object(columns, index=False).to_numpy().view(np.int64)
+
+    added = said[list(ADDED_COLUMNS)]
+    return hashed(said.drop(columns=added.columns)) ^ np.where(added.notna().any(axis=1), hashed(added), 0)
 
 
 class SiteRecords:
@@ -33,7 +43,7 @@ class SiteRecords:
         """Returns each row's job, and how many of those jobs are new."""
         said = rows[list(COLUMNS)].reset_index(drop=True)
         said["script"] = self.keep_scripts(said["script"])
-        said["digest"] = pd.util.hash_pandas_object(said, index=False).to_numpy().view(np.int64)
+        said["digest"] = _digests(said)
         job_ids, is_new = self._identify(said)
         said = said.assign(job=job_ids, source=source, listed_at=np.nan if listed_at is None else listed_at)
         said = said.drop_duplicates(["job", "digest"])
@@ -86,7 +96,7 @@ class SiteRecords:
             self._replace(job_ids, merge.merge_records(held) if len(held) else None)
 
     def keep_scripts(self, texts: "pd.Series[str]") -> "pd.Series[str]":
-        """Stores each distinct script once, and returns tnew_owner keys."""
+        """Stores each distinct script once, and returns their keys."""
         keys = {text: hashlib.sha256(text.encode()).hexdigest()[:32] for text in texts.dropna().unique()}
         if not keys:
             return texts
@@ -149,7 +159,7 @@ class SiteRecords:
         )
 
     def _replace(self, old_ids: Rows, merged: pd.DataFrame | None) -> None:
-        """Writes jobs as tnew_owner records have them, and queues those that have measurements too."""
+        """Writes jobs as their records have them, and queues those that have measurements too."""
         names = self._write(old_ids, merged)
         if self.connection.scalar(select(exists().where(measurements.c.site_id == self.site_id))):
             if merged is not None:

@@ -61,12 +61,16 @@ class Reservation(Section):
 
 
 class Cluster(Section):
-    """With no partitions, all CPUs are one pool. `array_throttles` is how many tasks may run, by array id."""
+    """With no partitions, all CPUs are one pool. `array_throttles` is how many tasks may run, by array id.
+
+    Jobs whose QOS is in `qos_over_max_seconds` may ask for more time than their partition's `max_seconds`.
+    """
 
     partitions: dict[str, Partition] = Field(default_factory=dict)
     limits: list[RunningLimit] = Field(default_factory=list)
     reservations: list[Reservation] = Field(default_factory=list)
     array_throttles: dict[str, PositiveInt] = Field(default_factory=dict)
+    qos_over_max_seconds: list[str] = Field(default_factory=list)
 
     @property
     def cpus(self) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.features.history import History
-from jobcast.jobs import Rows
+from jobcast.jobs import ADDED_COLUMNS, Rows
 from jobcast.models.contract import Model, RefitSchedule
 from jobcast.models.families import BASELINES, FAMILIES, NETWORKS, family_named, load_model, obstacle
 from jobcast.models.replay import Replay, replay, scored_rows
@@ -121,8 +121,9 @@ def narrowed(settings: TrainingSettings, **given: object) -> TrainingSettings:
 
 
 def fingerprint(history: History) -> str:
-    """Equal for equal job tables, in whatever order they were ingested."""
-    rows = pd.util.hash_pandas_object(history.table, index=False).to_numpy()
+    """Equal for equal job tables, in whatever order they were ingested. An added column counts once it is used."""
+    unused = [name for name in ADDED_COLUMNS if history.table[name].isna().all()]
+    rows = pd.util.hash_pandas_object(history.table.drop(columns=unused), index=False).to_numpy()
     return hashlib.sha256(rows.tobytes()).hexdigest()[:16]
 
 
