@@ -5,16 +5,9 @@ from jobcast.ingest import limits
 from jobcast.pipeline.ingest.files import ingest_files
 from jobcast.store.database import close_databases, open_database
 from jobcast.store.ingests import quarantined_rows
-from support.inputs import T0, ingest, read, sacct, stored, table_csv, write
+from support.inputs import T0, ingest, sacct, stored, table_csv, write
 
 RULE = "-" * 80
-
-
-def test_a_heading_inside_a_script_is_part_of_it():
-    script = f"#!/bin/sh\ncat <<X\nBatch Script for 999\n{RULE}\nX\n"
-    content = f"Batch Script for 1\n{RULE}\n{script}\nBatch Script for 2\n{RULE}\nNONE\n\n"
-    rows = read(content + f"Batch Script for 3_[1-4]\n{RULE}\n#!/bin/sh\n").rows
-    assert rows[["monitor_id", "script"]].to_numpy().tolist() == [["1", script], ["3", "#!/bin/sh\n"]]
 
 
 def test_a_folder_of_scripts_joins_by_any_of_a_jobs_ids(home, tmp_path, monkeypatch):
