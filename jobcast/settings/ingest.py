@@ -19,6 +19,8 @@ class ReadSettings(Section):
     decimal: Literal["point", "comma"] | None = None
     lustre_job_id: str = "%j"
     colmet_memory: Literal["ranks", "threads"] = "ranks"
+    # LSF_UNIT_FOR_LIMITS of lsf.conf. Without it, an amount of memory with no unit is unknown.
+    lsf_memory_unit: Literal["KB", "MB", "GB", "TB", "PB", "EB"] | None = None
     max_file_bytes: PositiveInt = 256 * 2**30
     max_expansion: PositiveInt = 500
 
