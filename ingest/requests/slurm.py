@@ -1,0 +1,70 @@
+"""Slurm's options for nodes, tasks, GPUs and memory."""
+
+import re
+from collections.abc import Mapping
+
+from jobcast.ingest.requests.request import Request, Resources, groups_of, times
+
+_MIB = 2**20
+_GPU = re.compile(r"(?:gres[/:])?gpu(?P<rest>[:=].*)?")
+
+
+def slurm_request(options: Mapping[str, str]) -> Request:
+    """`options` go by sbatch's long names with no dashes before them, such as `ntasks-per-node`."""
+    given = Resources(options)
+    nodes, tasks = given.read("nodes", _least), given.read("ntasks")
+    tasks_per_node = given.read("ntasks-per-node")
+    gpus_per_node = (
+        given.read("gpus-per-node", _typed_count)
+        or given.read("gres", gpu_count)
+        or times(given.read("gpus-per-socket", _typed_count), given.read("sockets-per-node") or 1)
+    )
+    gpus_per_task = given.read("gpus-per-task", _typed_count) or given.read("tres-per-task", gpu_count)
+    gpus, tasks_per_gpu = given.read("gpus", _typed_count), given.read("ntasks-per-gpu")
+    nodes = nodes or groups_of(tasks, tasks_per_node) or groups_of(gpus, gpus_per_node)
+    gpus = gpus or times(gpus_per_node or None, nodes or 1) or groups_of(tasks, tasks_per_gpu)
+    tasks = (
+        tasks
+        or times(tasks_per_gpu, gpus)
+        or groups_of(gpus, gpus_per_task)
+        or (nodes or 1) * (tasks_per_node or 1)
+    )
+    gpus = gpus or times(gpus_per_task or None, tasks)
+    cpus_per_task = given.read("cpus-per-task") or given.read("tres-per-task", _cpu_count)
+    cpus = times(given.read("cpus-per-gpu"), gpus) or tasks * (cpus_per_task or 1)
+    memory = (
+        times(given.size("mem", _MIB), nodes or 1)
+        or times(given.size("mem-per-cpu", _MIB), cpus)
+        or times(given.size("mem-per-gpu", _MIB), gpus)
+    )
+    return given.request(nodes or (1 if tasks == 1 else None), cpus, gpus, memory)
+
+
+def gpu_count(resources: str) -> int:
+    """The GPUs in a list such as `gpu:a100:2,tmp:9`, or `cpu=6,gres/gpu:a100=1,gres/gpu=1` (which is one)."""
+    untyped, typed = 0, 0
+    for resource in resources.split(","):
+        if found := _GPU.fullmatch(re.sub(r"\(.*", "", resource).strip()):
+            *kind, last = re.split("[:=]", found["rest"] or ":1")[1:]
+            count = int(last) if last.isdecimal() else 1
+            if kind or not last.isdecimal():
+                typed += count
+            else:
+                untyped = max(untyped, count)
+    return max(untyped, typed)
+
+
+def _typed_count(text: str) -> int:
+    """`2`, or `a100:2,v100:1`."""
+    return sum(int(part.rpartition(":")[2]) for part in text.split(","))
+
+
+def _cpu_count(resources: str) -> int | None:
+    found = re.search(r"(?:^|,)cpu[=:](\d+)", resources)
+    return int(found[1]) if found else None
+
+
+def _least(text: str) -> int:
+    """Of `2-4`, `2,4` or `1k`."""
+    least = re.split("[-,]", text)[0].lower()
+    return int(least[:-1]) * 1024 if least.endswith("k") else int(least)
