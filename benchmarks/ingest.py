@@ -58,15 +58,16 @@ def _sacct_rows(job, runtime, submit, start, end, user, cpus, luck):
     name = f"run|{job % 977}" if job % 1000 == 0 else f"case_{user}_{job % 977}"
     rows = (
         f"{job}|{job}|user{user}|project{user % 40}|queue{user % 4}|normal|{state}|{submit}|{submit}|{start}|{end}|"
-        f"{runtime}|{60 * (1 + user % 48)}|{cpus}|1|{2 * cpus}G|billing={cpus},{tres}|billing={cpus},{tres}||"
-        f"{int(luck * 1e5)}|None|{cpu}|||/scratch/user{user}/study{job // 5000}|{name}\n"
+        f"{runtime}|00:00:00|{60 * (1 + user % 48)}|{cpus}|1|{2 * cpus}G|billing={cpus},{tres}|billing={cpus},{tres}||"
+        f"{int(luck * 1e5)}|None|{cpu}||n{user}|||||/scratch/user{user}/study{job // 5000}|{name}\n"
     )
     for number, step in enumerate(("batch", "extern", "0")[: 2 + (job % 3 == 0)], 1):
         amount = int(luck * 4e9 / number)
+        used = f"cpu=00:00:00,energy=0,fs/disk={amount},mem={amount // 2048}K,pages=0,vmem={amount // 1024}K"
         rows += (
-            f"{job}.{step}|{job}.{step}||project{user % 40}|||{state}|{start}|{start}|{start}|{end}|{runtime}||"
-            f"{cpus}|1|||{tres}||||{cpu}|cpu=00:00:00,energy=0,fs/disk={amount},mem={amount // 2048}K,pages=0,"
-            f"vmem={amount // 1024}K|energy=0,fs/disk={amount // 3}||{step}\n"
+            f"{job}.{step}|{job}.{step}||project{user % 40}|||{state}|{start}|{start}|{start}|{end}|{runtime}|"
+            f"00:00:00||{cpus}|1|||{tres}||||{cpu}|1|n{user}|{used}|{used}|{used}|"
+            f"energy=0,fs/disk={amount // 3}||{step}\n"
         )
     return rows
 

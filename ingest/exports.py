@@ -4,21 +4,11 @@ from dataclasses import dataclass
 
 # Free text comes last, so that a newline in it is never in doubt.
 SACCT_COLUMNS = (
-    *(
-        "JobID",
-        "JobIDRaw",
-        "User",
-        "Account",
-        "Partition",
-        "QOS",
-        "State",
-        "Submit",
-        "Eligible",
-        "Start",
-        "End",
-    ),
-    *("ElapsedRaw", "TimelimitRaw", "ReqCPUS", "ReqNodes", "ReqMem", "ReqTRES", "AllocTRES", "Reservation"),
-    *("Priority", "Reason", "TotalCPU", "TRESUsageInTot", "TRESUsageOutTot", "WorkDir", "JobName"),
+    *("JobID", "JobIDRaw", "User", "Account", "Partition", "QOS", "State"),
+    *("Submit", "Eligible", "Start", "End", "ElapsedRaw", "Suspended", "TimelimitRaw"),
+    *("ReqCPUS", "ReqNodes", "ReqMem", "ReqTRES", "AllocTRES", "Reservation", "Priority", "Reason"),
+    *("TotalCPU", "NTasks", "NodeList", "TRESUsageInTot", "TRESUsageInMax", "TRESUsageInMin"),
+    *("TRESUsageOutTot", "WorkDir", "JobName"),
 )
 LUSTRE_PARAMETERS = ("obdfilter.*.job_stats", "mdt.*.job_stats")
 
@@ -37,7 +27,7 @@ EXPORTS = {
             f"--delimiter=\"$(printf '\\037')\" --starttime=now-90days --format={','.join(SACCT_COLUMNS)} "
             "> sacct.txt",
         ),
-        Export("The live queue", "squeue --all --json > squeue.json"),
+        Export("The live queue", "squeue --all --local --states=all --json > squeue.json"),
         Export(
             "Scripts, which need AccountingStoreFlags=job_script and an operator's rights",
             "sacct --allusers --allocations --noheader --parsable2 --starttime=now-90days --format=JobIDRaw "
@@ -46,8 +36,12 @@ EXPORTS = {
     ),
     "oar": (
         Export(
-            "Finished jobs",
+            "Finished jobs from OAR 2",
             "oarstat -J -f --sql \"submission_time > $(date -d '90 days ago' +%s)\" > oar-jobs.json",
+        ),
+        Export(
+            "Finished jobs from OAR 3, where --sql finds only unfinished ones",
+            "oarstat -J -f --gantt \"$(date -d '90 days ago' '+%F %T'), $(date '+%F %T')\" > oar-jobs.json",
         ),
         Export("The live queue", "oarstat -J -f > oar-queue.json"),
     ),
