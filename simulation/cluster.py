@@ -1,12 +1,12 @@
 """Turns a cluster's description and rows of a job table into what the simulator counts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from jobcast.jobs import Floats, Rows, Submissions, cores, is_running
+from jobcast.jobs import Floats, Mask, Rows, Submissions, cores, is_running
 from jobcast.settings.forecast import Cluster, Partition
 from jobcast.simulation.workload import Limits
 
@@ -35,15 +35,40 @@ def pooled(cluster: Cluster, cpus: int) -> Cluster:
     return cluster.model_copy(update={"partitions": {"all": Partition(cpus=cpus, queues=["*"])}})
 
 
-def needs_of(jobs: Submissions, cluster: Cluster) -> Needs:
-    """A job that names several queues takes the first that is known, and one that names none the first."""
-    partitions = list(cluster.partitions.values())
-    numbers = {queue: number for number, partition in enumerate(partitions) for queue in partition.queues}
+def choices_of(jobs: Submissions, cluster: Cluster, free: Mask) -> tuple[Submissions, Rows]:
+    """Each job that is `free` to choose has a row for each partition that it names. Also whose each row is."""
+    codes, queues = pd.factorize(jobs.queue)
+    named = [list(partitions.values()) for partitions in _partitions_named(queues, cluster)]
+    counts = np.where(free, np.array([len(names) for names in named], dtype=np.int64)[codes], 1)
+    owners = np.repeat(np.arange(len(jobs)), counts)
+    if len(owners) == len(jobs):
+        return jobs, owners
+    choices = jobs.take(owners)
+    choices.queue[counts[owners] > 1] = [name for code in codes[counts > 1] for name in named[code]]
+    return choices, owners
+
+
+def _partitions_named(queues: Iterable[str], cluster: Cluster) -> list[dict[int, str]]:
+    """For each list of queues, its partitions in order, each with the first name that leads there."""
+    numbers = {queue: n for n, each in enumerate(cluster.partitions.values()) for queue in each.queues}
     numbers |= {name: number for number, name in enumerate(cluster.partitions)}
     others = numbers.get("*", UNKNOWN_QUEUE)
     numbers[""] = max(others, 0)
+    found = []
+    for queue in queues:
+        partitions: dict[int, str] = {}
+        for name in sorted(map(str.strip, queue.split(",")), key=lambda name: name not in numbers):
+            partitions.setdefault(numbers.get(name, others), name)
+        partitions.pop(UNKNOWN_QUEUE, None)
+        found.append(partitions or {UNKNOWN_QUEUE: queue})
+    return found
+
+
+def needs_of(jobs: Submissions, cluster: Cluster) -> Needs:
+    """A job that names several queues takes the first that is known, and one that names none the first."""
+    partitions = list(cluster.partitions.values())
     codes, queues = pd.factorize(jobs.queue)
-    chosen = [next((numbers[q] for q in queue.split(",") if q in numbers), others) for queue in queues]
+    chosen = [next(iter(named)) for named in _partitions_named(queues, cluster)]
     partition = np.array(chosen, dtype=np.int64)[codes]
     cpus, gpus = _asked_cpus(jobs), np.nan_to_num(jobs.gpus)
     for number, (node_cpus, has_gpus) in enumerate(

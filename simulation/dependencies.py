@@ -48,7 +48,7 @@ def dependencies_of(jobs: Submissions, waiting: Rows, has_failed: Callable[[str]
         return found
     by_id, namesakes = defaultdict(list), defaultdict(list)
     for row in np.argsort(jobs.submit, kind="stable").tolist():
-        for job_id in {jobs.job_id[row].split(".")[0], jobs.raw_id[row], jobs.array_id[row]}:
+        for job_id in {re.split(r"[.+]", jobs.job_id[row])[0], jobs.raw_id[row], jobs.array_id[row]}:
             by_id[job_id].append(row)
         namesakes[jobs.user[row], jobs.name[row]].append(row)
     links = []

@@ -2,10 +2,19 @@
 
 import numpy as np
 
-from jobcast.jobs import Floats
+from jobcast.jobs import Floats, Rows
 from jobcast.simulation.kernel import run_futures
 from jobcast.simulation.kernel_state import CHANGE, COUNTS, END, ENTRY, JOB_STATE, PARTITION_STATE, State
-from jobcast.simulation.workload import IO_SHARES, JOB, PARTITION, Policy, Workload
+from jobcast.simulation.workload import (
+    IO_SHARES,
+    JOB,
+    PARTITION,
+    PLACEMENT,
+    Alternatives,
+    Limits,
+    Policy,
+    Workload,
+)
 
 
 def simulate(
@@ -15,11 +24,54 @@ def simulate(
 
     With a row of `runtimes` for each future, and perhaps one of `releases`, there is a row of starts for each.
     """
-    size = len(workload.jobs)
+    if workload.alternatives is None:
+        return _simulate_copies(workload, np.arange(len(workload.jobs)), policy, runtimes, releases)
+    copies, owners = _with_copies(workload, workload.alternatives)
+    runtimes, releases = (None if part is None else part[..., owners] for part in (runtimes, releases))
+    starts = _simulate_copies(copies, owners, policy, runtimes, releases)
+    earliest: Floats = np.fmin.reduceat(starts, np.flatnonzero(np.diff(owners, prepend=-1)), axis=-1)
+    return earliest
+
+
+def _with_copies(workload: Workload, alternatives: Alternatives) -> tuple[Workload, Rows]:
+    """A waiting job gets a copy for each of its alternatives, in the rows after its own. Also whose each row is.
+
+    Every copy waits for what its job waits for. A job that is waited for is named by its first row.
+    """
+    waiting = np.flatnonzero(np.isnan(workload.jobs["start"][alternatives.rows]))
+    rows, limits = alternatives.rows[waiting], alternatives.limits.take(waiting)
+    copies = workload.jobs[rows]
+    copies[PLACEMENT] = alternatives.jobs[waiting][PLACEMENT]
+    jobs, ids, amounts, owners = (
+        np.insert(own, rows + 1, added, axis=0)
+        for own, added in (
+            (workload.jobs, copies),
+            (workload.limits.ids, limits.ids),
+            (workload.limits.amounts, limits.amounts),
+            (np.arange(len(workload.jobs)), rows),
+        )
+    )
+    edges = np.searchsorted(owners, np.arange(len(workload.jobs) + 1)).tolist()
+    links = [
+        (copy, edges[leader], at_end)
+        for follower, leader, at_end in workload.dependencies.tolist()
+        for copy in range(edges[follower], edges[follower + 1])
+    ]
+    dependencies = np.array(links, dtype=np.int64).reshape(-1, 3)
+    limits = Limits(limits.allowances, ids, amounts)
+    return Workload(jobs, workload.partitions, limits, dependencies, workload.begin), owners
+
+
+def _simulate_copies(
+    workload: Workload, owners: Rows, policy: Policy, runtimes: Floats | None, releases: Floats | None
+) -> Floats:
+    size, copies = len(workload.jobs), np.bincount(owners)
     jobs, partitions = np.zeros(size, JOB_STATE), np.zeros(len(workload.partitions), PARTITION_STATE)
     jobs[list(JOB.fields or ())] = workload.jobs
     partitions[list(PARTITION.fields or ())] = workload.partitions
     jobs["io"] = np.minimum(jobs["io"], IO_SHARES) if policy.counts_io else 0
+    jobs["stop"] = copies.cumsum()[owners]
+    jobs["first"] = jobs["stop"] - copies[owners]
     follower, leader, at_end = workload.dependencies.T
     events = 2 * leader + at_end
     jobs["due"], jobs["awaited"] = np.nan, np.bincount(follower, minlength=size)

@@ -3,6 +3,7 @@
 The guarantee: by the estimates of the moment, no job starts that would delay a reservation or a promised
 start. The first job that waits in a partition always has a promise, on bandwidth too, so no job starves.
 A job that a limit or a dependency holds back, or that can never start, is passed over and blocks nothing.
+A job that may run in several partitions waits in each, as in Slurm, and leaves the others when it starts.
 
 The work of a pass is put off until it is needed: promises are made only once some job fits in what is free.
 """
@@ -13,6 +14,7 @@ import numpy as np
 
 from jobcast.jobs import Floats, Rows
 from jobcast.simulation.compiled import allocation_free
+from jobcast.simulation.kernel_queue import close_gaps, join_queue, leave_queue
 from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES
 
 
@@ -68,19 +70,13 @@ def _run(s: Any, arrivals: Rows, reservations: Rows, begin: float, rules: Any) -
 
 @allocation_free
 def _arrive(s: Any, row: int, now: float) -> None:
-    job, counts = s.jobs[row], s.counts[0]
+    job = s.jobs[row]
     partition = s.partitions[job.partition]
     if not np.isnan(job.start):
         _start(s, row, job.start, now)
     elif job.cpus <= partition.cpus and job.gpus <= partition.gpus:
         partition.smallest = min(partition.smallest, job.cpus)
-        place = counts.last
-        while place > counts.first and s.queue[place - 1].job > row:
-            s.queue[place] = s.queue[place - 1]
-            place -= 1
-        entry = s.queue[place]
-        entry.job, entry.partition, entry.cpus, entry.estimate = row, job.partition, job.cpus, job.estimate
-        counts.last += 1
+        join_queue(s, row)
 
 
 @allocation_free
@@ -96,7 +92,7 @@ def _start(s: Any, row: int, start: float, now: float) -> bool:
     counts.ends += 1
     counts.running += 1
     _place_by_due(s, row, counts.running - 1)
-    return _hold(s, row, 1.0, 2 * row)
+    return _hold(s, row, 1.0, 2 * job.first)
 
 
 @allocation_free
@@ -110,7 +106,7 @@ def _finish(s: Any, row: int) -> None:
     while moved != row:
         place -= 1
         moved, s.running[place] = s.running[place], moved
-    _hold(s, row, -1.0, 2 * row + 1)
+    _hold(s, row, -1.0, 2 * s.jobs[row].first + 1)
 
 
 @allocation_free
@@ -153,7 +149,7 @@ def _review_estimates(s: Any, now: float) -> None:
 
 @allocation_free
 def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
-    """One pass over the queue. Whether another is due, because a job started that others waited for."""
+    """One pass over the queue. Whether another is due: a job that started was awaited, or had a promise."""
     promises, _, shortest_first = rules
     counts, awaited = s.counts[0], False
     counts.changes, counts.wanted, counts.promised = 0, 0, 0
@@ -163,8 +159,9 @@ def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
         if np.isnan(s.jobs[row].due):
             s.to_promise[counts.wanted] = row
             counts.wanted += 1
-    place, furthest, candidates = counts.first - 1, -1, 0
-    while _set_sieve(s, rules):
+    place, candidates = counts.first - 1, 0
+    counts.furthest, counts.outdated = -1, 0
+    while not counts.outdated and _set_sieve(s, rules):
         place = _sift(s, place + 1, now)
         if place == counts.last:
             break
@@ -176,12 +173,12 @@ def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
                 s.candidates[candidates] = place
                 candidates += 1
             else:
-                awaited, furthest = _start_now(s, place, now) or awaited, place
+                awaited |= _start_now(s, place, now)
         elif not behind and not _held_back(s, row, now):
             partition.waiting += 1
             s.to_promise[counts.wanted] = row
             counts.wanted += 1
-    while candidates:
+    while candidates and not counts.outdated:
         left, shortest = 0, -1
         for place in s.candidates[:candidates]:
             if s.queue[place].job >= 0 and _can_start(s, s.queue[place].job, now):
@@ -191,14 +188,9 @@ def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
                     shortest = place
         candidates = left
         if left:
-            awaited, furthest = _start_now(s, shortest, now) or awaited, max(furthest, shortest)
-    kept = max(furthest + 1, counts.first)
-    for place in range(furthest, counts.first - 1, -1):
-        if s.queue[place].job >= 0:
-            kept -= 1
-            s.queue[kept] = s.queue[place]
-    counts.first = kept
-    return awaited
+            awaited |= _start_now(s, shortest, now)
+    close_gaps(s)
+    return awaited or counts.outdated > 0
 
 
 @allocation_free
@@ -276,7 +268,8 @@ def _delays_nothing(s: Any, job: Any, now: float) -> bool:
 
 @allocation_free
 def _start_now(s: Any, place: int, now: float) -> bool:
-    row, s.queue[place].job = s.queue[place].job, -1
+    row = s.queue[place].job
+    leave_queue(s, place)
     _claim(s, s.jobs[row], now)
     return _start(s, row, now, now)
 

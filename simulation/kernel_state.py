@@ -12,7 +12,15 @@ def _fields(kind: type, *names: str) -> list[tuple[str, type]]:
     return [(name, kind) for name in names]
 
 
-JOB_STATE = np.dtype([*JOB.descr, ("due", float), *_fields(int, "growths", "awaited", "holds")])
+# A job has a copy for each partition that it may run in: the rows from `first` up to `stop`.
+JOB_STATE = np.dtype(
+    [
+        *JOB.descr,
+        ("due", float),
+        *_fields(np.int32, "growths", "holds", "first", "stop"),
+        ("awaited", int),
+    ]
+)
 # `smallest` is the fewest CPUs of any job yet. `waiting` is how many jobs this pass found unable to start.
 # The sieve lets through a job of up to `any_cpus`, and one of up to `brief_cpus` that would end by `until`.
 PARTITION_STATE = np.dtype(
@@ -27,8 +35,13 @@ ENTRY = np.dtype([*_fields(np.int32, "job", "partition"), *_fields(float, "cpus"
 END = np.dtype([("time", float), ("job", int)])
 # A promise takes resources at one time (sign -1) and returns them at another. The rest is what is spare then.
 CHANGE = np.dtype([("job", int), *_fields(float, "time", "sign", "cpus", "gpus", "io")])
+# `furthest` is the last place that this pass left empty. It is `outdated` once a promise has lost its job.
 COUNTS = np.dtype(
-    [*_fields(int, "first", "last", "running", "ends", "changes", "wanted", "promised"), ("free_io", float)]
+    [
+        *_fields(int, "first", "last", "running", "ends", "changes", "wanted", "promised"),
+        *_fields(int, "furthest", "outdated"),
+        ("free_io", float),
+    ]
 )
 
 
@@ -39,7 +52,9 @@ class State(NamedTuple):
     room: Floats
     limit_ids: Rows
     limit_amounts: Floats
-    followers: Rows  # jobs that wait for event 2j (j starts) or 2j + 1 (j ends), in order of event
+    followers: (
+        Rows  # by event: those that wait for 2j (the job whose `first` is j starts) or 2j + 1 (it ends)
+    )
     first_follower: Rows
     queue: Records  # between counts.first and counts.last, in order of priority
     running: Rows  # latest due first

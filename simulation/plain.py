@@ -3,18 +3,21 @@
 import heapq
 import math
 from bisect import insort
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from jobcast.jobs import Floats
-from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES, Policy, Workload
+from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES, JOB, PLACEMENT, Policy, Workload
 
 _ARRIVAL, _END = 0, 1
 
 
 @dataclass(eq=False)
 class _Job:
+    """A job in one partition. `copies` are the same job in all of its partitions, this one too."""
+
     row: int
     partition: int
     cpus: float
@@ -26,10 +29,15 @@ class _Job:
     start: float
     runtime: float
     limits: dict[int, float]
-    awaits: list[tuple["_Job", int]] = field(default_factory=list)
+    copies: list["_Job"] = field(default_factory=list)
+    awaits: list[tuple[list["_Job"], int]] = field(default_factory=list)
     due: float = math.nan
     growths: int = 0
     ended: bool = False
+
+
+def _has_started(copies: list[_Job]) -> bool:
+    return any(not math.isnan(job.due) for job in copies)
 
 
 def simulate_plainly(workload: Workload, policy: Policy) -> Floats:
@@ -42,14 +50,10 @@ class _Simulation:
         self.partitions = workload.partitions.tolist()
         self.allowances = workload.limits.allowances.tolist()
         self.jobs: list[_Job] = []
-        for row, (values, ids, amounts) in enumerate(
-            zip(workload.jobs.tolist(), workload.limits.ids, workload.limits.amounts, strict=True)
-        ):
-            job = _Job(row, *values, limits=dict(zip(ids, amounts, strict=True)))  # type: ignore[misc]
-            job.io = min(job.io, IO_SHARES) if policy.counts_io else 0
-            self.jobs.append(job)
+        self.copies = [self._add_job(workload, row) for row in range(len(workload.jobs))]
         for follower, leader, at_end in workload.dependencies:
-            self.jobs[follower].awaits.append((self.jobs[leader], at_end))
+            for job in self.copies[follower]:
+                job.awaits.append((self.copies[leader], at_end))
         self.reservations = [job for job in self.jobs if job.start > self.begin]
         self.queue: list[_Job] = []
         self.running: list[_Job] = []
@@ -60,6 +64,25 @@ class _Simulation:
         )
         self.starts = 0
         self.now = self.begin
+
+    def _add_job(self, workload: Workload, row: int) -> list[_Job]:
+        record, others = workload.jobs[row], workload.alternatives
+        choices = [(record, workload.limits, row)]
+        if others and math.isnan(record["start"]):
+            choices += [
+                (others.jobs[n], others.limits, n) for n in np.flatnonzero(others.rows == row).tolist()
+            ]
+        copies: list[_Job] = []
+        for choice, limits, place in choices:
+            values = {
+                name: (choice if name in PLACEMENT else record)[name].item() for name in JOB.names or ()
+            }
+            held = dict(zip(limits.ids[place], limits.amounts[place], strict=True))
+            job = _Job(len(self.jobs), **values, limits=held, copies=copies)
+            job.io = min(job.io, IO_SHARES) if self.policy.counts_io else 0
+            copies.append(job)
+            self.jobs.append(job)
+        return copies
 
     def run(self) -> Floats:
         while self.events and self.events[0][0] < math.inf:
@@ -72,6 +95,7 @@ class _Simulation:
             elif (
                 job.cpus <= self.partitions[job.partition][0]
                 and job.gpus <= self.partitions[job.partition][1]
+                and not _has_started(job.copies)
             ):
                 insort(self.queue, job, key=lambda waiting: waiting.row)
             opening = self.events and self.events[0][:2] == (self.begin, _ARRIVAL)
@@ -79,7 +103,7 @@ class _Simulation:
                 self._review_estimates()
                 while self._schedule():
                     pass
-        return np.array([job.start for job in self.jobs])
+        return np.array([np.fmin.reduce([job.start for job in copies]) for copies in self.copies])
 
     def _start(self, job: _Job, start: float) -> None:
         job.start, job.due = start, start + job.estimate
@@ -104,7 +128,22 @@ class _Simulation:
                 job.growths += 1
 
     def _schedule(self) -> bool:
+        """Whether another pass is due. One stops short when a job starts that has a promise elsewhere."""
         self.promises = [(job.start, job) for job in self.reservations if math.isnan(job.due)]
+        started, outdated = [], False
+        for job in self._startable():
+            self._start(job, self.now)
+            started.append(job)
+            if outdated := any(promised in job.copies for _, promised in self.promises):
+                break
+        self.queue = [job for job in self.queue if not _has_started(job.copies)]
+        awaited = [
+            copy for job in self.jobs for leader, at_end in job.awaits if not at_end for copy in leader
+        ]
+        return outdated or any(job in awaited for job in started)
+
+    def _startable(self) -> Iterator[_Job]:
+        """The jobs that a pass starts. Each is started before the next is looked for."""
         waiting, behind = [0] * len(self.partitions), []
         for job in self.queue:
             if self._held_back(job):
@@ -113,27 +152,25 @@ class _Simulation:
                 if self.policy.shortest_first:
                     behind.append(job)
                 elif self.policy.backfills and self._can_start(job):
-                    self._start(job, self.now)
+                    yield job
             elif self._can_start(job):
-                self._start(job, self.now)
+                yield job
             else:
                 waiting[job.partition] += 1
                 self.promises.append((self._earliest(job), job))
         for job in sorted(behind, key=lambda job: job.estimate):
             if not self._held_back(job) and self._can_start(job):
-                self._start(job, self.now)
-        started = [job for job in self.queue if not math.isnan(job.start)]
-        self.queue = [job for job in self.queue if math.isnan(job.start)]
-        return any(leader in started and not at_end for job in self.queue for leader, at_end in job.awaits)
+                yield job
 
     def _held_back(self, job: _Job) -> bool:
         for limit, amount in job.limits.items():
             used = sum(other.limits.get(limit, 0) for other in self.running)
             if amount and used + amount > self.allowances[limit]:
                 return True
-        if any(not leader.ended if at_end else math.isnan(leader.due) for leader, at_end in job.awaits):
-            return True
-        return bool(self.now + job.estimate > self.partitions[job.partition][2])
+        for leader, at_end in job.awaits:
+            if not (any(copy.ended for copy in leader) if at_end else _has_started(leader)):
+                return True
+        return _has_started(job.copies) or bool(self.now + job.estimate > self.partitions[job.partition][2])
 
     def _can_start(self, job: _Job) -> bool:
         return self._fits_beside(job, self.running) and self._fits_from(job, self.now)

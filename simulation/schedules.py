@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from jobcast.jobs import Floats, Submissions, column_array
+from jobcast.jobs import Floats, Submissions, column_array, queues_in_force, runtime_seconds
 from jobcast.prediction import Prediction
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.bandwidth import Minutes, timeline
-from jobcast.simulation.cluster import UNKNOWN_QUEUE, limits_of, needs_of
+from jobcast.simulation.cluster import UNKNOWN_QUEUE, choices_of, limits_of, needs_of
 from jobcast.simulation.workload import IO_SHARES, Workload, job_records, partition_records
 from jobcast.targets import IO_TARGETS
 
@@ -45,23 +45,27 @@ def io_shares(bytes_per_second: Floats, limit_bytes_per_second: float | None, is
 def logged_workload(
     ran: pd.DataFrame, cluster: Cluster, estimates_seconds: Floats, shares: Floats | float = 0
 ) -> Workload:
-    """Jobs that ran, in order of submission, on the cluster with no node down and nothing reserved."""
-    jobs = Submissions.of_table(ran)
+    """Jobs that ran, in order of submission, on the cluster with no node down and nothing reserved.
+
+    Each is in the queue that it got, where the log says which.
+    """
+    asked = Submissions.of_table(ran.assign(queue=queues_in_force(ran)))
+    jobs, owners = choices_of(asked, cluster, np.ones(len(ran), dtype=bool))
     needs = needs_of(jobs, cluster)
     records = job_records(
-        len(ran),
+        len(jobs),
         partition=np.where(needs.partition == UNKNOWN_QUEUE, len(cluster.partitions), needs.partition),
         cpus=needs.cpus,
         gpus=needs.gpus,
-        io=shares,
-        estimate=estimates_seconds,
+        io=np.broadcast_to(shares, len(ran))[owners],
+        estimate=estimates_seconds[owners],
         request=np.where(jobs.requested_seconds > 0, jobs.requested_seconds, np.inf),
-        release=np.fmax(jobs.submit, column_array(ran, "eligible")),
-        runtime=column_array(ran, "end") - column_array(ran, "start"),
+        release=np.fmax(jobs.submit, column_array(ran, "eligible")[owners]),
+        runtime=runtime_seconds(ran)[owners],
     )
     sizes = [(partition.cpus, partition.gpus or 0) for partition in cluster.partitions.values()]
     partitions = partition_records([(cpus, gpus, np.inf) for cpus, gpus in [*sizes, (0, 0)]])
-    return Workload(records, partitions, limits_of(jobs, needs.cpus, cluster, {}))
+    return Workload.of_choices(records, partitions, limits_of(jobs, needs.cpus, cluster, {}), owners)
 
 
 def measure_schedule(

@@ -1,7 +1,7 @@
 """What the simulator is given: jobs in order of priority, what they compete for, and a policy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ _JOB_DEFAULTS = {
     "runtime": 0.0,
 }
 JOB = np.dtype([(name, type(value)) for name, value in _JOB_DEFAULTS.items()])
+PLACEMENT = ["partition", "cpus", "gpus"]
 PARTITION = np.dtype([("cpus", float), ("gpus", float), ("closes", float)])
 
 
@@ -78,6 +79,28 @@ class Limits:
     def none(cls, jobs: int) -> "Limits":
         return cls(np.zeros(0), np.zeros((jobs, 0), dtype=np.int64), np.zeros((jobs, 0)))
 
+    def take(self, rows: Rows) -> "Limits":
+        return Limits(self.allowances, self.ids[rows], self.amounts[rows])
+
+
+@dataclass(frozen=True)
+class Alternatives:
+    """Further partitions in which waiting jobs may run. `rows` are the jobs, in rising order.
+
+    Of `jobs`, only the fields in `PLACEMENT` count. `limits` has the allowances of the workload.
+    """
+
+    rows: Rows
+    jobs: Records
+    limits: Limits
+
+    def of_jobs(self, rows: Rows) -> "Alternatives":
+        """Those of the jobs `rows`, which are numbered afresh."""
+        first, stop = (np.searchsorted(self.rows, rows, side) for side in ("left", "right"))
+        owners = np.repeat(np.arange(len(rows)), stop - first)
+        kept = first[owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
+        return Alternatives(owners, self.jobs[kept], self.limits.take(kept))
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -91,11 +114,22 @@ class Workload:
     limits: Limits
     dependencies: Rows = field(default_factory=lambda: np.zeros((0, 3), dtype=np.int64))
     begin: float = -np.inf
+    alternatives: Alternatives | None = None
+
+    @classmethod
+    def of_choices(cls, jobs: Records, partitions: Records, limits: Limits, owners: Rows) -> "Workload":
+        """From a row for each partition that a job may run in. `owners` numbers the jobs, in rising order."""
+        is_first = np.diff(owners, prepend=-1) > 0
+        if is_first.all():
+            return cls(jobs, partitions, limits)
+        first, others = np.flatnonzero(is_first), np.flatnonzero(~is_first)
+        alternatives = Alternatives(owners[others], jobs[others], limits.take(others))
+        return cls(jobs[first], partitions, limits.take(first), alternatives=alternatives)
 
     def take(self, rows: Rows) -> "Workload":
         """The jobs that have dependencies must keep their rows."""
-        limits = Limits(self.limits.allowances, self.limits.ids[rows], self.limits.amounts[rows])
-        return Workload(self.jobs[rows], self.partitions, limits, self.dependencies, self.begin)
+        alternatives = self.alternatives.of_jobs(rows) if self.alternatives else None
+        return replace(self, jobs=self.jobs[rows], limits=self.limits.take(rows), alternatives=alternatives)
 
 
 def job_records(count: int, **columns: Any) -> Records:

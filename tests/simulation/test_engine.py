@@ -7,7 +7,15 @@ from hypothesis import strategies as st
 
 from jobcast.simulation.engine import simulate
 from jobcast.simulation.plain import simulate_plainly
-from jobcast.simulation.workload import IO_SHARES, POLICIES, Limits, Workload, job_records, partition_records
+from jobcast.simulation.workload import (
+    IO_SHARES,
+    POLICIES,
+    Alternatives,
+    Limits,
+    Workload,
+    job_records,
+    partition_records,
+)
 
 every_policy = pytest.mark.parametrize("policy", POLICIES.values(), ids=POLICIES)
 seeds = st.integers(0, 2**32)
@@ -49,7 +57,21 @@ def random_workload(seed, constrained=True):
     amounts = np.column_stack([rng.integers(0, 2, count), jobs["cpus"]])
     dependencies = rng.integers(0, [count, count, 2], (count // 5, 3))
     limits = Limits(np.array([1.0, 3, 7, 20]), ids, amounts)
-    return Workload(jobs, partitions, limits, dependencies, rng.choice([-np.inf, 600]))
+    workload = Workload(jobs, partitions, limits, dependencies, rng.choice([-np.inf, 600]))
+    if rng.random() < 0.4:
+        return workload
+    rows, others = np.sort(rng.integers(0, count, count)), rng.integers(0, count, count)
+    elsewhere = job_records(count, partition=rng.integers(0, 3, count), cpus=jobs["cpus"][others])
+    return replace(workload, alternatives=Alternatives(rows, elsewhere, limits.take(others)))
+
+
+def two_pools(choices, **columns):
+    """Of 4 CPUs each. Every job has the list of those that it may run in."""
+    owners = np.repeat(np.arange(len(choices)), [len(own) for own in choices])
+    columns = {name: np.array(values)[owners] for name, values in columns.items()}
+    jobs = job_records(len(owners), partition=np.concatenate(choices), estimate=columns["runtime"], **columns)
+    partitions = partition_records([(4, 0, np.inf)] * 2)
+    return replace(Workload.of_choices(jobs, partitions, Limits.none(len(owners)), owners), begin=0.0)
 
 
 @every_policy
@@ -143,3 +165,22 @@ def test_a_job_larger_than_the_machine_never_starts_and_blocks_nothing(policy):
 
 def test_no_jobs():
     assert simulate(pool(4, runtime=[]), POLICIES["easy"]).shape == (0,)
+
+
+@every_policy
+@pytest.mark.parametrize("busy_until", [(100, 30), (30, 100)])
+def test_a_job_with_two_partitions_starts_once_in_the_first_to_be_free(policy, busy_until):
+    workload = two_pools([[0], [1], [0, 1], [0, 1]], cpus=[4] * 4, runtime=[*busy_until, 500, 10])
+    assert simulate(workload, policy).tolist() == [0, 0, 30, 100]
+
+
+def test_a_job_that_starts_elsewhere_passes_its_promise_to_the_next_in_line():
+    """Under the promise to the second job, the last one would start at once and delay the third."""
+    workload = two_pools([[0], [0, 1], [0], [0]], cpus=[2, 3, 4, 1], runtime=[100, 50, 10, 900])
+    assert simulate(workload, POLICIES["easy"]).tolist() == [0, 0, 100, 110]
+
+
+def test_the_jobs_that_are_taken_keep_their_own_partitions():
+    workload = two_pools([[0, 1], [0], [0], [0, 1]], cpus=[4] * 4, runtime=[10] * 4)
+    assert simulate(workload.take(np.array([1, 2, 3])), POLICIES["easy"]).tolist() == [0, 10, 0]
+    assert simulate(workload.take(np.array([2, 0, 1])), POLICIES["easy"]).tolist() == [0, 0, 10]
