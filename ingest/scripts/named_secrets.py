@@ -1,0 +1,128 @@
+"""Finds secrets that are given a name, as in `API_TOKEN=...` or `--password ...`.
+
+`token`, `pass` and `key` are also everyday words of machine learning and of signal processing, so the name and
+the value are judged together. Each judgement looks at a bounded piece of text, which keeps the time linear.
+"""
+
+import re
+import string
+from enum import IntEnum
+from functools import lru_cache
+
+REDACTED = "[redacted]"
+
+# The end of a name that may be a secret's, in lower case. Searching for this is many times faster than for names.
+_HINT = re.compile(rb"(?:pass|pw|secret|token|credential|key|auth|_pat)[\w-]*+")
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_-"
+_NAME = re.compile(
+    r"(?P<name>[\w-]{1,100}+)"
+    r"""(?:\\?["']?\]?[ \t]{0,80}+(?P<mark>:[=-](?=\S)|[=:])[ \t]{0,80}+|[ \t]{1,80}+(?:\\\n[ \t]{0,80}+)?)"""
+)
+_VALUE = re.compile(r""""[^$"\n][^"\n]*+"|'[^'\n]++'|\\?["']?[^\s$"'`\\\[][^\s"']*+""")
+_JUDGED_CHARACTERS = 200
+
+# Switches, paths, other options, placeholders, and code that fetches the value.
+_NO_SECRET = re.compile(
+    r"(?i)(?:true|false|yes|no|on|off|none|null|auto|[01])(?:[,;)}]|$)|(?:~|\.\.?)/|/[\w.-]{1,19}(?:/|$)"
+    r"|--?[a-z]+(?:[=_-]|$)|[=?})(|;&>]|<.*>|\{.*\}|\[redacted\]|[a-z_][\w.]*[(\[]|(?:args|self|config|cfg)\."
+)
+_RANDOM = re.compile(
+    r"[A-Za-z0-9]{20}|(?=[A-Za-z]{0,15}\d)(?=\d{0,15}[A-Za-z])[A-Za-z0-9]{16}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-"
+)
+# A name that is followed by a space gives a value only as an option, or after one of these.
+_SETS = re.compile(r"(?:\b(?:setenv|set)|\b(?:machine|login) +\S+)[ \t]+$")
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_KEY_KINDS = _words(
+    "api access secret private license licence auth account app client master encryption subscription "
+    "wandb comet neptune openai anthropic kaggle hf aws ncbi"
+)
+_PASSWORD = re.compile(r"pass(?:word|wd|phrase)$|^secrets?$|secret$|credentials?$|sshpass$")
+# Before a word like `token`, these make it a setting.
+_SETTING_BEFORE = _words(
+    "max min num n per no use ask skip drop add with batch eos bos pad unk mask cls sep start end stop special "
+    "class placeholder initializer modifier image first second last next one two single multi low high band "
+    "forward backward run by"
+)
+# So do these, after any such word.
+_PLACES = _words("file files path dir folder name url env var cmd command")
+_SETTING_AFTER = _words(
+    "type list len length size count limit num max min id ids dim mode rate ratio prob level budget format "
+    "thru through stdin filter policy prompt expiry ttl"
+)
+
+
+class _Name(IntEnum):
+    """Which values a name makes secret."""
+
+    NONE = 0
+    RANDOM = 1
+    MIXED = 2
+    NOT_A_COUNT = 3
+    ANY = 4
+
+
+def without_named_secrets(script: str) -> str:
+    pieces, kept_until = [], 0
+    for hint in _HINT.finditer(script.encode("ascii", "replace").lower()):
+        before = script[max(0, hint.start() - 80) : hint.start()]
+        begin = hint.start() - len(before) + len(before.rstrip(_NAME_CHARACTERS))
+        named = _NAME.match(script, begin) if begin >= kept_until else None
+        if named and _is_secret(named) and (value := _VALUE.match(script, named.end())):
+            pieces += [script[kept_until : named.end()], REDACTED]
+            kept_until = value.end()
+    return "".join([*pieces, script[kept_until:]])
+
+
+def _is_secret(named: re.Match[str]) -> bool:
+    kind, text = _kind_of(named["name"]), named.string
+    found = _VALUE.match(text, named.end(), named.end() + _JUDGED_CHARACTERS) if kind else None
+    if found is None or _NO_SECRET.match(value := found[0].strip("\\\"'")):
+        return False
+    before = text[max(0, named.start() - 80) : named.start()].rpartition("\n")[2]
+    if not (named["mark"] or named["name"].startswith("-") or _SETS.search(before)):
+        return False
+    if named["mark"] == ":" and _is_prose_or_path(before, named["name"], found[0], kind):
+        kind = _Name.RANDOM
+    if kind == _Name.NOT_A_COUNT:
+        return not re.fullmatch(r"[\d.]{1,7}[kKM]?[,;)}]?|\d+e-?\d+", value)
+    if kind == _Name.MIXED and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[^\s/._-]{8,}", value):
+        return True
+    return kind == _Name.ANY or bool(_RANDOM.search(value) and not re.search(r"\.\w{1,5}$", value))
+
+
+def _is_prose_or_path(before: str, name: str, value: str, kind: _Name) -> bool:
+    """`# second pass: align`, or `/etc/passwd:x`; but not YAML's `pass: word`, nor `# password: word`."""
+    if before.endswith("/"):
+        return True
+    in_sentence = re.search(r"\w +$", before) or (kind < _Name.ANY and before.strip(" \t-"))
+    return bool(in_sentence and name.isalpha() and re.fullmatch(r"[A-Za-z-]+[.,]?|\d{1,3}(?:/\d+)?", value))
+
+
+@lru_cache(4096)
+def _kind_of(name: str) -> _Name:
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    if not words or words[-1] in _PLACES:
+        return _Name.NONE
+    return max(_kind_at(words, place) for place in range(len(words)))
+
+
+def _kind_at(words: list[str], place: int) -> _Name:
+    before, word, after = words[:place], words[place], words[place + 1 :]
+    last = before[-1] if before else ""
+    is_key = word.endswith("key")
+    if _PASSWORD.search(word) or (is_key and (word[:-3] or last) in _KEY_KINDS):
+        is_setting = last in ("no", "ask", "use") or _SETTING_AFTER.intersection(after[-1:])
+        return _Name.RANDOM if is_setting else _Name.ANY
+    if word.endswith("token") or word == "pass" or (word in ("pwd", "pw") and before):
+        if _SETTING_BEFORE.intersection([*before[:1], last]) or _SETTING_AFTER.intersection(after):
+            return _Name.RANDOM
+        if after:
+            return _Name.MIXED
+        # A service's password may well be a number.
+        return _Name.ANY if word != "token" and last in ("db", "ftp", "sql", "mysql") else _Name.NOT_A_COUNT
+    return _Name.RANDOM if is_key or word in ("auth", "authorization", "pat", "pw") else _Name.NONE
