@@ -1,6 +1,6 @@
 """Holds an ingest's finished jobs to the site's past, which catches faults that no single row shows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,23 +8,27 @@ import pandas as pd
 from great_expectations.expectations.core.expect_column_median_to_be_between import (
     ExpectColumnMedianToBeBetween,
 )
+from great_expectations.expectations.core.expect_column_values_to_be_between import (
+    ExpectColumnValuesToBeBetween,
+)
 from great_expectations.expectations.core.expect_column_values_to_not_be_null import (
     ExpectColumnValuesToNotBeNull,
 )
 from great_expectations.expectations.expectation import Expectation
 
-from jobcast.jobs import USAGE_COLUMNS, cores
+from jobcast.jobs import USAGE_COLUMNS, cores, runtime_seconds
+from jobcast.validation import units
 from jobcast.validation.expectations import validate
 from jobcast.validation.report import IngestReport
 
 PAST_INGESTS = 50
 FEWEST_JOBS = 20
-
-# Real workloads move a median a hundredfold from one day to the next; a wrong unit moves it by 1,000 or 1,024.
-UNIT_FACTOR = 300
+SAMPLE_JOBS = 20_000
 
 _USUALLY_KNOWN, _HARDLY_KNOWN = 0.5, 0.05
-_SAMPLE_JOBS = 20_000
+
+# An expectation, what it says, and the warning if it fails.
+_Check = tuple[Expectation, str, str]
 
 
 class Sample:
@@ -36,20 +40,9 @@ class Sample:
 
     def add(self, rows: pd.DataFrame) -> None:
         """Takes jobs, or a monitor's rows."""
-        if "submit" in rows:
-            rows = rows[rows["end"] > rows["start"]]
-            runtime = rows["end"] - rows["start"]
-            measures = rows[["requested_seconds", "requested_memory_bytes", *USAGE_COLUMNS]]
-            measures = measures.assign(
-                runtime_seconds=runtime, cpu_share=rows["cpu_seconds"] / runtime / cores(rows)
-            )
-        else:
-            measures = rows[[name for name in USAGE_COLUMNS if name in rows]].dropna(how="all")
-        # A monitor that has stopped often reports zeros.
-        measures = measures.where((measures > 0) & np.isfinite(measures)).set_axis(
-            self._random.random(len(measures))
-        )
-        self.table = pd.concat([self.table, measures]).sort_index()[:_SAMPLE_JOBS]
+        measures = _measures(rows)
+        measures = measures.set_axis(self._random.random(len(measures)))
+        self.table = pd.concat([self.table, measures]).sort_index()[:SAMPLE_JOBS]
 
     def profile(self) -> dict[str, dict[str, Any]]:
         return {
@@ -59,47 +52,92 @@ class Sample:
                 "median": float(column.median()) if column.count() else None,
             }
             for name, column in self.table.items()
-            if len(column)
+            if len(column) and name not in units.KEY_COLUMNS
         }
 
 
-def compare(sample: Sample, earlier: Sequence[IngestReport], report: IngestReport) -> None:
+def _measures(rows: pd.DataFrame) -> pd.DataFrame:
+    if "submit" not in rows:
+        return _above_zero(rows[[name for name in USAGE_COLUMNS if name in rows]].dropna(how="all"))
+    rows = rows[rows["end"] > rows["start"]]
+    runtime = runtime_seconds(rows)
+    measures = rows[["requested_seconds", "requested_memory_bytes", *USAGE_COLUMNS]].assign(
+        runtime_seconds=runtime, cpu_share=rows["cpu_seconds"] / runtime / cores(rows)
+    )
+    return pd.concat([_above_zero(measures), rows[units.KEY_COLUMNS]], axis="columns")
+
+
+def _above_zero(measures: pd.DataFrame) -> pd.DataFrame:
+    """A monitor that has stopped often reports zeros."""
+    return measures.where((measures > 0) & np.isfinite(measures))
+
+
+def compare(
+    sample: Sample,
+    earlier: Sequence[IngestReport],
+    earlier_jobs: Callable[[], pd.DataFrame],
+    report: IngestReport,
+) -> None:
     """Fills in the report's `profile`, `past` and `warnings`."""
     report.profile = sample.profile()
     report.past = _pooled([past.profile for past in earlier if _same_scale(past, report)])
-    same_format = all(past.format == report.format for past in earlier)
-    checks: list[tuple[Expectation, str, str]] = []
-    for name, now in report.profile.items():
-        past = report.past.get(name)
-        if past is None or past["known"] < FEWEST_JOBS or now["jobs"] < FEWEST_JOBS:
-            continue
-        if same_format and past["known"] >= _USUALLY_KNOWN * past["jobs"] and name != "cpu_share":
-            shares = (
-                f"{now['known'] / now['jobs']:.0%} of these jobs, against {past['known'] / past['jobs']:.0%}"
+    names = [
+        name
+        for name, now in report.profile.items()
+        if min(now["jobs"], report.past.get(name, {}).get("known", 0)) >= FEWEST_JOBS
+    ]
+    if all(past.format == report.format for past in earlier):
+        _run(list(_still_recorded(names, report)), sample.table, report)
+    names = [name for name in names if report.profile[name]["known"] >= FEWEST_JOBS]
+    if "user" not in sample.table:
+        _run([_usual_median(name, report) for name in names], sample.table, report)
+    elif names:
+        changes = units.changes(sample.table, _measures(earlier_jobs()), names)
+        sizes = pd.DataFrame({name: change.sizes for name, change in changes.items()})
+        _run([_usual_for_users(name, change) for name, change in changes.items()], sizes, report)
+
+
+def _still_recorded(names: list[str], report: IngestReport) -> Iterator[_Check]:
+    for name in names:
+        now, past = (each[name]["known"] / each[name]["jobs"] for each in (report.profile, report.past))
+        if past >= _USUALLY_KNOWN and name != "cpu_share":
+            yield (
+                ExpectColumnValuesToNotBeNull(column=name, mostly=_HARDLY_KNOWN),
+                f"{name} is still recorded",
+                f"{name} has gone missing: it is known and above zero for {now:.0%} of these jobs, "
+                f"against {past:.0%} in earlier ingests.",
             )
-            checks.append(
-                (
-                    ExpectColumnValuesToNotBeNull(column=name, mostly=_HARDLY_KNOWN),
-                    f"{name} is still recorded",
-                    f"{name} has gone missing: it is known and above zero for {shares} in earlier ingests.",
-                )
-            )
-        if now["known"] >= FEWEST_JOBS:
-            low, high = past["median"] / UNIT_FACTOR, past["median"] * UNIT_FACTOR
-            checks.append(
-                (
-                    ExpectColumnMedianToBeBetween(column=name, min_value=low, max_value=high),
-                    f"{name} has its usual scale",
-                    f"{name} may be in the wrong unit: its median is {now['median']:,.4g}, "
-                    f"against {past['median']:,.4g} in earlier ingests.",
-                )
-            )
-    if checks:
-        results = validate("past", [check[0] for check in checks], sample.table.reset_index(drop=True))
-        for (_, says, warning), result in zip(checks, results, strict=True):
-            report.count(says, 1, int(not result.success))
-            if not result.success:
-                report.warnings.append(warning)
+
+
+def _usual_median(name: str, report: IngestReport) -> _Check:
+    """For a monitor's rows, which name no user."""
+    now, past = report.profile[name]["median"], report.past[name]["median"]
+    low, high = past / units.UNRELATED_FACTOR, past * units.UNRELATED_FACTOR
+    return (
+        ExpectColumnMedianToBeBetween(column=name, min_value=low, max_value=high),
+        f"{name} has its usual scale",
+        f"{name} may be in the wrong unit: its median is {now:,.4g}, against {past:,.4g} in earlier ingests.",
+    )
+
+
+def _usual_for_users(name: str, change: units.Change) -> _Check:
+    factor, way = (change.typical, "larger") if change.typical >= 1 else (1 / change.typical, "smaller")
+    return (
+        ExpectColumnValuesToBeBetween(column=name, max_value=change.limit, mostly=1 - units.MOST_USERS),
+        f"{name} has its usual scale",
+        f"{name} may be in the wrong unit: for most users it is about {factor:,.0f} times {way} "
+        "than in earlier ingests.",
+    )
+
+
+def _run(checks: list[_Check], table: pd.DataFrame, report: IngestReport) -> None:
+    if not checks:
+        return
+    results = validate("past", [check[0] for check in checks], table.reset_index(drop=True))
+    for (_, says, warning), result in zip(checks, results, strict=True):
+        report.count(says, 1, int(not result.success))
+        if not result.success:
+            report.warnings.append(warning)
 
 
 def _same_scale(past: IngestReport, report: IngestReport) -> bool:

@@ -103,7 +103,14 @@ SUITES: dict[Kind, list[Rule]] = {
             (None, _LONGEST_RUN_SECONDS),
         ),
         *(_amount(name, 1e9) for name in ("nodes", "cpus", "gpus", "allocated_cpus")),
-        _amount("requested_seconds", 1e12),
+        *(_amount(name, 1e12) for name in ("requested_seconds", "suspended_seconds")),
+        # Infinity says that a job has no limit.
+        Rule(
+            "limit_seconds is not negative",
+            "limit_seconds is negative",
+            lambda rows: rows["limit_seconds"],
+            (0, None),
+        ),
         _amount("requested_memory_bytes", 1e21),
         *_USAGE,
         _SCRIPT,

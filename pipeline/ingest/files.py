@@ -21,6 +21,7 @@ from jobcast.ingest.source import Findings, Source
 from jobcast.settings import is_timezone
 from jobcast.settings.ingest import ReadSettings
 from jobcast.store.database import open_database
+from jobcast.store.earlier import earlier_jobs
 from jobcast.store.ingests import Given, Ingest, changing
 from jobcast.store.records import SiteRecords
 from jobcast.store.sites import find_site
@@ -219,9 +220,8 @@ class Ingester:
                 )
             if empty and not partial:
                 raise NotJobData(name, " ".join(["the file has no jobs.", *findings.notes]))
-            past.compare(
-                sample, [IngestReport(**old) for old in ingest.past_reports(past.PAST_INGESTS)], report
-            )
+            earlier = [IngestReport(**old) for old in ingest.past_reports(past.PAST_INGESTS)]
+            past.compare(sample, earlier, lambda: earlier_jobs(site, ingest.id, past.SAMPLE_JOBS), report)
             if report.warnings and self._settings.ingest.on_change == "refuse":
                 raise InputError(
                     name, f'{" ".join(report.warnings)} Set ingest.on_change to "warn" to store it.'
@@ -243,7 +243,14 @@ class Ingester:
 
 def _tidied(rows: pd.DataFrame, findings: Findings) -> pd.DataFrame:
     """Nobody asks for no time, no memory or no cores: such zeros mean unknown."""
-    for name in ("nodes", "cpus", "allocated_cpus", "requested_seconds", "requested_memory_bytes"):
+    for name in (
+        "nodes",
+        "cpus",
+        "allocated_cpus",
+        "requested_seconds",
+        "limit_seconds",
+        "requested_memory_bytes",
+    ):
         if name in rows:
             rows[name] = rows[name].mask(rows[name] == 0)
     if "script" in rows and rows["script"].notna().any():

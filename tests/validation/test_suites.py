@@ -21,6 +21,9 @@ def test_each_bad_row_gets_its_reason_and_oddities_pass():
         ({"submit": -1}, "submit is not between 1970 and 2100"),
         ({"end": T0 + 10**9}, "the job ran for more than 10 years"),
         ({"cpus": -4}, "cpus is negative or impossibly large"),
+        ({"suspended_seconds": -1}, "suspended_seconds is negative or impossibly large"),
+        ({"limit_seconds": -1}, "limit_seconds is negative"),
+        ({"limit_seconds": float("inf")}, ""),
         ({"read_bytes": 1e30}, "read_bytes is negative or impossibly large"),
         (
             {"script": "x" * (limits.SCRIPT_CHARACTERS + 1)},

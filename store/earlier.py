@@ -1,0 +1,23 @@
+"""What a site's earlier ingests said of finished jobs, for a new ingest to be compared with."""
+
+import pandas as pd
+from sqlalchemy import select
+
+from jobcast.jobs import USAGE_COLUMNS
+from jobcast.store.frames import read_frame
+from jobcast.store.records import SiteRecords
+from jobcast.store.schema.jobs import records
+
+_COLUMNS = (
+    *("user", "account", "name", "cpus", "allocated_cpus", "requested_seconds", "requested_memory_bytes"),
+    *("submit", "start", "end", "suspended_seconds", *USAGE_COLUMNS),
+)
+
+
+def earlier_jobs(site: SiteRecords, ingest_id: int, most: int) -> pd.DataFrame:
+    """The latest records from before that ingest."""
+    own = records.c
+    finished = select(*own[_COLUMNS]).where(
+        own.site_id == site.site_id, own.ingest_id != ingest_id, own.end > own.start
+    )
+    return read_frame(site.connection, finished.order_by(own.id.desc()).limit(most))
