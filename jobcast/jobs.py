@@ -94,6 +94,9 @@ FINAL_STATES = (
 )
 STATES = ("pending", "running", *FINAL_STATES)
 
+# How long a scheduler may take to end a job that has reached its limit.
+_GRACE_SECONDS = 300
+
 
 def job_table(columns: pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     """A table with every column in its type; those not given are unknown, and others are dropped."""
@@ -143,6 +146,11 @@ def queues_in_force(jobs: pd.DataFrame) -> "pd.Series[str]":
     return jobs["allocated_queue"].fillna(jobs["queue"])
 
 
+def with_values_in_force(jobs: pd.DataFrame) -> pd.DataFrame:
+    """The jobs as the scheduler treats them, with the present limit and queue in place of the request."""
+    return jobs.assign(requested_seconds=limits_in_force(jobs), queue=queues_in_force(jobs))
+
+
 def is_waiting(jobs: pd.DataFrame) -> Mask:
     return ((jobs["state"] == "pending") & jobs["start"].isna() & jobs["end"].isna()).to_numpy()
 
@@ -171,7 +179,21 @@ def as_it_stood(jobs: pd.DataFrame, moment: float) -> pd.DataFrame:
     rewound = unfinished | unstarted
     past.loc[rewound, ["priority", "pending_reason"]] = np.nan
     past.loc[rewound, "state"] = np.where(past.loc[rewound, "start"].notna(), "running", "pending")
-    return past
+    return without_changes(past, moment)
+
+
+def without_changes(jobs: pd.DataFrame, moment: float) -> pd.DataFrame:
+    """The table does not say when an unfinished job was moved, suspended or given another limit, so none was.
+
+    But a job that had run well past its request by `moment` had been extended by then, to an unknown limit.
+    """
+    unfinished, asked = jobs["end"].isna(), jobs["requested_seconds"]
+    extended = (jobs["limit_seconds"] > asked) & (runtime_seconds(jobs, moment) > asked + _GRACE_SECONDS)
+    return jobs.assign(
+        allocated_queue=jobs["allocated_queue"].mask(unfinished & jobs["start"].isna()),
+        limit_seconds=jobs["limit_seconds"].mask(unfinished, np.where(extended, np.inf, np.nan)),
+        suspended_seconds=jobs["suspended_seconds"].mask(unfinished),
+    )
 
 
 def latest_moment(jobs: pd.DataFrame) -> float:

@@ -12,6 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from jobcast.errors import JobcastError
 from jobcast.home import Home
+from jobcast.store.scripts import wipe_if_asked
 
 # For the folders that pass a database on or catch its errors, and run no SQL.
 Database = Engine
@@ -34,6 +35,7 @@ def open_database(home: Home) -> Engine:
         try:
             with FileLock(home.path / "database.lock"):
                 _migrate(engine)
+                wipe_if_asked(engine)
         except DBAPIError as error:
             raise JobcastError(
                 f"Cannot open the database {url.render_as_string()} ({driver_message(error)}). "

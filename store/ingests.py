@@ -24,6 +24,8 @@ LISTINGS_KEPT = 100
 
 # These change by the minute while a job waits, so only a listing holds them, and no record.
 LISTED_COLUMNS = ["priority", "pending_reason"]
+# Records hold these too, but cannot show a value that went back to what an earlier listing said.
+_IN_FORCE_COLUMNS = ["limit_seconds", "queue", "start"]
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class Ingest:
             return self._site.add(self.id, self._format, rows, None)[1]
         lasting = rows.assign(**{name: rows[name].mask(rows["end"].isna()) for name in LISTED_COLUMNS})
         job_ids, new = self._site.add(self.id, self._format, lasting, listing.listed_at)
-        self._listed.append(rows[LISTED_COLUMNS].assign(id=job_ids))
+        self._listed.append(rows[LISTED_COLUMNS + _IN_FORCE_COLUMNS].assign(id=job_ids))
         return new
 
     def quarantine(self, rows: pd.DataFrame) -> None:

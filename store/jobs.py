@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from sqlalchemy import Connection, Engine, delete, exists, func, select
+from sqlalchemy import Engine, delete, exists, func, select
 
 from jobcast.jobs import COLUMNS
 from jobcast.store import merge, pages
 from jobcast.store.database import consistent_view
-from jobcast.store.frames import among, read_arrow, read_frame, unpack
-from jobcast.store.ingests import LISTED_COLUMNS, changing
+from jobcast.store.frames import among, read_arrow, read_frame
+from jobcast.store.ingests import changing
+from jobcast.store.listings import apply_latest_listing
 from jobcast.store.schema.jobs import (
     SOURCE_COLUMNS,
     io_intervals,
     jobs,
-    listings,
     measurements,
     quarantine,
     records,
@@ -44,30 +44,8 @@ def load_jobs(engine: Engine, site: str, sources: bool = False) -> pd.DataFrame:
             table = table.set_column(table.column_names.index("script"), "script", column)
         frame: pd.DataFrame = table.to_pandas()
         frame.loc[frame["state"].isna() & frame["start"].notna() & frame["end"].isna(), "state"] = "running"
-        _apply_latest_listing(connection, site_id, frame)
+        apply_latest_listing(connection, site_id, frame)
     return frame.drop(columns="id")
-
-
-def _apply_latest_listing(connection: Connection, site_id: int, frame: pd.DataFrame) -> None:
-    """An unfinished job that the live queue should hold, and does not, has left it in a way not yet known."""
-    ours = listings.c.site_id == site_id
-    newest = (
-        select(listings.c.entries)
-        .where(ours)
-        .order_by(listings.c.listed_at.desc(), listings.c.ingest_id.desc())
-    )
-    blob = connection.scalar(newest.limit(1))
-    if blob is None:
-        return
-    complete_until = connection.scalar(select(func.max(listings.c.complete_until)).where(ours))
-    entries = unpack(blob).to_pandas().set_index("id")
-    unfinished = frame[frame["state"].isin(["pending", "running"])]
-    listed = unfinished["id"].isin(entries.index)
-    gone = ~listed & (unfinished["start"].fillna(unfinished["submit"]) <= complete_until)
-    frame.loc[gone.index[gone], "state"] = np.nan
-    for name in LISTED_COLUMNS if listed.any() else ():
-        fresh = unfinished.loc[listed, "id"].map(entries[name]).dropna()
-        frame.loc[fresh.index, name] = fresh
 
 
 def load_io_series(engine: Engine, site: str) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from jobcast.ingest.batches import DELETIONS
+from jobcast.ingest.batches import DELETIONS, STEPS
 from jobcast.jobs import FINAL_STATES, LATER_COLUMNS, SUBMISSION_COLUMNS, USAGE_COLUMNS, Mask, Rows
 
 SCHEDULER = "scheduler"
@@ -13,9 +13,9 @@ ID_COLUMNS = ("job_id", "monitor_id", "array_id")
 
 # Most trusted first. A scheduler's disk counters include caches and pipes, so file-system figures beat them.
 # Colmet samples, so it misses short threads, and its memory is an estimate.
-_IO_ORDER = ("lustre", "darshan", "colmet-lustre", "colmet", SCHEDULER)
-PRECEDENCE: dict[str, tuple[str, ...]] = dict.fromkeys(USAGE_COLUMNS, (SCHEDULER, "colmet"))
-PRECEDENCE |= {"read_bytes": _IO_ORDER, "write_bytes": _IO_ORDER}
+_IO_ORDER = ("lustre", "darshan", "colmet-lustre", "colmet", SCHEDULER, STEPS)
+PRECEDENCE: dict[str, tuple[str, ...]] = dict.fromkeys(USAGE_COLUMNS, (SCHEDULER, STEPS, "colmet"))
+PRECEDENCE |= {"read_bytes": _IO_ORDER, "write_bytes": _IO_ORDER, "mem_max_node_bytes": (SCHEDULER, STEPS)}
 
 # Enough for a wrong time zone, and far less than ids take to come round again.
 MATCH_SECONDS = 86400.0
@@ -36,8 +36,12 @@ def merge_records(records: pd.DataFrame) -> pd.DataFrame:
     known = records[[*SUBMISSION_COLUMNS, *LATER_COLUMNS]].notna().sum(axis=1)
     usage = records[list(USAGE_COLUMNS)].sum(axis=1)
     ties = pd.factorize(records["source"], sort=True)[0], records["digest"]
-    latest = np.lexsort((*ties, usage, known, listed.fillna(np.inf), end, stage, records["job"]))
-    earliest = np.lexsort((*ties, known, -listed.fillna(np.inf), -stage, records["job"]))
+    # Of two records that nothing puts in order, the longer limit is taken as the later: that ends no job early.
+    limit = records["limit_seconds"].fillna(0)
+    latest = np.lexsort((*ties, limit, usage, known, listed.fillna(np.inf), end, stage, records["job"]))
+    earliest = np.lexsort((*ties, -limit, known, -listed.fillna(np.inf), -stage, records["job"]))
+    # A job that had no limit at first did not ask for the one that it was given later.
+    records["requested_seconds"] = records["requested_seconds"].fillna(limit.where(limit == np.inf))
     ids, starts = np.unique(records["job"].to_numpy()[latest], return_index=True)
 
     def last_known(name: str, order: Rows) -> Rows:
@@ -52,7 +56,7 @@ def merge_records(records: pd.DataFrame) -> pd.DataFrame:
         jobs[name] = records[name].array.take(rows, allow_fill=True)
         if name in USAGE_COLUMNS:
             jobs[f"{name}_source"] = records["source"].array.take(rows, allow_fill=True)
-    merged = pd.DataFrame(jobs)
+    merged = pd.DataFrame(jobs).replace({"requested_seconds": {np.inf: np.nan}})
     merged.loc[merged["start"].notna() & (merged["state"] == "pending"), "state"] = "running"
     merged.loc[merged["end"].notna() & ~merged["state"].isin(FINAL_STATES), "state"] = np.nan
     return merged.assign(monitor_id=merged["raw_id"].fillna(merged["job_id"]))
@@ -109,6 +113,7 @@ def with_measurements(jobs: pd.DataFrame, measurements: pd.DataFrame) -> pd.Data
     jobs.loc[deleted.index, "state"] = "cancelled"
 
     totals = _totals(usage)
+    recorded_peaks = jobs["mem_max_bytes"].copy()
     for name, order in PRECEDENCE.items():
         own = jobs[name].notna()
         for source in reversed(order):
@@ -118,6 +123,13 @@ def with_measurements(jobs: pd.DataFrame, measurements: pd.DataFrame) -> pd.Data
                     figures = figures[~own[figures.index].to_numpy()]
                 jobs.loc[figures.index, name] = figures
                 jobs.loc[figures.index, f"{name}_source"] = source
+
+    # Where a job's record and its steps in another file disagree, neither saw every step.
+    step_peaks = totals[totals["source"] == STEPS].set_index("id")["mem_max_bytes"].reindex(jobs.index)
+    disagree = (step_peaks - recorded_peaks).abs() > 0
+    jobs.loc[disagree, ["mem_max_node_bytes", "mem_max_node_bytes_source"]] = np.nan
+    larger = step_peaks > recorded_peaks
+    jobs.loc[larger, "mem_max_bytes"], jobs.loc[larger, "mem_max_bytes_source"] = step_peaks[larger], STEPS
     return jobs.reset_index(drop=True)
 
 
@@ -132,7 +144,6 @@ def _totals(usage: pd.DataFrame) -> pd.DataFrame:
         parts[f"{way}_bytes"] = (parts[f"{way}_bytes"] - by_part[f"{way}_base"].min().fillna(0)).where(whole)
     by_source = parts.groupby(["id", "source"])
     totals = by_source.sum(min_count=1)
-    totals["mem_max_node_bytes"] = by_source["mem_max_node_bytes"].max()
     for name in ("read_bytes", "write_bytes", "mem_max_node_bytes"):
         totals[name] = totals[name].where(by_source[name].count() == by_source.size())
     return totals.reset_index()

@@ -62,7 +62,7 @@ def list_tokens(engine: Engine, site: str) -> list[TokenInfo]:
 
 def revoke_token(engine: Engine, site: str, token_id: str) -> None:
     if token_id not in {token.id for token in list_tokens(engine, site)}:
-        raise JobcastError(f"{site} has no token {token_id!r}. See `jobcast tokens list`.")
+        raise JobcastError(f"{site} has no token {token_id!r}. See `jobcast tokens list --site {site}`.")
     own = tokens.c.site_id == site_info(engine, site).id
     with engine.begin() as connection:
         connection.execute(delete(tokens).where(own, tokens.c.digest.startswith(token_id)))

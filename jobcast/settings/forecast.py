@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from jobcast.settings.base import Section
+from jobcast.settings.sizes import PartitionSize
 
 
 class Partition(Section):
@@ -64,6 +65,7 @@ class Cluster(Section):
     """With no partitions, all CPUs are one pool. `array_throttles` is how many tasks may run, by array id.
 
     Jobs whose QOS is in `qos_over_max_seconds` may ask for more time than their partition's `max_seconds`.
+    `sizes` has each of the scheduler's own partitions, several of which may be one of `partitions`.
     """
 
     partitions: dict[str, Partition] = Field(default_factory=dict)
@@ -71,6 +73,7 @@ class Cluster(Section):
     reservations: list[Reservation] = Field(default_factory=list)
     array_throttles: dict[str, PositiveInt] = Field(default_factory=dict)
     qos_over_max_seconds: list[str] = Field(default_factory=list)
+    sizes: dict[str, PartitionSize] = Field(default_factory=dict)
 
     @property
     def cpus(self) -> int:

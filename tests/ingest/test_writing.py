@@ -27,3 +27,21 @@ def test_what_is_written_reads_back(tmp_path, name):
     assert_frame_equal(read_jobs(tmp_path / name), jobs, check_exact=True)
     if name == "a.csv":
         assert pd.read_csv(tmp_path / name)["name"].tolist()[:3] == ["'=1+1", "''=x", "'-5"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.json", "a.parquet"])
+def test_the_values_in_force_come_last_and_no_limit_is_written_as_none(tmp_path, name):
+    job = {"submit": T0, "allocated_queue": "big", "suspended_seconds": 5, "mem_max_node_bytes": 7}
+    jobs = job_table(
+        [job | {"job_id": "1", "limit_seconds": 60}, job | {"job_id": "2", "limit_seconds": "inf"}]
+    )
+    write_jobs(jobs, tmp_path / name)
+    written = getattr(pd, f"read_{name[2:]}")(tmp_path / name).iloc[:, -5:].fillna(0)
+    assert list(written) == [
+        "write_bytes",
+        "allocated_queue",
+        "limit_seconds",
+        "suspended_seconds",
+        "mem_max_node_bytes",
+    ]
+    assert written.to_numpy().tolist() == [[0, "big", 60, 5, 7], [0, "big", 0, 5, 7]]

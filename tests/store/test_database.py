@@ -5,16 +5,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import func, select, text
+from sqlalchemy import func, select, text, update
 
 import jobcast.store.schema
 from jobcast.errors import JobcastError
 from jobcast.home import Home
+from jobcast.jobs import ADDED_COLUMNS
 from jobcast.store import pages
 from jobcast.store.database import close_databases, open_database
+from jobcast.store.frames import pack, unpack
 from jobcast.store.ingests import quarantined_rows
 from jobcast.store.jobs import erase_user, unmatched_ids
 from jobcast.store.schema.base import metadata
+from jobcast.store.schema.jobs import job_pages
 from jobcast.store.sites import remove_site, site_info, site_names
 from support.inputs import EVERY_FORMAT, T0, ingest, job_stats, stored, table_csv
 
@@ -101,3 +104,14 @@ def test_erasing_a_user_leaves_nothing_of_them_and_all_of_the_others(any_home, m
     ]
     assert [row["line"] for row in quarantined_rows(engine, "s")] == [6] and unmatched_ids(engine, "s") == {}
     assert b"/zelda/" not in b"".join(path.read_bytes() for path in any_home.path.glob("jobcast.db*"))
+
+
+def test_a_page_written_before_a_column_was_added_still_loads(home, monkeypatch):
+    monkeypatch.setattr(pages, "PAGE_JOBS", 2)
+    ingest(home, EVERY_FORMAT["csv"])
+    expected = stored(home, sources=True)
+    with open_database(home).begin() as connection:
+        blob = connection.execute(select(job_pages.c.jobs).where(job_pages.c.page == 0)).scalar_one()
+        old = unpack(blob).drop_columns([*ADDED_COLUMNS, "mem_max_node_bytes_source"])
+        connection.execute(update(job_pages).where(job_pages.c.page == 0).values(jobs=pack(old)))
+    assert stored(home, sources=True).equals(expected)
