@@ -47,4 +47,5 @@ def in_step_with_the_series(now: Situation, known: Draws, background: Floats, mi
 
 def _running(now: Situation, draws: Draws, minutes: Minutes) -> Floats:
     started = np.broadcast_to(column_array(now.queue, "start"), draws.runtime.shape)
-    return np.array([timeline(started, started + draws.runtime, amounts, minutes) for amounts in draws.io])
+    ends = started + np.nan_to_num(column_array(now.queue, "suspended_seconds")) + draws.runtime
+    return np.array([timeline(started, ends, amounts, minutes) for amounts in draws.io])

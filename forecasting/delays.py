@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.forecasting.neighbours import Neighbours
-from jobcast.jobs import Floats, Submissions, column_array, is_queued
+from jobcast.jobs import Floats, Submissions, column_array, is_queued, runtime_seconds, with_values_in_force
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.engine import simulate
 from jobcast.simulation.schedules import logged_workload
@@ -29,12 +29,14 @@ class Delays:
         recent = recent[~(recent["end"] <= first)]
         start = column_array(recent, "start")
         # A job that has not ended runs until now, and one that has not started for as long as it asked.
-        runtimes = (recent["end"].fillna(moment) - start).fillna(recent["requested_seconds"]).fillna(3600)
-        workload = logged_workload(recent, cluster, runtimes.to_numpy())
+        scheduled = with_values_in_force(recent).assign(end=recent["end"].fillna(moment))
+        unstarted_seconds = scheduled["requested_seconds"].fillna(3600)
+        runtimes = np.where(np.isnan(start), unstarted_seconds, runtime_seconds(scheduled))
+        workload = logged_workload(scheduled, cluster, runtimes)
         jobs = workload.jobs
         jobs["estimate"] = np.where(np.isfinite(jobs["request"]), jobs["request"], jobs["estimate"])
         jobs["start"] = np.where(start <= first, start, np.nan)
-        explained = simulate(workload, policy, runtimes.to_numpy()[None])[0]
+        explained = simulate(workload, policy, runtimes[None])[0]
         learned = np.flatnonzero(start > first)
         learned = learned[np.argsort(start[learned], kind="stable")]
         self._waits = np.maximum(start - jobs["release"], 0)[learned]

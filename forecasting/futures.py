@@ -20,7 +20,7 @@ from jobcast.forecasting.delays import Delays
 from jobcast.forecasting.draws import Draws, QueuePredictions, draw, draw_levels
 from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.forecasting.snapshot import Situation, Snapshot, take_snapshot
-from jobcast.jobs import Floats, Rows, Submissions, column_array
+from jobcast.jobs import Floats, Rows, Submissions, column_array, runtime_seconds
 from jobcast.settings.forecast import ForecastSettings
 from jobcast.simulation.bandwidth import Minutes, timeline
 from jobcast.simulation.engine import simulate
@@ -117,6 +117,8 @@ def sample_futures(now: Situation, predictions: QueuePredictions, settings: Fore
         background = in_step_with_the_series(now, known, borrowed, minutes)
     read, write = np.maximum(queued + unsubmitted + background, 0)
     ends = np.maximum(starts + known.runtime, now.moment)
+    # The simulator has a job that was suspended start later by that long.
+    starts = np.fmin(starts, column_array(now.queue, "start"))
     parts = unsubmitted.sum(axis=0), np.maximum(background.sum(axis=0), 0)
     return Futures(snapshot, starts, ends, known.io.sum(axis=0), minutes, read, write, *parts)
 
@@ -158,7 +160,8 @@ def _simulate_day(inputs: _Inputs, shift: float, futures: Rows) -> _Simulated:
     releases = np.tile(np.maximum(workload.jobs["release"], workload.begin), (len(futures), 1))
     releases[:, queued] += inputs.held[futures]
     releases[:, later] += inputs.arrivals_held[chosen]
-    starts = simulate(workload, inputs.policy, runtimes, releases)
+    components = inputs.snapshot.components
+    starts = components.together(simulate(workload, inputs.policy, components.longest(runtimes), releases))
     return _Simulated(
         starts[:, queued],
         _bandwidth(starts[:, queued], of_queue, inputs.minutes),
@@ -188,11 +191,11 @@ def _shifts(now: Situation, horizon_hours: int) -> list[float]:
 def _arrivals(now: Situation, shifts: list[float], horizon_hours: int) -> _Arrivals:
     """The jobs of the borrowed days, as if they were submitted again at the same hours."""
     past = now.past[now.past["submit"] > now.moment - shifts[-1]]
-    past = past[(past["end"] > past["start"]) | past.index.isin(now.queue.index)]
+    past = past[(runtime_seconds(past) > 0) | past.index.isin(now.queue.index)]
     shift = pd.Series(np.nan, past.index)
     for back in shifts:
         shift[(past["submit"] + back).between(now.moment, now.moment + 3600 * horizon_hours, "right")] = back
-    again = past.assign(shift=shift, submit=past["submit"] + shift, runtime=past["end"] - past["start"])
+    again = past.assign(shift=shift, submit=past["submit"] + shift, runtime=runtime_seconds(past))
     again = again[shift.notna()].sort_values("submit", kind="stable")
     table = again.assign(start=np.nan, eligible=again["eligible"] + again["shift"])
     logged = np.array([table["runtime"], *(table[name].fillna(0) for name in IO_TARGETS)])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.forecasting.neighbours import Neighbours
-from jobcast.jobs import Floats, Submissions, column_array
+from jobcast.jobs import Floats, Submissions, column_array, runtime_seconds
 from jobcast.targets import IO_TARGETS
 
 LOOKED_BACK = 10_000
@@ -21,10 +21,10 @@ SAME_LENGTH = 0.04
 
 class SimilarJobs:
     def __init__(self, jobs: pd.DataFrame) -> None:
-        known = (jobs["end"] > jobs["start"]) & jobs[list(IO_TARGETS)].notna().any(axis=1)
+        known = jobs[list(IO_TARGETS)].notna().any(axis=1) & (runtime_seconds(jobs) > 0)
         done = jobs[known].sort_values("end", kind="stable")
         self._end = column_array(done, "end")
-        self._runtime = self._end - column_array(done, "start")
+        self._runtime = runtime_seconds(done)
         self._bytes = np.nan_to_num([column_array(done, name) for name in IO_TARGETS])
         self._rate = self._bytes.sum(axis=0) / self._runtime
         self._neighbours = Neighbours(done, self._end, PENALTIES, LOOKED_BACK)

@@ -1,26 +1,29 @@
 """The queue at one moment, with all that constrains it, ready to be simulated."""
 
-import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from jobcast.jobs import FINAL_STATES, Floats, Mask, Rows, Submissions, column_array, is_queued
-from jobcast.settings.forecast import Cluster
-from jobcast.simulation.cluster import UNKNOWN_QUEUE, limits_of, needs_of
-from jobcast.simulation.dependencies import dependencies_of
-from jobcast.simulation.workload import Limits, Records, Workload, job_records, partition_records
-
-# What schedulers say of a job that is only waiting its turn.
-_ITS_TURN = re.compile(
-    r"^(|none|priority|resources|scheddefer|prolog|cleaning)$"
-    r"|insufficient|not enough|top job|starving job|higher priority",
-    re.IGNORECASE,
+from jobcast.forecasting import reasons
+from jobcast.forecasting.choices import Choices
+from jobcast.forecasting.components import Components, component_sets
+from jobcast.jobs import (
+    FINAL_STATES,
+    Floats,
+    Mask,
+    Rows,
+    Submissions,
+    column_array,
+    is_queued,
+    with_values_in_force,
 )
-_AT_A_LIMIT = re.compile(r"^(qos|assoc|max).*(job|cpu|node|gres|gpu)", re.IGNORECASE)
+from jobcast.settings.forecast import Cluster
+from jobcast.simulation.cluster import UNKNOWN_QUEUE
+from jobcast.simulation.dependencies import Dependencies, dependencies_of
+from jobcast.simulation.workload import Limits, Records, Workload, job_records, partition_records
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,16 @@ class Situation:
 class Snapshot:
     """The workload's rows are the queued jobs, then reservations, then the `arrivals` that were given.
 
-    `blocked` and `never` give, by row, why a job has no start that can be forecast.
+    `blocked` and `never` give, by row, why a job has no start that can be forecast. `cpus` are each queued
+    job's own, where the workload has those of all the `components` that it carries.
     """
 
     workload: Workload
     arrivals: int
     blocked: dict[int, str]
     never: dict[int, str]
+    cpus: Floats
+    components: Components
 
     def with_arrivals(self, chosen: Rows) -> Workload:
         always = len(self.workload.jobs) - self.arrivals
@@ -64,94 +70,103 @@ def queue_of(past: pd.DataFrame) -> pd.DataFrame:
 def take_snapshot(
     now: Situation, arrivals: pd.DataFrame, guesses_seconds: Floats, io_shares: Floats
 ) -> Snapshot:
-    """The scheduler plans by requests. `guesses_seconds` stand in where a job, queued or arriving, has none."""
-    past, queue, cluster, moment = now.past, now.queue, now.cluster, now.moment
-    table = pd.concat([queue, arrivals], ignore_index=True)
-    jobs, start = Submissions.of_table(table), column_array(table, "start")
-    needs, said = needs_of(jobs, cluster), column_array(table, "pending_reason")
-    waiting = np.isnan(start)
-    records = job_records(
-        len(table),
-        partition=needs.partition,
-        cpus=np.where(waiting, needs.cpus, np.fmax(needs.cpus, column_array(table, "allocated_cpus"))),
-        gpus=needs.gpus,
-        io=io_shares,
-        estimate=np.where(jobs.requested_seconds > 0, jobs.requested_seconds, guesses_seconds),
-        request=np.where(jobs.requested_seconds > 0, jobs.requested_seconds, np.inf),
-        release=np.fmax(jobs.submit, column_array(table, "eligible")),
-        start=start,
-    )
+    """The scheduler plans by limits. `guesses_seconds` stand in where a job, queued or arriving, has none."""
+    size, cluster, moment = len(now.queue), now.cluster, now.moment
+    table = with_values_in_force(pd.concat([now.queue, arrivals], ignore_index=True))
+    jobs, said = Submissions.of_table(table), column_array(table, "pending_reason")
+    waiting = table["start"].isna().to_numpy()
+    queued, sets = np.flatnonzero(waiting[:size]), component_sets(jobs.job_id[:size], waiting[:size])
     # Where the scheduler says that an array is at its throttle, the tasks that run now tell what that is.
     throttled = set(jobs.array_id[said == "JobArrayTaskLimit"])
     throttles = dict(Counter(array for array in jobs.array_id[~waiting] if array in throttled))
     throttles |= cluster.array_throttles
-    limits = limits_of(jobs, records["cpus"], cluster, throttles)
 
-    @cache
-    def failed_ids() -> set[str]:
-        latest = past[past["end"].notna()].sort_values("submit").drop_duplicates("job_id", keep="last")
-        return set(latest["job_id"][latest["state"].isin(set(FINAL_STATES) - {"completed", "requeued"})])
-
-    queued = np.flatnonzero(waiting[: len(queue)])
-    depends = dependencies_of(jobs.take(slice(len(queue))), queued, lambda job_id: job_id in failed_ids())
-    blocked, never = _misfits(records, jobs, limits, cluster, waiting)
+    choices = Choices.of(table, jobs, cluster, throttles)
+    single = jobs.reservation != ""
+    single[[row for rows in sets for row in rows]] = True
+    placed, blocked, never = choices.best(single)
+    records, limits = placed.jobs, placed.limits
+    records["io"], records["start"] = io_shares, np.minimum(records["start"], moment)
+    records["estimate"] = np.where(
+        jobs.requested_seconds > 0, records["request"], np.maximum(guesses_seconds, 1)
+    )
     partitions, reservations, reserved = _lay_out(records, jobs, cluster, moment)
+
+    depends = _dependencies(now.past, jobs.take(slice(size)), queued)
     explained = {
         "dependency": np.isin(np.arange(len(table)), depends.links[:, 0]),
         "begintime": records["release"] > moment,
         "jobarraytasklimit": np.isin(jobs.array_id, list(throttles)),
         "reservation": reserved,
-    }
+    } | dict.fromkeys(reasons.OF_ONE_PARTITION, table["queue"].str.contains(",", na=False).to_numpy())
     limited = limits.amounts.sum(axis=1) > 0
     for row in queued.tolist():
         reason = said[row]
         if reason == "DependencyNeverSatisfied":
             never[row] = "Its dependency can never be met."
         elif not (
-            _ITS_TURN.search(reason)
+            reasons.is_ordinary(reason, limited[row])
             or (reason.lower() in explained and explained[reason.lower()][row])
-            or (_AT_A_LIMIT.search(reason) and limited[row])
-            or ("maintenance" in reason.lower() and len(reservations))
+            or (reasons.is_maintenance(reason) and len(reservations))
         ):
-            held = re.search("held|hold", reason, re.IGNORECASE)
-            blocked[row] = f"It is held ({reason})." if held else f"The scheduler says: {reason}."
+            blocked[row] = reasons.passed_on(reason)
         elif jobs.reservation[row] and not reserved[row]:
             blocked[row] = "It waits for a reservation whose times are not known."
     blocked, never = blocked | depends.unmodelled, never | depends.hopeless
     records["release"][list(blocked | never)] = np.inf
 
-    places = [len(queue)] * len(reservations)
-    ids, amounts = np.insert(limits.ids, places, 0, axis=0), np.insert(limits.amounts, places, 0, axis=0)
-    records = np.concatenate([records[: len(queue)], reservations, records[len(queue) :]])
-    workload = Workload(records, partitions, Limits(limits.allowances, ids, amounts), depends.links, moment)
-    return Snapshot(workload, len(arrivals), blocked, never)
+    cpus, components = records["cpus"][:size].copy(), Components.of(sets, records["partition"][:size])
+    components.merge(records)
+    for row in np.unique(components.carriers[components.carried]).tolist():
+        if any(records[name][row] > partitions[name][records["partition"][row]] for name in ("cpus", "gpus")):
+            blocked.setdefault(row, "Its components do not fit together.")
+    links = np.column_stack([components.carriers[depends.links[:, :2]], depends.links[:, 2]])
+    choosing = set(placed.alternatives.rows.tolist() if placed.alternatives else ())
+    held_up = [row for row in queued.tolist() if reasons.is_maintenance(said[row]) and row not in choosing]
+    links = np.concatenate([links, _maintenance_links(records, held_up, reservations, size, moment)])
+    workload = replace(placed, partitions=partitions, dependencies=links, begin=moment)
+    return Snapshot(
+        _with_reservations(workload, reservations, size), len(arrivals), blocked, never, cpus, components
+    )
 
 
-def _misfits(
-    records: Records, jobs: Submissions, limits: Limits, cluster: Cluster, waiting: Mask
-) -> tuple[dict[int, str], dict[int, str]]:
-    """The waiting jobs that do not fit as things stand, and those that never will."""
+def _dependencies(past: pd.DataFrame, queue: Submissions, waiting: Rows) -> Dependencies:
+    @cache
+    def failed_ids() -> set[str]:
+        latest = past[past["end"].notna()].sort_values("submit").drop_duplicates("job_id", keep="last")
+        return set(latest["job_id"][latest["state"].isin(set(FINAL_STATES) - {"completed", "requeued"})])
 
-    def rows(chosen: Mask, reason: str) -> dict[int, str]:
-        return dict.fromkeys(np.flatnonzero(waiting & chosen).tolist(), reason)
+    return dependencies_of(queue, waiting, lambda job_id: job_id in failed_ids())
 
-    blocked = rows(records["partition"] == UNKNOWN_QUEUE, "Its queue is not in the cluster's description.")
-    too_much = (limits.amounts > limits.allowances[limits.ids]).sum(axis=1) > 0
-    never = rows(too_much, "It asks for more than a running limit allows.")
-    for number, partition in enumerate(cluster.partitions.values()):
-        own = records["partition"] == number
-        if partition.max_seconds:
-            too_long = jobs.requested_seconds > partition.max_seconds
-            never |= rows(own & too_long, "It asks for more time than its partition allows.")
-        for name, label, has, down in (
-            ("cpus", "CPUs", partition.cpus, partition.down_cpus),
-            ("gpus", "GPUs", partition.gpus or 0, partition.down_gpus),
-        ):
-            blocked |= rows(own & (records[name] > max(has - down, 0)), "It needs nodes that are down.")
-            never |= rows(
-                own & (records[name] > has), f"It needs more than the {has:,} {label} that there are."
-            )
-    return blocked, never
+
+def _maintenance_links(
+    records: Records, rows: list[int], reservations: Records, first: int, moment: float
+) -> Rows:
+    """Each of `rows` waits for the end of a reservation in its way: of several, the one that ends soonest.
+
+    The scheduler says that they do, and it knows which nodes they need. `first` is the first reservation's row.
+    """
+    links, closes = [], reservations["start"] + reservations["runtime"]
+    for row in rows:
+        job = records[row]
+        in_way = (reservations["partition"] == job["partition"]) & (
+            reservations["start"] < moment + job["request"]
+        )
+        if in_way.any():
+            links.append((row, first + np.where(in_way, closes, np.inf).argmin(), 1))
+    return np.array(links, dtype=np.int64).reshape(-1, 3)
+
+
+def _with_reservations(workload: Workload, reservations: Records, place: int) -> Workload:
+    """They go after the `place` queued jobs."""
+    places, limits, others = [place] * len(reservations), workload.limits, workload.alternatives
+    ids, amounts = (np.insert(part, places, 0, axis=0) for part in (limits.ids, limits.amounts))
+    if others:
+        others = replace(
+            others, rows=np.where(others.rows < place, others.rows, others.rows + len(reservations))
+        )
+    jobs = np.concatenate([workload.jobs[:place], reservations, workload.jobs[place:]])
+    return replace(workload, jobs=jobs, limits=Limits(limits.allowances, ids, amounts), alternatives=others)
 
 
 def _lay_out(

@@ -24,7 +24,12 @@ def job_forecasts(queue: pd.DataFrame, futures: Futures) -> list[JobForecast]:
         for times in (futures.starts, futures.ends)
     )
     timed = np.isfinite(starts[:, -1])
-    leaders = {row: leader for row, leader, _ in snapshot.workload.dependencies.tolist() if not timed[leader]}
+    links = snapshot.workload.dependencies.tolist()
+    leaders = {row: leader for row, leader, _ in links if leader < len(queue) and not timed[leader]}
+    # What holds up one component of a heterogeneous job holds up all.
+    for rows in snapshot.components.sets:
+        for row in set(rows.tolist()) & {*snapshot.never, *snapshot.blocked, *leaders}:
+            leaders = dict.fromkeys(rows.tolist(), row) | leaders
     found = []
     for row in range(len(queue)):
         job = JobForecast(
@@ -32,7 +37,7 @@ def job_forecasts(queue: pd.DataFrame, futures: Futures) -> list[JobForecast]:
             submit=jobs.submit[row],
             user=jobs.user[row] or None,
             name=jobs.name[row] or None,
-            cpus=snapshot.workload.jobs["cpus"][row],
+            cpus=snapshot.cpus[row],
             status="running" if running[row] else "waiting",
         )
         if timed[row]:

@@ -92,7 +92,9 @@ def cores_over_time(history: History, periods: int = 200) -> pd.DataFrame:
     """The mean cores that were allocated, allocated to measured jobs, and busy, in equal periods of the log."""
     ran = np.isfinite(history.amounts(RUNTIME))
     start, end = history.start[ran], history.end[ran]
-    held, busy = np.nan_to_num(cores(history.table)[ran]), history.amounts(TARGETS["cpu"])[ran]
+    # A suspended job holds no cores, and the log does not say when it was suspended.
+    held = np.nan_to_num(cores(history.table)[ran]) * (history.amounts(RUNTIME)[ran] / (end - start))
+    busy = history.amounts(TARGETS["cpu"])[ran]
     edges = np.linspace(start.min(), end.max(), periods + 1)
     order = np.argsort(np.concatenate([start, end]))
     moments = np.concatenate([start, end])[order]

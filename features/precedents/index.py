@@ -10,7 +10,7 @@ from jobcast.features.history import History
 from jobcast.features.precedents import traits
 from jobcast.features.precedents.traits import Float32s, Traits, traits_of
 from jobcast.features.sweeps import begins_sweep
-from jobcast.jobs import Floats, Rows, is_queued
+from jobcast.jobs import Floats, Rows, is_queued, runtime_seconds
 from jobcast.simulation.compiled import inlined
 from jobcast.targets import Target
 
@@ -64,7 +64,7 @@ def past_of(history: History) -> Past:
         submitted = _build_index(jobs, jobs.submit, 2)
         queued = is_queued(history.table)
         left = np.where(np.isfinite(history.end), history.end, np.where(queued, np.inf, -np.inf))
-        log_runtime = np.log1p(np.fmax(history.end - history.start, 0)).astype(np.float32)
+        log_runtime = np.log1p(np.fmax(runtime_seconds(history.table), 0)).astype(np.float32)
         ending = np.array(history.table["state"].map(_ENDINGS).fillna(0), dtype=np.int8)
         started = _build_index(jobs, np.maximum(history.start, jobs.submit), 2)
         return Past(submitted, started, left, log_runtime, ending, *_sweeps(submitted))

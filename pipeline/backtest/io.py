@@ -14,7 +14,7 @@ from jobcast.forecasting.futures import DAY, sample_futures
 from jobcast.forecasting.scores import MinuteForecasts
 from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.forecasting.snapshot import queue_of
-from jobcast.jobs import Floats, as_it_stood
+from jobcast.jobs import Floats, as_it_stood, runtime_seconds
 from jobcast.pipeline.backtest.hindcast import Hindcaster
 from jobcast.pipeline.forecast.site import Site, past_bandwidth
 from jobcast.prediction import REPORTED_LEVELS
@@ -40,7 +40,7 @@ class IoTest:
         moved = [np.isfinite(history.amounts(TARGETS[name])) for name in IO_TARGETS]
         starts = np.sort(history.start[np.any(moved, axis=0)])
         opens, closes = starts[-count:][0], history.end[np.any(moved, axis=0)].max()
-        self._rows = np.flatnonzero((history.end > history.start) & (history.end > opens))
+        self._rows = np.flatnonzero((runtime_seconds(history.table) > 0) & (history.end > opens))
         self._start, self._end = history.start[self._rows], history.end[self._rows]
         self._minutes = Minutes.between(opens, closes)
         whole = Minutes.between(starts[0], closes)
@@ -81,11 +81,8 @@ class IoTest:
     def _with_true_times(self, predictions: QueuePredictions, as_of: Floats) -> MinuteForecasts:
         history, rows, settings = self._hindcaster.history, self._rows, self._site.settings
         rng = np.random.default_rng(settings.seed)
-        jobs, similar_jobs, runtimes = (
-            history.jobs.take(rows),
-            SimilarJobs(history.table),
-            self._end - self._start,
-        )
+        jobs, similar_jobs = history.jobs.take(rows), SimilarJobs(history.table)
+        runtimes = runtime_seconds(history.table)[rows]
         known_until = as_of - self._hindcaster.lag_seconds
         amounts = draw(predictions, jobs, known_until, similar_jobs, rng, settings.futures, runtimes).io.sum(
             axis=0

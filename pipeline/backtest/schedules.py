@@ -15,7 +15,7 @@ from jobcast.files import replacing
 from jobcast.forecasting.draws import QueuePredictions, draw
 from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.ingest.writing import write_csv
-from jobcast.jobs import Floats
+from jobcast.jobs import Floats, runtime_seconds
 from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, requested
 from jobcast.models.families import FAMILIES, family_named
 from jobcast.pipeline.backtest.estimates import read_estimates
@@ -126,7 +126,7 @@ class _Estimator:
     def runtimes(self, name: str) -> Floats:
         asked = requested(RUNTIME, self._history.jobs, DEFAULT_RUNTIME_SECONDS)[self._rows]
         if name == "actual":
-            return (self._history.end - self._history.start)[self._rows]
+            return runtime_seconds(self.ran)
         if name in FAMILIES:
             if name == "request":
                 return asked

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from jobcast import progress
 from jobcast.features.history import Queries
@@ -15,7 +16,7 @@ from jobcast.features.sweeps import sweeps_of
 from jobcast.forecasting.delays import LOOKED_BACK, Delays
 from jobcast.forecasting.draws import draw_levels, draw_runtimes
 from jobcast.forecasting.scores import Turnarounds
-from jobcast.jobs import Floats, Rows, as_it_stood
+from jobcast.jobs import Floats, Rows, as_it_stood, job_table
 from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, given_elapsed, requested
 from jobcast.pipeline.backtest.hindcast import Hindcaster
 from jobcast.pipeline.forecast.site import Site
@@ -34,16 +35,28 @@ _BATCH = 40
 class TurnaroundTest:
     def __init__(self, site: Site, hindcaster: Hindcaster, count: int) -> None:
         history = hindcaster.history
-        rows = np.flatnonzero(history.end > history.start)
+        rows = np.flatnonzero(np.isfinite(history.amounts(RUNTIME)))
         self._jobs, self._policy = history.jobs.take(rows), POLICIES[site.settings.policy]
         self._seed, self._table, self._cluster = site.settings.seed, history.table, site.cluster(site.jobs)
         self._requests = requested(RUNTIME, self._jobs, DEFAULT_RUNTIME_SECONDS)
-        self._workload = logged_workload(history.table.take(rows), self._cluster, self._requests)
+        ran = history.table.take(rows)
+        # Until a job starts, only the queues that it asked for are known. So some jobs have a second row.
+        placed = np.flatnonzero(ran["allocated_queue"].notna() & (ran["allocated_queue"] != ran["queue"]))
+        both = (
+            job_table(pd.concat([ran, ran.take(placed).assign(allocated_queue=None)])) if len(placed) else ran
+        )
+        self._both = logged_workload(both, self._cluster, np.append(self._requests, self._requests[placed]))
+        self._workload, self._waiting_rows = self._both.take(np.arange(len(ran))), np.arange(len(ran))
+        self._waiting_rows[placed] = np.arange(len(ran), len(both))
         simulated = simulate(self._workload, self._policy)
         fits = np.isfinite(simulated)
         self._starts = {"simulated": simulated, "logged": np.where(fits, history.start[rows], np.nan)}
         self._asked = np.flatnonzero(fits)[-min(count, int(np.ceil(0.8 * fits.sum()))) :]
-        ends = np.fmax(*self._starts.values()) + self._workload.jobs["runtime"]
+        self._ends = {
+            "simulated": simulated + self._workload.jobs["runtime"],
+            "logged": np.where(fits, history.end[rows], np.nan),
+        }
+        ends = np.fmax(*self._ends.values())
         self._first = int(np.argmax(ends > self._jobs.submit[self._asked[0]])) if len(self._asked) else 0
         self._runtime = hindcaster.at_submission("runtime", rows[self._first :])
         self._sweeps = sweeps_of(self._jobs)
@@ -52,8 +65,7 @@ class TurnaroundTest:
         return {truth: self._against(truth) for truth in self._starts} if len(self._asked) else {}
 
     def _against(self, truth: str) -> Turnarounds:
-        starts, submit = self._starts[truth], self._jobs.submit
-        ends = starts + self._workload.jobs["runtime"]
+        starts, ends, submit = self._starts[truth], self._ends[truth], self._jobs.submit
         crowds = self._asked + 1 - np.searchsorted(np.sort(ends), submit[self._asked], side="right")
         asked = self._asked[:: max(1, int(np.ceil(crowds.sum() / SNAPSHOT_JOBS)))]
         found: list[tuple[float, Floats, Floats]] = []
@@ -109,7 +121,8 @@ class TurnaroundTest:
 
     def _snapshot(self, crowd: Rows, moment: float, starts: Floats) -> Workload:
         """The last of `crowd` has just been submitted."""
-        snapshot = self._workload.take(crowd)
+        started = np.append(starts[crowd[:-1]] <= moment, False)
+        snapshot = self._both.take(np.where(started, crowd, self._waiting_rows[crowd]))
         snapshot.jobs["release"] = moment
-        snapshot.jobs["start"][:-1] = np.where(starts[crowd[:-1]] <= moment, starts[crowd[:-1]], np.nan)
+        snapshot.jobs["start"] = np.where(started, starts[crowd], np.nan)
         return replace(snapshot, begin=moment)

@@ -15,6 +15,7 @@ from jobcast.errors import JobcastError
 from jobcast.forecast import Forecast, IoForecast
 from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.futures import Futures, sample_futures
+from jobcast.forecasting.limits import as_asked, within_lowered_limits
 from jobcast.forecasting.snapshot import Situation
 from jobcast.forecasting.summary import band, bursts, job_forecasts
 from jobcast.home import Home
@@ -48,9 +49,9 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
     with FileLock(home.folder("locks") / f"forecast-{site}.lock"):
         logs = Site.load(home, site)
         at = _default_moment(home, logs) if at is None else _checked_moment(logs, at)
-        now = logs.at(max(time.time() // 1, logs.latest // 1 + 1) if at is None else at)
+        now = logs.at(max(time.time() // 1, logs.present) if at is None else at)
         targets = forecast_targets(now.past)
-        options = {"as_of": now.moment, "quantiles": LEVELS.tolist()}
+        options = {"as_of": now.moment, "quantiles": LEVELS.tolist(), "past_limit": True}
         if now.moment <= logs.latest:
             if reason := lack(TARGETS["runtime"], now.past):
                 raise JobcastError(
@@ -98,10 +99,13 @@ class _Questions:
         self.models: dict[str, str] = {}
 
     def predictions(self, now: Situation, targets: Sequence[str]) -> QueuePredictions:
-        elapsed = np.nan_to_num(now.moment - column_array(now.queue, "start"))
-        whole = self._ask(now.queue, targets)
-        running = self._ask(now.queue.assign(elapsed_seconds=elapsed)[elapsed > 0], ["runtime"])
-        return QueuePredictions.of(whole, running["runtime"], elapsed)
+        asked = as_asked(now.queue, now.moment)
+        elapsed = column_array(asked, "elapsed_seconds")
+        whole = self._ask(asked.drop(columns="elapsed_seconds"), targets)
+        running = self._ask(asked[elapsed > 0], ["runtime"])
+        return within_lowered_limits(
+            QueuePredictions.of(whole, running["runtime"], elapsed), now.queue, now.moment
+        )
 
     def _ask(self, jobs: pd.DataFrame, targets: Sequence[str]) -> dict[str, Prediction]:
         answers = []
@@ -142,7 +146,7 @@ def _default_moment(home: Home, site: Site) -> float | None:
 
 def _checked_moment(site: Site, moment: float) -> float:
     first = site.jobs["submit"].min()
-    if not first <= moment <= max(time.time(), site.latest + 1):
+    if not first <= moment <= max(time.time(), site.latest + 1, site.present):
         raise JobcastError(
             f"{site.name} has no queue at that time. Its log runs from {iso(first)} to {iso(site.latest)}."
         )
@@ -153,9 +157,8 @@ def _without_service(home: Home, site: str, error: ServiceError, marks: bool) ->
     reason = f"The forecast due at {iso(time.time() // 1)} could not be made. {error}"
     marked = marks and mark_stale(open_database(home), site, reason)
     cure = "" if error.status else " Start it with: jobcast serve"
-    return JobcastError(
-        f"No forecast for {site}{', and the last one is marked stale' * marked}. {error}{cure}"
-    )
+    stale = ", and the last one is marked stale" if marked else ""
+    return JobcastError(f"No forecast for {site}{stale}. {error}{cure}")
 
 
 def _io_forecast(site: Site, now: Situation, futures: Futures) -> IoForecast | None:

@@ -6,21 +6,30 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
-from jobcast.errors import InputError, JobcastError
+from jobcast.errors import JobcastError
 from jobcast.forecasting.futures import DAY
 from jobcast.forecasting.snapshot import Situation, queue_of
 from jobcast.home import Home
-from jobcast.jobs import Floats, as_it_stood, column_array, in_submission_order, is_waiting, latest_moment
+from jobcast.jobs import (
+    Floats,
+    as_it_stood,
+    column_array,
+    in_submission_order,
+    is_queued,
+    is_waiting,
+    latest_moment,
+    with_values_in_force,
+    without_changes,
+)
 from jobcast.settings.forecast import Cluster, ForecastSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
 from jobcast.simulation.cluster import peak_cpus, pooled
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_io_series, load_jobs
+from jobcast.store.listings import listed_until
 from jobcast.store.sites import site_info
 from jobcast.targets import IO_TARGETS, MIN_JOBS, TARGETS, lack
-from jobcast.text import read_text
 
 LIVE_WITHIN_SECONDS = 3 * DAY
 THRESHOLD_DAYS = 365
@@ -30,7 +39,10 @@ CapacitySource = Literal["settings", "scheduler", "log"]
 
 @dataclass(frozen=True)
 class Site:
-    """`jobs` are in order of submission. Where `described` has no partitions, the jobs tell its size."""
+    """`jobs` are in order of submission. Where `described` has no partitions, the jobs tell its size.
+
+    `listed_until` is when the live queue was last listed, and so when its jobs' limits and queues were seen.
+    """
 
     name: str
     jobs: pd.DataFrame
@@ -39,6 +51,7 @@ class Site:
     described: Cluster
     capacity_source: CapacitySource = "log"
     generated: bool = False
+    listed_until: float = -np.inf
 
     @classmethod
     def load(cls, home: Home, name: str) -> Self:
@@ -46,7 +59,7 @@ class Site:
         info, jobs = site_info(engine, name), load_jobs(engine, name)
         if jobs.empty:
             raise JobcastError(f"{name} has no jobs. Add some with: jobcast ingest FILE --site {name}")
-        cluster = own.forecast.cluster or _scheduler_cluster(home, name) or Cluster()
+        cluster = own.forecast.cluster or home.scheduler_cluster(name) or Cluster()
         source: CapacitySource = "log"
         if cluster.partitions:
             source = "settings" if own.forecast.cluster else "scheduler"
@@ -60,11 +73,25 @@ class Site:
             cluster,
             source,
             info.generated,
+            listed_until(engine, name),
         )
 
     @property
     def latest(self) -> float:
         return latest_moment(self.jobs)
+
+    @property
+    def present(self) -> float:
+        """The first whole second at which all that the table holds was known."""
+        after_events = float(np.floor(self.latest) + 1)
+        if self.listed_until <= after_events:
+            return after_events
+        queue = self.jobs[is_queued(self.jobs)]
+        asked = queue[["requested_seconds", "queue"]]
+        changed = (
+            not with_values_in_force(queue)[asked.columns].equals(asked) or queue["suspended_seconds"].any()
+        )
+        return float(np.ceil(self.listed_until)) if changed else after_events
 
     @property
     def is_live(self) -> bool:
@@ -80,6 +107,8 @@ class Site:
         if rewound:
             past = as_it_stood(past, moment)
             past.loc[:, ["priority", "pending_reason"]] = np.nan
+        elif moment < self.listed_until:
+            past = without_changes(past, moment)
         cluster = self.cluster(past)
         if rewound:
             whole = {"down_cpus": 0, "down_gpus": 0}
@@ -95,7 +124,7 @@ class Site:
         enough_history = np.append(np.sort(end[end > start]), np.inf)[: 2 * MIN_JOBS][-1]
         first, last = max(np.quantile(submit, 0.6), enough_history), submit.max()
         if first >= last or is_waiting(self.jobs).any():
-            return float(np.floor(self.latest) + 1)
+            return self.present
         last = max(last - 3600 * self.settings.horizon_hours, (first + last) / 2)
         hours = 3600 * np.arange(np.ceil(first / 3600), last // 3600 + 1)
         moments = hours if len(hours) > 10 else np.linspace(first, last, 100).round()
@@ -125,16 +154,3 @@ def past_bandwidth(past: pd.DataFrame, series: pd.DataFrame, moment: float) -> F
     known = series["minute"] if len(series) else past["start"][past[list(IO_TARGETS)].notna().any(axis=1)]
     first = np.fmax(np.fmin(known.min(), moment), moment - THRESHOLD_DAYS * DAY)
     return true_bandwidth(past, series, Minutes.between(first, moment - 60))
-
-
-def _scheduler_cluster(home: Home, site: str) -> Cluster | None:
-    path = home.path / "sites" / site / "cluster.json"
-    try:
-        return Cluster.model_validate_json(read_text(path))
-    except FileNotFoundError:
-        return None
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(
-            str(path), f"{'.'.join(map(str, fault['loc'])) or 'not a cluster'}: {fault['msg']}"
-        ) from None

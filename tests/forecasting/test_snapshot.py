@@ -80,6 +80,11 @@ def test_a_job_over_its_partitions_time_limit_never_starts():
         ("Priority", 0),
         ("Resources", 0),
         ("Not Running: Insufficient amount of resource: ncpus", 0),
+        ("Not Running: Job would break strict sorted order", 0),
+        ("Not Running: No available resources on nodes", 0),
+        ("ReqNodeNotAvail, May be reserved for other job", 0),
+        ("Can Never Run: Not enough nodes", "blocked: The scheduler says: Can Never Run: Not enough nodes."),
+        ("PartitionTimeLimit", "blocked: The scheduler says: PartitionTimeLimit."),
         ("JobHeldUser", "blocked: It is held (JobHeldUser)."),
         ("Licenses", "blocked: The scheduler says: Licenses."),
         ("QOSMaxJobsPerUserLimit", "blocked: The scheduler says: QOSMaxJobsPerUserLimit."),
@@ -207,3 +212,119 @@ def test_capacity_from_the_log_is_the_most_in_use_at_once():
     assert peak_cpus(job_table(jobs)) == 7
     assert peak_cpus(job_table([*jobs, waiting("4", 9)])) == 9
     assert peak_cpus(job_table([finished("1", HOUR, cpus=None, nodes=3)])) == 3
+
+
+TWO = {"cpu": {"cpus": 4, "max_seconds": 2 * HOUR}, "big": {"cpus": 8}}
+TOO_LONG = "never: It asks for more time than its partition allows."
+
+
+@pytest.mark.parametrize(("cpu_hours", "big_hours"), [(5, 2), (2, 5)])
+def test_a_job_with_two_partitions_starts_in_the_first_to_be_free(cpu_hours, big_hours):
+    busy = [running("0", 4, cpu_hours, queue="cpu"), running("1", 8, big_hours, queue="big")]
+    assert outcomes([*busy, waiting("2", 4, queue="cpu,big")], partitions=TWO) == [2]
+
+
+@pytest.mark.parametrize(
+    ("asked", "outcome"),
+    [
+        ({"cpus": 6}, 3),
+        ({"hours": 4, "pending_reason": "Resources"}, 3),
+        ({"hours": 4, "pending_reason": "PartitionTimeLimit"}, 3),
+        ({"cpus": 9}, "never: It needs more than the 4 CPUs that there are."),
+    ],
+)
+def test_a_job_never_starts_only_if_none_of_its_partitions_can_take_it(asked, outcome):
+    jobs = [running("0", 8, hours=3, queue="big"), waiting("1", queue="cpu,big", **asked)]
+    assert outcomes(jobs, partitions=TWO) == [outcome]
+
+
+def test_a_job_is_only_blocked_if_the_partition_that_could_take_it_is_down():
+    partitions = TWO | {"big": {"cpus": 8, "down_cpus": 4}}
+    found = outcomes([waiting("1", 6, queue="cpu,big")], partitions=partitions)
+    assert found == ["blocked: It needs nodes that are down."]
+
+
+def test_a_limit_on_one_queue_sends_a_job_to_its_other():
+    jobs = [waiting(str(n), queue="cpu,big") for n in range(3)]
+    limits = [{"per": "queue", "jobs": 1}]
+    assert outcomes(jobs, partitions=TWO, limits=limits) == [0, 0, 1]
+
+
+def test_a_job_that_waits_for_one_with_two_partitions_follows_it_wherever_it_ran():
+    jobs = [
+        running("0", 4, hours=9, queue="cpu"),
+        waiting("1", 4, hours=2, queue="cpu,big"),
+        waiting("2", queue="cpu,big", dependency="afterok:1"),
+    ]
+    assert outcomes(jobs, partitions=TWO, reservations=[reservation(20, 21)]) == [0, 2]
+
+
+def test_jobs_are_in_the_partition_that_they_got_or_were_moved_to():
+    jobs = [
+        running("0", 8, hours=3, queue="cpu,big", allocated_queue="big"),
+        waiting("1", 4, queue="cpu"),
+        waiting("2", 4, queue="cpu", allocated_queue="big"),
+    ]
+    assert outcomes(jobs, partitions=TWO) == [0, 3]
+
+
+def test_a_qos_or_the_schedulers_word_exempts_a_job_from_the_partitions_time_limit():
+    def outcome(**columns):
+        job = waiting("1", hours=3, **columns)
+        return outcomes([job], {"max_seconds": 2 * HOUR}, qos_over_max_seconds=["long"])[0]
+
+    assert outcome(qos="long") == 0
+    assert outcome(qos="normal") == TOO_LONG
+    assert outcome(pending_reason="Priority") == 0
+    assert outcome(pending_reason="None") == TOO_LONG
+    assert outcome(limit_seconds=2 * HOUR) == 0
+
+
+def test_a_running_job_over_its_partitions_time_limit_goes_on():
+    assert outcomes([running("0", 4, hours=5), waiting("1")], {"max_seconds": 2 * HOUR}) == [5]
+
+
+def test_the_scheduler_backfills_by_the_limit_in_force():
+    ahead = [running("0", 3, hours=2), waiting("1", 4)]
+    assert outcomes([*ahead, waiting("2")]) == [2, 0]
+    assert outcomes([*ahead, waiting("2", limit_seconds=10 * HOUR)]) == [2, 3]
+
+
+def test_a_job_that_was_suspended_ends_that_much_later():
+    now, futures = futures_of(site_of([running("0", hours=2, suspended_seconds=HOUR / 2)], futures=10))
+    (job,) = job_forecasts(now.queue, futures)
+    assert job.start.p50 == NOW - HOUR
+    assert job.end.p50 == NOW + 2.5 * HOUR
+
+
+def test_a_job_waits_for_maintenance_of_some_nodes_if_the_scheduler_says_so():
+    said = {"pending_reason": "ReqNodeNotAvail, Reserved for maintenance"}
+    jobs = [waiting("1", hours=3, **said), waiting("2", hours=3)]
+    assert outcomes(jobs, reservations=[reservation(2, 6, cpus=2), reservation(8, 9, cpus=1)]) == [6, 0]
+    assert outcomes(jobs)[0] == "blocked: The scheduler says: ReqNodeNotAvail, Reserved for maintenance."
+
+
+def test_the_components_of_a_heterogeneous_job_start_together():
+    jobs = [running("0", 2, hours=3), waiting("5+0", 1), waiting("5+1", 2, hours=2)]
+    later = [waiting("6", 2, hours=4), waiting("7", dependency="afterok:5")]
+    assert outcomes([*jobs, *later]) == [3, 3, 5, 5]
+    now, futures = futures_of(site_of(jobs, futures=10))
+    assert [job.cpus for job in job_forecasts(now.queue, futures)] == [2, 1, 2]
+
+
+def test_components_in_different_partitions_start_with_the_last():
+    jobs = [running("0", 8, hours=3, queue="big"), waiting("5+0", queue="cpu"), waiting("5+1", queue="big")]
+    assert outcomes(jobs, partitions=TWO) == [3, 3]
+
+
+def test_a_heterogeneous_job_starts_whole_or_not_at_all():
+    held = [waiting("5+0", 4), waiting("5+1", pending_reason="JobHeldUser"), waiting("6", 4)]
+    assert outcomes(held, {"cpus": 5}) == [
+        "blocked: It waits for job 5+1, which cannot start.",
+        "blocked: It is held (JobHeldUser).",
+        0,
+    ]
+    assert outcomes([waiting("5+0", 3), waiting("5+1", 3)]) == [
+        "blocked: Its components do not fit together.",
+        "blocked: It waits for job 5+0, which cannot start.",
+    ]

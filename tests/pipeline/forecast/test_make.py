@@ -76,6 +76,8 @@ def test_nothing_later_than_the_moment_informs_a_forecast(served, site_jobs):
     altered.loc[unfinished, "end"] += 6 * HOUR
     altered.loc[unfinished, list(USAGE_COLUMNS)] /= 7
     altered.loc[unfinished, "state"] = "failed"
+    altered.loc[unfinished, ["limit_seconds", "suspended_seconds"]] = 99 * HOUR, 60
+    altered.loc[unstarted, "allocated_queue"] = "elsewhere"
     altered.loc[unfinished, "priority"] = np.arange(unfinished.sum())
     store(home, "altered", altered[(altered["submit"] <= moment) | (altered.index % 2 == 0)])
 
@@ -89,6 +91,25 @@ def test_nothing_later_than_the_moment_informs_a_forecast(served, site_jobs):
     assert real.score.moment == moment and real.score.figures["io_minutes"] == 360
     assert other.score is None or other.score.figures != real.score.figures
     assert forecast_site(home, "real", url).jobs == real.jobs
+
+
+def test_a_forecast_ends_jobs_by_the_limits_in_force(served):
+    """The model knows only jobs that ran for exactly the hour that they asked for."""
+    home, url = served
+    now = time.time() // 1
+    started = {"submit": NOW - 600, "start": NOW - 600, "requested_seconds": HOUR}
+    limits = {"same": HOUR, "extended": 10 * HOUR, "lowered": HOUR / 2}
+    jobs = [finished(str(n), (2 + n) * HOUR) for n in range(150)]
+    jobs += [running(name, limit_seconds=limit) | started for name, limit in limits.items()]
+    jobs = job_table([*jobs, waiting("raised", limit_seconds=10 * HOUR)])
+    store(home, "changed", jobs.assign(**{name: jobs[name] + now - NOW for name in TIME_COLUMNS}))
+    train_site(home, "changed")
+    forecast = forecast_site(home, "changed", url)
+    hours = {job.job_id: (job.end.p50 - job.start.p50) / HOUR for job in forecast.jobs}
+    assert hours["same"] == pytest.approx(1, abs=0.02)
+    assert hours["lowered"] == 0.5
+    assert 1.5 < hours["extended"] <= 10
+    assert 1.5 < hours["raised"] <= 10
 
 
 def test_a_site_without_io_is_told_so_and_the_commands_tell_a_person(served, site_jobs):
