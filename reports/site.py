@@ -15,7 +15,7 @@ from jobcast.reports.scores import accuracy_boxes, against_actual
 from jobcast.reports.usage import usage_section
 from jobcast.store.health import Health
 from jobcast.store.sites import SiteInfo
-from jobcast.targets import RUNTIME, Target
+from jobcast.targets import RUNTIME, Target, lack
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,10 @@ def site_report(
         has_requests=has_requests,
         standings=standings,
         runtime=scored.get("runtime"),
-        memory=scored.get("mem_max"),
+        memory=scored.get("mem_max_node"),
         figures={name: _figures(each, has_requests) for name, each in scored.items()},
         left_out=left_out,
+        untrainable=lack(RUNTIME, history.table),
         forecast=forecast and forecast_section(forecast),
         usage=usage_section(history),
         health=health,

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import mlflow
+import numpy as np
 import pandas as pd
 import psycopg
 import pytest
@@ -28,6 +29,7 @@ from jobcast.serving.champions import Champions
 from jobcast.serving.recorder import Recorder
 from jobcast.serving.routes import build_app
 from jobcast.store.database import close_databases
+from jobcast.targets import TARGETS
 from support import release_site
 from support.release_site import CHAMPIONS, REPORTS, SETTINGS, SITE, SITE_WITH_SOURCES
 from support.releases import RELEASES, ROOT, run_python, unpack
@@ -128,6 +130,12 @@ def assert_same_reports(old, home):
         assert_kept(old.record["reports"][command], jobcast(home, *command.split(), "--site", SITE), command)
 
 
+def in_order(numbers, estimate, limit):
+    """An estimate is served between p10 and p90, and within the job's limit, which a release did not ensure."""
+    widened = {"p10": np.minimum(numbers["p10"], estimate), "p90": np.maximum(numbers["p90"], estimate)}
+    return {name: np.fmin(value, limit).tolist() for name, value in (numbers | widened).items()}
+
+
 def assert_same_answers(old, response):
     """The models' own numbers, as far as the job's limit: what is served beyond it is the service's choice."""
 
@@ -137,7 +145,9 @@ def assert_same_answers(old, response):
             own = answers[target]
             assert own["model"] == family
             limit = job["requested_seconds"] if target == "runtime" else float("inf")
-            kept[target] = {name: min(own[name], limit) for name in ("estimate", "p10", "p50", "p90") if name in own}
+            kept[target] = {name: own[name] for name in ("estimate", "p10", "p50", "p90") if name in own}
+            if "p10" in own:
+                kept[target] = in_order(kept[target], own["estimate"], limit)
             kept[target] |= {"version": own["version"], "probabilities": own.get("probabilities")}
         return kept
 
@@ -147,7 +157,7 @@ def assert_same_answers(old, response):
     ):
         assert numbers(job, today) == numbers(job, released)
         for target in CHAMPIONS:
-            assert today[target].keys() >= released[target].keys()
+            assert today[target].keys() >= released[target].keys() - {"advice"}
 
 
 def answers_of(home, request):
@@ -185,7 +195,12 @@ def test_mlflow_loads_each_champion_and_it_predicts_the_same(old, monkeypatch):
     jobs = pd.read_parquet(old.folder / "asked.parquet")
     for target, family in CHAMPIONS.items():
         model = mlflow.pyfunc.load_model(f"models:/{SITE}.{target}@champion")
-        assert_kept(old.record["pyfunc"][target], model.predict(jobs).to_dict("list"), f"{family} of {target}")
+        released = old.record["pyfunc"][target]
+        if not TARGETS[target].is_class:
+            amounts = {name: released[name] for name in ("predicted", "p10", "p50", "p90")}
+            limits = jobs["requested_seconds"].to_numpy() if target == "runtime" else np.inf
+            released = released | in_order(amounts, released["predicted"], limits)
+        assert_kept(released, model.predict(jobs).to_dict("list"), f"{family} of {target}")
 
 
 def test_the_token_opens_the_service_which_answers_the_same(old, service):

@@ -52,18 +52,23 @@ def _sacct(jobs: pd.DataFrame) -> str:
             "AllocCPUS": _whole(cores(jobs)),
             "ReqMem": (_whole(jobs["requested_memory_bytes"] / 2**20, "0")) + "M",
             "TotalCPU": [f"{s // 3600:02.0f}:{s % 3600 // 60:02.0f}:{s % 60:06.3f}" for s in cpu],
-            "TRESUsageInTot": "",
+            "AllocNodes": _whole(jobs["nodes"]),
+            **dict.fromkeys(("NTasks", "TRESUsageInTot", "TRESUsageInMax"), ""),
             "WorkDir": jobs["workdir"],
             "JobName": jobs["name"],
             "SubmitLine": jobs["interactive"].map({0.0: "sbatch job.sh", 1.0: "salloc"}),
         }
     )
-    steps = job_rows[["State", "Start", "End", "TotalCPU"]].assign(
-        JobID=jobs["job_id"] + ".batch",
-        JobIDRaw=jobs["raw_id"] + ".batch",
+    # A job has one step, with a task on each node.
+    step = np.where(jobs["nodes"] > 1, "0", "batch")
+    steps = job_rows[["State", "Start", "End", "TotalCPU", "AllocNodes"]].assign(
+        JobID=jobs["job_id"] + "." + step,
+        JobIDRaw=jobs["raw_id"] + "." + step,
+        NTasks=job_rows["AllocNodes"],
         Submit=job_rows["Start"],
         TRESUsageInTot="mem=" + _whole(jobs["mem_max_bytes"], "0"),
-        JobName="batch",
+        TRESUsageInMax="mem=" + _whole(jobs["mem_max_node_bytes"], "0"),
+        JobName=np.where(step == "batch", step, "srun"),
     )
     rows = (
         pd.concat([job_rows, steps[jobs["start"].notna()]]).sort_index(kind="stable").astype("str").fillna("")

@@ -241,7 +241,14 @@ def generate_site(seed: int = 0, jobs: int = 4000) -> pd.DataFrame:
     table["start"] = _starts(table)
     table["end"] = table["start"] + table["runtime"]
     ids = [str(number) for number in range(1001, 1001 + len(table))]
-    return job_table(table.assign(job_id=ids, raw_id=ids, allocated_cpus=table["cpus"]))
+    # Each job gets what it asked for, and spreads its memory evenly over its nodes.
+    granted = {
+        "allocated_cpus": table["cpus"],
+        "allocated_queue": table["queue"],
+        "limit_seconds": table["requested_seconds"],
+        "mem_max_node_bytes": np.ceil(table["mem_max_bytes"] / table["nodes"]),
+    }
+    return job_table(table.assign(job_id=ids, raw_id=ids, **granted))
 
 
 def _starts(table: pd.DataFrame) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from jobcast.advice import LIMITS, outcome
 from jobcast.features.history import History
 from jobcast.jobs import cores
+from jobcast.models.advising import advise
 from jobcast.models.registry.tracking import PREDICTIONS, Tracking, parquet_bytes
 from jobcast.models.replay import Replay
 from jobcast.reports.figures import png
@@ -35,12 +36,14 @@ def log_replay(
 
 def advice_scores(replay: Replay, history: History, risk: float) -> dict[str, float]:
     """What the advice would have freed, in core-hours of time limit or byte-hours of memory, and killed."""
-    if (limit := LIMITS.get(replay.target.name)) is None:
+    if replay.target.name not in LIMITS:
         return {}
-    requested = getattr(history.jobs, limit.column)[replay.rows]
-    held = cores(history.table) if replay.target is RUNTIME else history.amounts(RUNTIME)
+    node_seconds = history.amounts(RUNTIME) * np.fmax(history.jobs.nodes, 1)
+    held = cores(history.table) if replay.target is RUNTIME else node_seconds
     weights = np.nan_to_num(held[replay.rows], nan=1) / 3600
-    found = outcome(replay.actual, requested, limit.advise(replay.prediction, requested, risk), weights)
+    queries = history.queries(replay.rows, replay.lag_seconds)
+    advice = advise(replay.target, replay.prediction, queries, history, risk)
+    found = outcome(replay.actual, advice.requested, advice.limit, weights)
     if found is None:
         return {}
     return {
