@@ -34,13 +34,17 @@ def is_script_file(path: Path, told: bool = False) -> bool:
     """Logs are often named by a number too (PBS's by their date), so unless `told`, a suffix or the text must agree."""
     if job_named(path) is None or not path.is_file():
         return False
-    if told or path.suffix.lower() in _SCRIPT_SUFFIXES or path.name == "script":
+    if told or is_named_as_script(path):
         return True
     try:
         with path.open("rb") as file:
             return bool(re.match(r"\s*#(!|SBATCH|PBS|OAR|BSUB)", decode(file.read(256))))
     except OSError:
         return False
+
+
+def is_named_as_script(path: Path) -> bool:
+    return job_named(path) is not None and (path.suffix.lower() in _SCRIPT_SUFFIXES or path.name == "script")
 
 
 def job_named(path: Path) -> str | None:

@@ -72,7 +72,7 @@ def reads(request, expected):
         ("--nodelist=./hosts.txt", {"nodes": 1}),
         ("--task=8|-N 2", {"cpus": 16}),
         ("--ntasks-per-no 4 --nodes=2 --cpus-per-t=2 --mem-per-c=1G", {"cpus": 16, MEMORY: 16 * GIB}),
-        ("--part=gpu --acco=phys --ch /w --q=high", {"queue": "gpu", "account": "phys", "workdir": "/w"}),
+        ("--part=gpu --acco=phys --ch /w --qo=high", {"queue": "gpu", "account": "phys", "workdir": "/w"}),
         ("--ntask=4 --tim=30 --dep=afterok:7", {"cpus": 4, TIME: 1800, "dependency": "afterok:7"}),
         ("--time=30|--time-m=5 --mem=1G --mem-b=local", {TIME: 1800, MEMORY: GIB}),
         ("--job-name=a|--job b|-n 2 --ntasks=3", {"name": "b", "cpus": 3}),
