@@ -21,7 +21,7 @@ from jobcast.models.precedent.model import Precedent
 from jobcast.models.replay import BATCH_JOBS, replay, scored_rows
 from jobcast.models.scores import pinball_loss
 from jobcast.prediction import REPORTED_LEVELS
-from jobcast.scores import relative_accuracy
+from jobcast.scores import is_covered, relative_accuracy
 from jobcast.targets import RUNTIME, TARGETS
 
 LOGS = ("ricc", "hpc2n", "gaia", "sdsc96", "kth")
@@ -74,7 +74,9 @@ def runtime_column(path):
         "mean absolute error of the median, minutes": f"{scores['p50_absolute_error'] / 60:.1f}",
         "the same of `last2`'s estimate": f"{last2.scores['mean_absolute_error'] / 60:.1f}",
         **{
-            f"at or under p{100 * at:.0f}, %": percent((ours.actual <= ours.prediction.quantile(at)).mean())
+            f"at or under p{100 * at:.0f}, %": percent(
+                is_covered(ours.actual, ours.prediction.quantile(at), ours.prediction.limits).mean()
+            )
             for at in levels
         },
         "pinball loss, minutes": f"{scores['pinball_loss'] / 60:.1f}",

@@ -18,8 +18,9 @@ REPORTED_LEVELS = {"p10": 0.1, "p50": 0.5, "p90": 0.9}
 class Prediction:
     """Amounts have `quantiles`, a column for each of `LEVELS`. Classes have `probabilities`, four columns.
 
-    A model that rests on earlier jobs also gives `precedents` (rows of the history, weightiest first,
-    padded with -1) and their `weights` when asked to explain, and `little_evidence`.
+    A model that predicts from similar jobs also gives `precedents` (rows of the history, highest weight first,
+    padded with -1) and their `weights` when asked to explain. `limits` are the time limits at which runtimes
+    were capped, or infinity.
     """
 
     estimate: Floats
@@ -28,6 +29,7 @@ class Prediction:
     precedents: Rows | None = None
     weights: Floats | None = None
     little_evidence: Mask | None = None
+    limits: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.estimate)
@@ -41,8 +43,24 @@ class Prediction:
         position = np.interp(level, LEVELS, np.arange(len(LEVELS)))
         below = np.minimum(np.asarray(position, dtype=np.int64), len(LEVELS) - 2)
         jobs, share = np.arange(len(self)), position - below
-        between: Floats = self.quantiles[jobs, below] * (1 - share) + self.quantiles[jobs, below + 1] * share
+        low, high = self.quantiles[jobs, below], self.quantiles[jobs, below + 1]
+        # In this form, rounding cannot put a quantile out of order or past a limit.
+        between: Floats = np.minimum(low + (high - low) * share, high)
         return between
+
+    def around_estimate(self) -> Self:
+        """Widens the quantiles until p10 to p90 holds the estimate, which stays where it is."""
+        if self.quantiles is None:
+            return self
+        estimate = self.estimate[:, None]
+        floors = np.where(REPORTED_LEVELS["p90"] <= LEVELS, estimate, 0)
+        ceilings = np.where(REPORTED_LEVELS["p10"] >= LEVELS, estimate, np.inf)
+        return replace(self, quantiles=np.clip(self.quantiles, floors, ceilings))
+
+    def capped(self, limits: Floats) -> Self:
+        assert self.quantiles is not None
+        estimate, quantiles = np.minimum(self.estimate, limits), np.minimum(self.quantiles, limits[:, None])
+        return replace(self, estimate=estimate, quantiles=quantiles, limits=limits)
 
     def share_below(self, amount: float | Floats) -> Floats:
         """Each job's probability of an amount at or under `amount`."""

@@ -1,5 +1,6 @@
 """The two answers that a site has without jobcast. Every score stands beside theirs."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,11 @@ class Baseline(PointModel):
 
     def _fit(self, examples: Examples, history: History) -> None:
         self._learned_typical, self.fitted = typical(self.target, examples), True
-        self._learn_spread(self._errors(examples, self._points(examples.queries, history)))
+        self._learn_spread(self._errors(examples, self._points(self._asked(examples, history), history)))
+
+    def _asked(self, examples: Examples, history: History) -> Queries:
+        """The questions whose errors give the spread."""
+        return examples.queries
 
     def _save(self, folder: Path) -> dict[str, Any]:
         return super()._save(folder) | {"typical": self._learned_typical}
@@ -48,6 +53,16 @@ class LastTwo(Baseline):
     """The mean of the user's last two finished jobs; a runtime is capped at the request."""
 
     name = "last2"
+
+    def _asked(self, examples: Examples, history: History) -> Queries:
+        """A job that was submitted before any of its user's had ended is asked about as it ends.
+
+        At submission its answer was the request, whose error says nothing of a mean of two jobs. At a new
+        site, that can be every job.
+        """
+        queries = examples.queries
+        first = np.isnan(history.latest_of_user(queries, self.target, 1)[:, 0])
+        return replace(queries, as_of=np.where(first, examples.end, queries.as_of))
 
     def _points(self, queries: Queries, history: History) -> Floats:
         latest = history.latest_of_user(queries, self.target, 2)

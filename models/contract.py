@@ -12,13 +12,14 @@ import numpy as np
 
 from jobcast.errors import JobcastError
 from jobcast.features.history import Examples, History, Queries
-from jobcast.jobs import Floats, Submissions
+from jobcast.jobs import Floats, Mask, Submissions
 from jobcast.prediction import LEVELS, Prediction
-from jobcast.targets import RUNTIME, Target
+from jobcast.targets import MIN_JOBS, RUNTIME, Target
 
 DEFAULT_RUNTIME_SECONDS = 600.0
 MANIFEST = "model.json"
 FORMAT_VERSION = 1
+ENOUGH_OWN_JOBS = 3
 
 
 @dataclass(frozen=True)
@@ -55,19 +56,42 @@ class Model(ABC):
             self._fit(examples, history)
             self.fitted = True
 
-    def predict(self, queries: Queries, history: History, explain: bool = False) -> Prediction:
-        """A runtime is the whole job's, also for one that has already run for `elapsed_seconds`."""
+    def predict(
+        self, queries: Queries, history: History, explain: bool = False, past_limit: bool = False
+    ) -> Prediction:
+        """Ordered quantiles that hold the estimate between p10 and p90, and `little_evidence`.
+
+        A runtime is the whole job's, also for one that has already run for `elapsed_seconds`. It is within the
+        job's limit unless the job has outlived that, or `past_limit` is set: a forecast needs the time that the
+        scheduler takes to stop a job.
+        """
         ready = len(queries) > 0 and (self.fitted or self.is_baseline)
         if ready:
             prediction = self._explain(queries, history) if explain else self._predict(queries, history)
         else:
             asked = requested(self.target, queries.jobs, typical(self.target))
             prediction = Prediction(asked, np.repeat(asked[:, None], len(LEVELS), axis=1))
+        prediction = replace(prediction, little_evidence=self._little_evidence(prediction, queries, history))
         if self.target.is_class and prediction.probabilities is None:
             return prediction.as_classes(self.target)
         if self.target is RUNTIME and not (ready and self.reads_elapsed) and queries.elapsed_seconds.any():
-            return given_elapsed(prediction, queries)
-        return prediction
+            prediction = given_elapsed(prediction, queries)
+        if self.target is RUNTIME and not past_limit:
+            limits = requested(RUNTIME, queries.jobs, np.inf)
+            prediction = prediction.capped(np.where(queries.elapsed_seconds > limits, np.inf, limits))
+        return prediction.around_estimate()
+
+    def _little_evidence(self, prediction: Prediction, queries: Queries, history: History) -> Mask:
+        """Too few jobs of the site, or of the job's user, had ended with the target known.
+
+        It is counted in the history, so it needs nothing from a stored model. A family that has counted the
+        user's jobs already may say so in its own `little_evidence`.
+        """
+        few_own = prediction.little_evidence
+        if few_own is None:
+            few_own = np.isnan(history.latest_of_user(queries, self.target, ENOUGH_OWN_JOBS)[:, -1])
+        few_at_site = np.searchsorted(history.finished(self.target)[1], queries.as_of) < MIN_JOBS
+        return few_own | few_at_site | (not self.fitted)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -95,7 +119,7 @@ class Model(ABC):
         """For a class target: either `probabilities`, or a prediction of the amount behind the classes."""
 
     def _explain(self, queries: Queries, history: History) -> Prediction:
-        """The same answers, with the earlier jobs that they rest on where the family can name them."""
+        """The same answers, with the earlier jobs that they are based on, where the family can name them."""
         return self._predict(queries, history)
 
     @abstractmethod
@@ -132,6 +156,8 @@ def requested(target: Target, jobs: Submissions, otherwise: float) -> Floats:
         asked = jobs.requested_seconds
     elif target.column == "cpu_seconds":
         asked = np.ones(len(jobs))
+    elif target.column == "mem_max_node_bytes":
+        asked = jobs.requested_memory_bytes / np.fmax(jobs.nodes, 1)
     elif target.column.startswith("mem_"):
         asked = jobs.requested_memory_bytes / (np.fmax(jobs.cpus, 1) if target.per_core else 1)
     else:

@@ -30,6 +30,7 @@ class Replay:
     actual: Floats
     prediction: Prediction
     fit_seconds: list[float]
+    lag_seconds: float = 0
 
     @property
     def scores(self) -> dict[str, float]:
@@ -65,7 +66,8 @@ def replay(
 ) -> Replay:
     """Predicts `rows` (ascending; by default the scored ones) in order of submission, and scores them.
 
-    Each is asked about as it is submitted. See `predict_in_order` for what the model knows by then.
+    Each is asked about as it is submitted, and answered as it would be served. See `predict_in_order` for what
+    the model knows by then.
     """
     target = model.target
     rows = scored_rows(history, target) if rows is None else rows
@@ -76,11 +78,10 @@ def replay(
     queries = history.queries(rows, lag_seconds)
     # A row's number is the count of submissions before it.
     prediction, fit_seconds = predict_in_order(
-        model, history, queries, rows, refit_schedule, lag_seconds, stage
+        model, history, queries, rows, refit_schedule, lag_seconds, stage, past_limit=False
     )
-    return Replay(
-        model.name, target, rows, target.truth(history.amounts(target)[rows]), prediction, fit_seconds
-    )
+    actual = target.truth(history.amounts(target)[rows])
+    return Replay(model.name, target, rows, actual, prediction, fit_seconds, lag_seconds)
 
 
 def predict_in_order(
@@ -91,6 +92,7 @@ def predict_in_order(
     refit_schedule: RefitSchedule | None = None,
     lag_seconds: float = 0,
     stage: str | None = None,
+    past_limit: bool = True,
 ) -> tuple[Prediction, list[float]]:
     """Answers `queries`, which are in order of time, refitting on the way. Also returns each fit's seconds.
 
@@ -98,6 +100,7 @@ def predict_in_order(
     long before it is asked. Each fit gets the jobs that had ended by its first query's `as_of`, and each query is
     cut at its own. With jobs submitted at 0, 10 and 20 that end at 50, 15 and 25, the third is predicted from the
     second alone. `submitted` counts the jobs submitted before each query, which is what makes a refit due.
+    By default the answers are those that a forecast gets, whose runtimes may pass their limits.
     """
     schedule = refit_schedule or model.refit_schedule
     batches, fit_seconds, done = [], [], 0
@@ -108,9 +111,8 @@ def predict_in_order(
         gap = max(schedule.every, int(schedule.growth * submitted[done]))
         next_fit = int(np.searchsorted(submitted, submitted[done] + gap))
         while done < next_fit:
-            batches.append(
-                model.predict(queries.take(slice(done, min(done + BATCH_JOBS, next_fit))), history)
-            )
+            batch = queries.take(slice(done, min(done + BATCH_JOBS, next_fit)))
+            batches.append(model.predict(batch, history, past_limit=past_limit))
             done += len(batches[-1])
             if stage:
                 progress.report(stage, done, len(queries))

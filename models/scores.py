@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from jobcast.jobs import Floats
 from jobcast.prediction import REPORTED_LEVELS, Prediction
-from jobcast.scores import relative_accuracy
+from jobcast.scores import is_covered, relative_accuracy
 from jobcast.targets import CLASSES, Target
 
 
@@ -70,4 +70,7 @@ def _amount_scores(actual: Floats, prediction: Prediction) -> dict[str, float]:
         "p50_absolute_error": metrics.mean_absolute_error(actual, quantiles["p50"]),
         "under_predicted": (prediction.estimate < actual).mean(),
         "pinball_loss": pinball_loss(actual, np.array(list(quantiles.values()))),
-    } | {f"{name}_coverage": (actual <= quantile).mean() for name, quantile in quantiles.items()}
+    } | {
+        f"{name}_coverage": is_covered(actual, quantile, prediction.limits).mean()
+        for name, quantile in quantiles.items()
+    }

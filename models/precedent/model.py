@@ -1,4 +1,4 @@
-"""Finds the finished jobs most like a job, and lets a learned model say how far to trust each."""
+"""Finds the finished jobs most similar to a job, and lets a learned model say how far to trust each."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,15 +15,15 @@ from jobcast.features.precedents.search import PRECEDENTS
 from jobcast.features.precedents.traits import SIBLING, Float32s, labels_of
 from jobcast.features.sweeps import number_sweeps
 from jobcast.jobs import Floats, Rows, Submissions
-from jobcast.models.contract import Model, RefitSchedule
+from jobcast.models.contract import ENOUGH_OWN_JOBS, Model, RefitSchedule
 from jobcast.models.precedent.mixture import summarise
 from jobcast.models.precedent.network import ANCHORS, PER_CANDIDATE, mixture, softmax
 from jobcast.prediction import LEVELS, Prediction
+from jobcast.scores import LONGEST_GRACE_SECONDS
 from jobcast.targets import RUNTIME
 
 WEIGHTS_FILE = "network.npz"
 REASONS = 5
-ENOUGH_OWN_JOBS = 3
 # Few enough that the network's arrays stay in the processor's cache.
 CHUNK_JOBS = 16
 # A sweep of n jobs weighs as n ** (1 - SWEEP_DISCOUNT): its jobs teach much the same.
@@ -31,7 +31,6 @@ SWEEP_DISCOUNT = 0.8
 CALIBRATION_SHARE = 0.1
 # Calibration starts from this many imagined jobs that the mixture fits perfectly.
 CALIBRATION_PRIOR_JOBS = 100
-LONGEST_GRACE_SECONDS = 600
 
 
 class Precedent(Model):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from jobcast.errors import JobcastError
@@ -64,6 +65,9 @@ def assert_sound(model, prediction, count):
         assert prediction.probabilities.sum(axis=1) == pytest.approx(np.ones(count))
     else:
         assert (np.diff(prediction.quantiles, axis=1) >= 0).all()
+        assert (prediction.quantile(0.1) <= prediction.estimate).all()
+        assert (prediction.estimate <= prediction.quantile(0.9)).all()
+    assert prediction.little_evidence.shape == (count,)
 
 
 @every_case
@@ -109,6 +113,33 @@ def test_too_little_to_learn_from(family, target, count, tmp_path):
     newly_fitted(family, target, count).save(tmp_path)
     model = load_model(tmp_path)
     assert_sound(model, model.predict(history().queries(LATER), history()), len(LATER))
+
+
+@every_case
+def test_a_newcomer_and_a_new_site_have_little_evidence(family, target):
+    model, table = fitted(family, target), history().table
+    known = table.take(history().finished(model.target)[0])
+    regular = known["user"].mode()[0]
+    jobs = Submissions.of_records([{"submit": 2e9, "user": user} for user in (regular, "new")])
+    queries = Queries(jobs, jobs.submit, np.zeros(2))
+    assert model.predict(queries, history()).little_evidence.tolist() == [False, True]
+    assert model.predict(queries, History(known[:49].assign(user=regular))).little_evidence.all()
+    assert new(family, target).predict(queries, history()).little_evidence.all()
+    others, own = known[known["user"] != regular], known[known["user"] == regular]
+    for count, little in (2, True), (3, False):
+        assert model.predict(queries, History(pd.concat([others, own[:count]]))).little_evidence[0] == little
+
+
+@pytest.mark.parametrize("family", [family for family in FAMILIES if family != "svm"])
+@pytest.mark.parametrize("elapsed_share", [0, 0.5, 1])
+def test_a_runtime_is_within_the_jobs_limit(family, elapsed_share):
+    model, jobs = fitted(family, "runtime"), history().jobs.take(LATER)
+    limits = np.geomspace(1, 1e6, len(LATER))
+    queries = Queries(replace(jobs, requested_seconds=limits), jobs.submit, elapsed_share * limits)
+    prediction = model.predict(queries, history())
+    assert_sound(model, prediction, len(LATER))
+    assert (numbers(prediction) <= limits[:, None]).all()
+    assert (numbers(prediction) >= queries.elapsed_seconds[:, None]).all()
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family != "svm"])

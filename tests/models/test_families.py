@@ -1,5 +1,7 @@
 """What is particular to the baselines, the forest, the SVM and the networks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestRegressor
@@ -45,6 +47,15 @@ def test_last2_is_the_mean_of_the_users_last_two_that_had_ended():
     ]
     found = replay(LastTwo(RUNTIME), History(job_table(jobs)), np.arange(len(rows)))
     assert found.prediction.estimate.tolist() == [600, 50, 600, 60, 40, 600, 7]
+
+
+def test_jobs_that_were_submitted_together_give_last2_a_spread_around_their_runtimes():
+    jobs = steady_jobs(0, 40, lambda job: 4 + int(job["job_id"]) % 3).assign(user="ada")
+    history, model = History(jobs.assign(submit=jobs["submit"].min())), LastTwo(RUNTIME)
+    model.fit(history.examples(RUNTIME, np.inf, 100), history)
+    queries = replace(history.queries(np.array([0])), as_of=np.array([2e9]))
+    answer = model.predict(queries, history).columns()
+    assert 3 < answer["p10"] < answer["p50"] < answer["p90"] < 8
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,20 @@ def test_with_nothing_to_learn_from_it_trusts_identical_jobs(name, count):
     assert estimate == pytest.approx(history.amounts(target)[:2], rel=1e-5, abs=0)
 
 
+def test_only_a_forecast_is_told_that_a_job_is_stopped_a_little_after_its_limit():
+    jobs = [
+        {"job_id": str(at), "submit": at, "start": at, "end": at + 630, "requested_seconds": 600}
+        for at in range(0, 60_000, 1000)
+    ]
+    history = History(job_table(jobs).assign(state="timeout"))
+    model, queries = fitted(RUNTIME, history), ask(1e5, requested_seconds=600)
+    assert model.predict(queries, history, past_limit=True).quantile(0.9) == pytest.approx(630, abs=1)
+    served = model.predict(queries, history)
+    assert served.quantiles.max() == 600
+    for actual, coverage in (630.0, 1), (6000.0, 0):
+        assert score(RUNTIME, np.array([actual]), served)["p90_coverage"] == coverage
+
+
 def test_a_sweep_is_not_learned_from_until_it_is_over():
     singles = [{"user": "ada", "submit": 4e3 * at, "start": 4e3 * at, "end": 4e3 * at + 9} for at in range(5)]
     sweep = [{"user": "bob", "submit": 0, "start": 0, "end": end} for end in (5, 6, 9e4)]
