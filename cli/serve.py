@@ -3,7 +3,7 @@
 import getpass
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -90,75 +90,13 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Predict what one job will use. Also advise a time limit and a memory request."""
+    from jobcast.cli.prediction import print_prediction
     from jobcast.home import Home
-    from jobcast.pipeline.predict import job_of_script, predict_job
+    from jobcast.pipeline.predict import predict_script
 
-    job = job_of_script(script, user or getpass.getuser())
-    answer = predict_job(Home(), site, job, url, risk=risk, explain=explain)
+    job, answer = predict_script(
+        Home(), site, script, user or getpass.getuser(), url, risk=risk, explain=explain
+    )
     if as_json:
         return print_json({"job": {name: value for name, value in job.items() if name != "script"}} | answer)
-    _print_prediction(job, answer)
-
-
-def _print_prediction(job: dict[str, Any], answer: dict[str, Any]) -> None:
-    from jobcast.advice import LIMITS
-    from jobcast.client.jobcast_client import format_time_limit
-    from jobcast.targets import MIB, TARGETS
-
-    say(f"{job['name']}, by {job['user']}" + (f", on {job['cpus']:g} CPUs" if "cpus" in job else ""), "bold")
-    answers = [(target, answer[name]) for name, target in TARGETS.items() if name in answer]
-    rows = []
-    for target, own in answers:
-        if target.is_class:
-            best = target.format_class(own["estimate"])
-            if target.unit != "share":
-                best += " a core"
-            spread = f"{100 * own['probabilities'][own['estimate'] - 1]:.0f} % sure"
-        else:
-            rate = (
-                TARGETS["read_class"].format(own["bytes_per_second"]) if "bytes_per_second" in own else None
-            )
-            best = target.format(own["estimate"]) + (f", at {rate}" if rate else "")
-            spread = f"{target.format(own['p10'])} to {target.format(own['p90'])}"
-        rows.append(
-            [
-                target.label,
-                best,
-                spread,
-                f"{own['model']} v{own['version']}" if own["version"] else "fallback",
-            ]
-        )
-    print_table(["", "best guess", "8 times in 10", "model"], rows)
-    for target, own in answers:
-        if advice := own.get("advice"):
-            asked, limit = job.get(LIMITS[target.name].column), advice["limit"]
-            what, flag = (
-                ("time limit", format_time_limit(limit))
-                if target.name == "runtime"
-                else ("memory", f"{limit / MIB:.0f}M in all")
-            )
-            if asked and limit >= asked:
-                say(f"Keep your {what} of {target.format(asked)}: the job may need all of it, or more.")
-            else:
-                instead = f", not {target.format(asked)}" if asked else ""
-                say(
-                    f"Advised {what}: {target.format(limit)} ({flag}){instead}. The risk is {100 * advice['risk']:g} %."
-                )
-    runtime = answer.get("runtime", {})
-    if runtime.get("fallback"):
-        say("This site has no champion yet, so this is only the mean of the user's last two jobs.", "yellow")
-    if runtime.get("little_evidence"):
-        say("There is little to go on: few finished jobs are like this one.", "yellow")
-    if runtime.get("precedents") == []:
-        say(f"{runtime['model']} cannot name the jobs that its runtime rests on.")
-    elif "precedents" in runtime:
-        say("\nThe runtime rests on", "bold")
-        print_table(
-            [">weight", ">ran", "job", "name", "ended", "as"],
-            [
-                [f"{100 * each['weight']:.0f} %", TARGETS["runtime"].format(each["amount"])]
-                + [each.get("job_id", "another user's")]
-                + [each.get(name) or "" for name in ("name", "end", "state")]
-                for each in runtime["precedents"]
-            ],
-        )
+    print_prediction(job, answer)

@@ -92,18 +92,22 @@ def _predict(client: Client, site: str, path: Path) -> tuple[dict[str, Any], lis
     job = {"user": getpass.getuser(), "workdir": str(Path.cwd()), "script": script.replace("\r\n", "\n")}
     if not re.search(r"(?m)^#(SBATCH.* (-J|--job-name)|PBS.* -N|OAR.* (-n|--name)|BSUB.* -J)", script):
         job["name"] = path.name
-    answer = client.predict(site, [job], read_directives=True)[0]
+    answer = client.predict(site, [job], read_directives=True, check_partition=True)[0]
     formatters = [("runtime", "runtime", format_time_limit), ("mem_max", "peak memory", _mebibytes)]
+    formatters += [("mem_max_node", "peak memory of a node", _mebibytes)]
     formatters += [("read_bytes", "reads", _mebibytes), ("write_bytes", "writes", _mebibytes)]
     lines = []
     for target, label, formatter in formatters:
-        if own := answer.get(target):
-            advice = f"; ask for {formatter(own['advice']['limit'])}" if "advice" in own else ""
+        own = answer.get(target)
+        if own and not own["little_evidence"]:
             spread = f"8 times in 10, {formatter(own['p10'])} to {formatter(own['p90'])}"
-            lines.append(f"{label}: {formatter(own['estimate'])} ({spread}){advice}")
-    if answer["runtime"].get("little_evidence") or answer["runtime"].get("fallback"):
-        lines.append("There is little to go on for this job.")
-    return answer, lines
+            line = f"{label}: {formatter(own['estimate'])} ({spread})"
+            if advice := own.get("advice"):
+                line += f"; ask for {advice.get('option') or formatter(advice['limit'])}"
+            lines.append(line)
+    if not lines:
+        print("jobcast: no prediction yet, because too few jobs have finished.", file=sys.stderr)
+    return answer, lines + answer.get("notes", []) + answer["warnings"]
 
 
 def _when(client: Client, site: str, job_id: str) -> tuple[dict[str, Any], list[str]]:
@@ -147,7 +151,8 @@ def main() -> None:
             answer, lines = _when(client, given.site, given.subject)
     except (ServiceError, OSError) as error:
         sys.exit(f"jobcast: {error}")
-    print(json.dumps(answer, indent=2) if given.json else "\n".join(lines))
+    for line in [json.dumps(answer, indent=2)] if given.json else lines:
+        print(line)
 
 
 if __name__ == "__main__":

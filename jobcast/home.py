@@ -8,9 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_data_path
+from pydantic import ValidationError
 
 from jobcast.errors import InputError, JobcastError
 from jobcast.settings import Settings, load_settings
+from jobcast.settings.forecast import Cluster
+from jobcast.text import read_text
 
 _SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
@@ -45,6 +48,19 @@ class Home:
         folder = self.path.joinpath(*names)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+    def scheduler_cluster(self, site: str) -> Cluster | None:
+        """The cluster as the site's scheduler described it at the last poll."""
+        path = self.path / "sites" / site / "cluster.json"
+        try:
+            return Cluster.model_validate_json(read_text(path))
+        except FileNotFoundError:
+            return None
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(
+                str(path), f"{'.'.join(map(str, fault['loc'])) or 'not a cluster'}: {fault['msg']}"
+            ) from None
 
     def password(self) -> str:
         """The operator's own, made on first use. It opens the dashboards, and every site of the service."""

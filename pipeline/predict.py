@@ -8,13 +8,13 @@ from jobcast.client.jobcast_client import Client, ServiceError
 from jobcast.errors import InputError, JobcastError
 from jobcast.home import Home
 from jobcast.ingest.paths import STANDARD_INPUT, shown
-from jobcast.ingest.scripts.directives import read_directives
+from jobcast.ingest.scripts.directives import read_directives, script_request
 from jobcast.pipeline.operations.service import running_service
 from jobcast.serving.schemas import MAX_SCRIPT, PredictRequest
 from jobcast.text import decode, is_binary
 
 
-def job_of_script(path: Path, user: str) -> dict[str, Any]:
+def job_of_script(path: Path, user: str, lsf_memory_unit: str | None = None) -> dict[str, Any]:
     """As a scheduler would record it: named after its file, and run where it is submitted."""
     name = shown(path)
     with sys.stdin.buffer if str(path) == STANDARD_INPUT else path.open("rb") as file:
@@ -29,7 +29,18 @@ def job_of_script(path: Path, user: str) -> dict[str, Any]:
         "name": "sbatch" if str(path) == STANDARD_INPUT else path.name,
         "workdir": str(Path.cwd()),
     }
-    return implied | read_directives(script, name) | {"script": script}
+    return implied | read_directives(script, name, lsf_memory_unit) | {"script": script}
+
+
+def predict_script(
+    home: Home, site: str, path: Path, user: str, url: str | None, **options: Any
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The job and its answer, which always has `notes` and `warnings`."""
+    unit = home.settings.site(site).ingest.lsf_memory_unit
+    job = job_of_script(path, user, unit)
+    answer = predict_job(home, site, job, url, read_directives=True, check_partition=True, **options)
+    # The service's own notes lack the file's name.
+    return job, answer | {"notes": list(script_request(job["script"], shown(path), unit).notes)}
 
 
 def predict_job(
@@ -41,7 +52,7 @@ def predict_job(
             return Client(url).predict(site, [job], **options)[0]
         except ServiceError as error:
             raise JobcastError(str(error)) from None
-    from jobcast.serving.answers import answer, queries_of
+    from jobcast.serving.answers import answer
     from jobcast.serving.champions import Champions
     from jobcast.store.database import open_database
     from jobcast.store.sites import site_info
@@ -51,5 +62,4 @@ def predict_job(
         PredictRequest.model_validate({"site": site, "jobs": [job], **options}),
         Champions(home).state(site),
     )
-    risk = request.risk or home.settings.site(site).advice_risk
-    return answer(request, queries_of(request), state.models, state.history, risk)[0]
+    return answer(home, request, state.models, state.history, state.info)[0]

@@ -1,21 +1,26 @@
 """From a request's jobs to the answers that go back."""
 
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from jobcast.advice import LIMITS
 from jobcast.features.history import History, Queries
-from jobcast.ingest.scripts.directives import read_directives
+from jobcast.home import Home
+from jobcast.ingest.scripts.directives import ScriptRequest, script_request
 from jobcast.ingest.scripts.secrets import redacted
 from jobcast.jobs import Submissions
 from jobcast.models.contract import Model
 from jobcast.models.registry.versions import Stamp
 from jobcast.prediction import REPORTED_LEVELS, Prediction
-from jobcast.serving.schemas import PredictRequest
+from jobcast.serving.advice import advice_columns, memory_form
+from jobcast.serving.partitions import Partitions
+from jobcast.serving.schemas import Job, PredictRequest
+from jobcast.settings.forecast import Cluster
+from jobcast.store.sites import SiteInfo
 from jobcast.targets import IO_TARGETS, TARGETS, Target
 from jobcast.units import iso
 
@@ -33,46 +38,78 @@ class Served:
     def version(self) -> int | None:
         return self.stamp.number if self.stamp else None
 
+    @property
+    def source(self) -> dict[str, Any]:
+        """The fields that say which model answered."""
+        source: dict[str, Any] = {"model": self.model.name, "version": self.version}
+        return source if self.stamp else source | {"fallback": True}
 
-def queries_of(request: PredictRequest) -> Queries:
-    as_of = time.time() if request.as_of is None else request.as_of
-    records = [vars(job).copy() for job in request.jobs]
-    for record in records:
-        if record["submit"] is None:
-            record["submit"] = as_of
-        if request.read_directives and record["script"]:
-            stated = read_directives(record["script"], "script")
-            record |= {name: value for name, value in stated.items() if record[name] is None}
-    # Stored scripts were redacted, so these must be too, to be recognised among them.
-    for record, script in zip(records, redacted([record["script"] or "" for record in records]), strict=True):
-        record["script"] = script
-    elapsed = np.array([record["elapsed_seconds"] or 0 for record in records], dtype=np.float64)
-    return Queries(Submissions.of_records(records), np.full(len(records), as_of), elapsed)
+    def predict(self, queries: Queries, history: History, explain: bool, past_limit: bool) -> Prediction:
+        """The fallback has passed no gate, so it always has little evidence."""
+        prediction = self.model.predict(queries, history, explain, past_limit)
+        return prediction if self.stamp else replace(prediction, little_evidence=np.full(len(queries), True))
 
 
 def answer(
-    request: PredictRequest, queries: Queries, models: Mapping[str, Served], history: History, risk: float
+    home: Home,
+    request: PredictRequest,
+    models: Mapping[str, Served],
+    history: History,
+    info: SiteInfo | None,
 ) -> Answers:
+    settings = home.settings.site(request.site)
+    scripts = [
+        script_request(job.script, "script", settings.ingest.lsf_memory_unit)
+        if request.read_directives and job.script
+        else None
+        for job in request.jobs
+    ]
+    records = [_filled(job, script) for job, script in zip(request.jobs, scripts, strict=True)]
+    queries, forms = _queries(records, request.as_of), list(map(memory_form, records, scripts))
     answers: Answers = [{"job_id": job.job_id} for job in request.jobs]
-    for name in TARGETS:
+    for name, target in TARGETS.items():
         if name not in models or (request.targets is not None and name not in request.targets):
             continue
         served = models[name]
-        prediction = served.model.predict(queries, history, request.explain)
+        prediction = served.predict(queries, history, request.explain, request.past_limit)
         columns = _numbers(prediction, request.quantiles)
-        if name in LIMITS and served.version is not None:
-            limits = LIMITS[name].advise(prediction, getattr(queries.jobs, LIMITS[name].column), risk)
-            columns["advice"] = [{"limit": limit, "risk": risk} for limit in limits.tolist()]
+        if name in LIMITS:
+            risk = request.risk or settings.advice_risk
+            columns |= advice_columns(target, prediction, queries, history, risk, forms)
         if request.explain:
-            columns["precedents"] = _reasons(prediction, queries, history, served.model.target)
-        source: dict[str, Any] = {"model": served.model.name, "version": served.version}
-        if served.version is None:
-            source["fallback"] = True
+            columns["precedents"] = _reasons(prediction, queries, history, target)
         for own, values in zip(answers, zip(*columns.values(), strict=True), strict=True):
-            own[name] = dict(zip(columns, values, strict=True)) | source
+            given = {field: value for field, value in zip(columns, values, strict=True) if value is not None}
+            own[name] = given | served.source
             if name in IO_TARGETS and "runtime" in own:
                 own[name]["bytes_per_second"] = own[name]["estimate"] / max(own["runtime"]["estimate"], 1)
+    for own, script in zip(answers, scripts, strict=True):
+        if script and script.notes:
+            own["notes"] = list(script.notes)
+    if request.check_partition:
+        capacity = settings.capacity_cpus or (info.capacity_cpus if info else None)
+        cluster = settings.forecast.cluster or home.scheduler_cluster(request.site) or Cluster()
+        for own, record in zip(answers, records, strict=True):
+            own["warnings"] = Partitions(cluster, capacity, history).warnings(record)
     return answers
+
+
+def _filled(job: Job, script: ScriptRequest | None) -> dict[str, Any]:
+    """The job's columns, and the script's where the job gives none."""
+    record, stated = vars(job).copy(), script.columns if script else {}
+    return record | {name: value for name, value in stated.items() if record[name] is None}
+
+
+def _queries(records: Sequence[Mapping[str, Any]], as_of: float | None) -> Queries:
+    as_of = time.time() if as_of is None else as_of
+    # Stored scripts were redacted, so these must be too, to be recognised among them.
+    scripts = redacted([record["script"] or "" for record in records])
+    jobs = [
+        {**record, "script": script, "submit": as_of if record["submit"] is None else record["submit"]}
+        for record, script in zip(records, scripts, strict=True)
+    ]
+    elapsed = np.array([record["elapsed_seconds"] or 0 for record in records], dtype=np.float64)
+    return Queries(Submissions.of_records(jobs), np.full(len(jobs), as_of), elapsed)
 
 
 def _numbers(prediction: Prediction, levels: list[float]) -> dict[str, list[Any]]:
@@ -86,8 +123,7 @@ def _numbers(prediction: Prediction, levels: list[float]) -> dict[str, list[Any]
         columns |= {name: prediction.quantile(level) for name, level in REPORTED_LEVELS.items()}
         if levels:
             columns["quantiles"] = np.column_stack([prediction.quantile(level) for level in levels])
-    if prediction.little_evidence is not None:
-        columns["little_evidence"] = prediction.little_evidence
+    columns["little_evidence"] = prediction.little_evidence
     return {name: column.tolist() for name, column in columns.items()}
 
 

@@ -63,7 +63,7 @@ class Champions:
         stamps = registry.stamps(past_alias(moment))
         if not stamps:
             raise NotFoundError(
-                f"{site} has no models as of that moment. `jobcast forecast --at` trains them."
+                f"{site} has no models as of that moment. A forecast of that moment trains them."
             )
         last = self._past.get(site, {})
         self._past[site] = models = {

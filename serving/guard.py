@@ -95,7 +95,8 @@ class Guard:
         grant = scope["grant"] = self._tokens.grant(headers.get("authorization", ""))
         if grant is None:
             refusal = _failure(
-                401, "Send a valid token as 'Authorization: Bearer TOKEN'. See `jobcast tokens`."
+                401,
+                "Send a valid token as 'Authorization: Bearer TOKEN'. The site's operator can create one.",
             )
             refusal.headers["WWW-Authenticate"] = 'Basic realm="jobcast: any name, and a token as password"'
             return refusal
@@ -103,7 +104,7 @@ class Guard:
             grant.site not in (None, site)
             for site in parse_qs(scope["query_string"].decode("latin-1")).get("site", ())
         ):
-            return _failure(403, "This token is another site's.")
+            return _failure(403, "This token is for another site.")
         if grant.scope != "read" and scope["path"] not in NUMBER_PATHS:
             return _failure(403, "This needs a token with the scope 'read'.")
         return None

@@ -8,6 +8,7 @@ from jobcast.serving.answers import Answers
 from jobcast.serving.schemas import PredictRequest
 from jobcast.store.database import open_database
 from jobcast.store.served import save_served
+from jobcast.targets import TARGETS
 
 MAX_WAITING_JOBS = 50_000
 MAX_ID_LENGTH = 128
@@ -29,7 +30,8 @@ class Recorder:
         for job, own in zip(request.jobs, answers, strict=True):
             named = job.job_id and len(job.job_id) <= MAX_ID_LENGTH and job.job_id.isprintable()
             if named and not job.elapsed_seconds:
-                self._waiting.append((request.site, own, now))
+                predicted = {key: part for key, part in own.items() if key == "job_id" or key in TARGETS}
+                self._waiting.append((request.site, predicted, now))
 
     def flush(self) -> None:
         batch = [self._waiting.popleft() for _ in range(len(self._waiting))]

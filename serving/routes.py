@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException as StarletteHTTPException
 
 from jobcast.errors import InputError, JobcastError
 from jobcast.reports.pages import render
-from jobcast.serving.answers import answer, queries_of
+from jobcast.serving.answers import answer
 from jobcast.serving.champions import Champions, NotFoundError, log
 from jobcast.serving.forecast import forecast_metrics, forecast_routes
 from jobcast.serving.metrics import site_metrics
@@ -39,15 +39,11 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
     app.include_router(forecast_routes(home))
 
     def respond(request: PredictRequest) -> Response:
-        if request.models_as_of is None:
-            state = champions.state(request.site)
-            models, history = state.models, state.history
-        else:
+        state = champions.state(request.site)
+        models, history = state.models, state.history
+        if request.models_as_of is not None:
             models, history = champions.past(request.site, request.models_as_of)
-        queries = queries_of(request)
-        answers = answer(
-            request, queries, models, history, request.risk or home.settings.site(request.site).advice_risk
-        )
+        answers = answer(home, request, models, history, state.info)
         recorder.note(request, answers)
         return Response(json.dumps({"predictions": answers}, allow_nan=False), media_type="application/json")
 
@@ -57,14 +53,15 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
         """Predicts what each job will use."""
         request, grant = PredictRequest.model_validate_json(await http.body()), http.scope.get("grant")
         if _site_of(http) not in (None, request.site):
-            raise HTTPException(403, "This token is another site's.")
+            raise HTTPException(403, "This token is for another site.")
         if grant and grant.scope != "read" and (request.explain or request.models_as_of is not None):
             raise HTTPException(403, "explain and models_as_of need a token with the scope 'read'.")
         if len(request.jobs) > (limit := home.settings.service.max_jobs_per_request):
             raise HTTPException(
-                413, f"jobs: {len(request.jobs):,} are over the limit of {limit:,} a request."
+                413, f"jobs: the request has {len(request.jobs):,}, which is over the limit of {limit:,}."
             )
-        if len(request.jobs) == 1 and request.site in champions.states and request.models_as_of is None:
+        may_load = request.site not in champions.states or request.models_as_of is not None
+        if len(request.jobs) == 1 and not (may_load or request.check_partition):
             return respond(request)  # Quicker than the hand-over to a thread would be.
         return await run_in_threadpool(respond, request)
 

@@ -40,7 +40,7 @@ TargetName = Annotated[str, AfterValidator(_known_target), Field(json_schema_ext
 
 
 class Job(BaseModel):
-    """The submission columns of the job table, all optional. Its later columns are ignored."""
+    """The columns that are known at submission, all optional. Columns that are known only later are ignored."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -84,26 +84,52 @@ class PredictRequest(BaseModel):
 
     site: Annotated[str, Field(max_length=64)]
     jobs: list[Job]
-    targets: list[TargetName] | None = Field(None, description="By default, all that the site has.")
-    quantiles: list[Level] = Field([], max_length=50, description="Further levels to answer, in order.")
-    as_of: Moment | None = Field(None, description="History is cut there. By default, now.")
-    models_as_of: Moment | None = Field(None, description="Use the models trained for this past moment.")
-    risk: float | None = Field(None, ge=0.001, le=0.5, description="Of the advice. By default, the site's.")
-    explain: bool = Field(False, description="List the earlier jobs that each answer rests on.")
-    read_directives: bool = Field(False, description="Fill missing columns from the script's directives.")
+    targets: list[TargetName] | None = Field(
+        None,
+        description="The targets to predict. The default is every target for which the site has a model.",
+    )
+    quantiles: list[Level] = Field(
+        [], max_length=50, description="Extra quantile levels. Their values come back in the same order."
+    )
+    as_of: Moment | None = Field(
+        None, description="Use only the job history from before this time. The default is the present."
+    )
+    models_as_of: Moment | None = Field(
+        None, description="Use the models that were trained for this past time."
+    )
+    risk: float | None = Field(
+        None,
+        ge=0.001,
+        le=0.5,
+        description="The probability that a job exceeds its advised limit. The default is the site's advice_risk.",
+    )
+    explain: bool = Field(False, description="List the earlier jobs that each prediction is based on.")
+    read_directives: bool = Field(False, description="Fill in missing columns from the script's directives.")
+    check_partition: bool = Field(
+        False, description="Add warnings that say whether a job's partition is unknown or too small."
+    )
+    past_limit: bool = Field(
+        False,
+        description="Let a runtime pass the job's time limit, since a scheduler takes time to stop a job.",
+    )
 
 
 class Advice(BaseModel):
-    limit: float = Field(description="A time limit in seconds, or a memory request in bytes.")
-    risk: float
+    """What to ask for. There is none on little evidence, or if it would save little."""
+
+    limit: float = Field(description="A time limit in seconds, or the memory for each node in bytes.")
+    risk: float = Field(description="The accepted probability that the job needs more.")
+    option: str | None = Field(
+        None, description="The memory request in the form that the script uses, such as --mem-per-cpu=512M."
+    )
 
 
 class Precedent(BaseModel):
-    """Another user's job shows only its weight and amount."""
+    """An earlier job that the prediction is based on. Another user's job shows only its weight and amount."""
 
-    own: bool
-    weight: float
-    amount: float | None
+    own: bool = Field(description="Whether the job is the same user's.")
+    weight: float = Field(description="Its share of the prediction, from 0 to 1.")
+    amount: float | None = Field(description="What it used.")
     job_id: str | None = None
     name: str | None = None
     end: str | None = None
@@ -111,30 +137,39 @@ class Precedent(BaseModel):
 
 
 class Answer(BaseModel):
-    """An amount has `p10`, `p50` and `p90`. A class has an `estimate` of 1 to 4 and `probabilities`."""
+    """The prediction of one target. An amount has `p10`, `p50` and `p90`, and a class has `probabilities`."""
 
-    estimate: float
+    estimate: float = Field(description="The best single value: from p10 to p90, or a class from 1 to 4.")
     model: str
-    version: int | None = Field(description="None for the fallback of a site that has no champion.")
-    fallback: bool = False
+    version: int | None = Field(description="The model's version, or null for the fallback.")
+    fallback: bool = Field(False, description="True if the site has no trained model.")
     p10: float | None = None
     p50: float | None = None
     p90: float | None = None
-    quantiles: list[float] | None = None
-    probabilities: list[float] | None = None
-    bytes_per_second: float | None = None
+    quantiles: list[float] | None = Field(None, description="The values at the request's extra levels.")
+    probabilities: list[float] | None = Field(
+        None, description="The probability of each of the four classes."
+    )
+    bytes_per_second: float | None = Field(None, description="The estimate divided by the estimated runtime.")
     advice: Advice | None = None
-    little_evidence: bool | None = None
+    may_exceed_request: bool | None = Field(
+        None, description="True if the job may need all the time or memory that it asks for, or more."
+    )
+    little_evidence: bool = Field(
+        description="True if too few jobs have finished to rely on this prediction."
+    )
     precedents: list[Precedent] | None = None
 
 
 class JobPrediction(BaseModel):
-    """`job_id`, and an answer under each target's name."""
+    """One job's predictions, each under the name of its target."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Answer]
 
     job_id: str | None
+    notes: list[str] = Field([], description="With read_directives: what could not be read in the script.")
+    warnings: list[str] = Field([], description="With check_partition: why the job may not be able to run.")
 
 
 class PredictResponse(BaseModel):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from jobcast.features.history import History
 from jobcast.jobs import SUBMISSION_COLUMNS
@@ -76,7 +78,8 @@ def test_the_shape_of_an_answer(url):
         None,
     )
     runtime = first["runtime"]
-    assert (runtime["model"], runtime["version"], runtime["advice"]["risk"]) == ("precedent", 2, 0.05)
+    assert runtime["model"] == "precedent"
+    assert runtime["version"] == 2
     assert (
         runtime["p10"]
         <= runtime["p50"]
@@ -84,7 +87,6 @@ def test_the_shape_of_an_answer(url):
         <= runtime["p90"]
         <= runtime["quantiles"][0]
     )
-    assert min(runtime["p90"], 7200) <= runtime["advice"]["limit"] <= 7200
     assert first["read_bytes"]["bytes_per_second"] == pytest.approx(
         first["read_bytes"]["estimate"] / runtime["estimate"]
     )
@@ -93,6 +95,57 @@ def test_the_shape_of_an_answer(url):
     assert list(predict(url, [{}], targets=["mem_max", "write_bytes"])[0]) == ["job_id", "mem_max"]
     assert predict(url, []) == []
     assert predict(url, [{"elapsed_seconds": 90_000}])[0]["runtime"]["p10"] >= 90_000
+
+
+def test_a_regular_user_gets_advice_on_time_and_none_from_the_whole_jobs_memory(url, site_jobs):
+    job = record(site_jobs, site_jobs["script"].last_valid_index()) | {"requested_seconds": 1e7}
+    regular, newcomer = predict(url, [job, job | {"user": "newcomer"}])
+    assert regular["runtime"]["p90"] <= regular["runtime"]["advice"]["limit"] < 1e7
+    assert regular["runtime"]["advice"]["risk"] == 0.05
+    assert not regular["mem_max"]["little_evidence"]
+    assert "advice" not in regular["mem_max"]
+    assert newcomer["runtime"]["little_evidence"]
+    assert "advice" not in newcomer["runtime"]
+
+
+@given(
+    site=st.sampled_from("ab"),
+    user=st.sampled_from([None, "u1", "user03", "newcomer"]),
+    limit=st.none() | st.integers(0, 10**6),
+    elapsed_share=st.sampled_from([0, 0, 0.3, 0.999, 1, 3]),
+    levels=st.lists(st.floats(0.001, 0.999), min_size=1, max_size=5),
+)
+def test_every_answer_is_ordered_around_its_estimate_and_within_the_limit(
+    url, site, user, limit, elapsed_share, levels
+):
+    elapsed, levels = elapsed_share * (limit or 1000), sorted([*levels, 0.1, 0.5, 0.9])
+    job = {"user": user, "requested_seconds": limit, "elapsed_seconds": elapsed}
+    (answer,) = predict(url, [job], site=site, quantiles=levels, targets=["runtime", "read_bytes", "mem_max"])
+    del answer["job_id"]
+    for own in answer.values():
+        assert own["quantiles"] == sorted(own["quantiles"])
+        assert [own["quantiles"][levels.index(at)] for at in (0.1, 0.5, 0.9)] == [
+            own["p10"],
+            own["p50"],
+            own["p90"],
+        ]
+        assert 0 <= own["p10"] <= own["estimate"] <= own["p90"]
+        assert own["little_evidence"] == (site == "b" or user != "user03")
+        assert not (own["little_evidence"] and "advice" in own)
+    runtime = answer["runtime"]
+    assert runtime["quantiles"][0] >= elapsed
+    if limit and elapsed <= limit:
+        assert runtime["quantiles"][-1] <= limit
+    if limit and "advice" in runtime:
+        assert runtime["advice"]["limit"] <= 0.8 * limit
+
+
+def test_a_value_that_cannot_be_read_is_noted_and_the_rest_is_predicted_and_kept(url, home):
+    job = {"job_id": "noted", "script": "#SBATCH -t x -p nowhere"}
+    (answer,) = predict(url, [job], read_directives=True, check_partition=True)
+    assert "line 1" in answer["notes"][0]
+    assert "'nowhere' is unknown" in answer["warnings"][0]
+    eventually(lambda: "noted" in set(load_served(open_database(home), "a")["job_id"]))
 
 
 def test_served_answers_equal_the_replays_and_use_jobs_that_ended_since_training(url, home):
@@ -105,8 +158,8 @@ def test_served_answers_equal_the_replays_and_use_jobs_that_ended_since_training
     ]
     for column, field in ("predicted", "estimate"), ("p10", "p10"), ("p90", "p90"):
         assert [answer[field] for answer in served] == pytest.approx(replayed[column], rel=1e-9)
-    rested_on = {each.get("job_id") for answer in served for each in answer["precedents"]}
-    assert rested_on & set(history.jobs.job_id[400:])
+    based_on = {each.get("job_id") for answer in served for each in answer["precedents"]}
+    assert based_on & set(history.jobs.job_id[400:])
 
 
 def test_reasons_never_show_another_users_names_paths_or_scripts(url, site_jobs):
@@ -131,10 +184,12 @@ def test_a_site_with_no_champion_gets_a_labelled_fallback_that_follows_new_jobs(
     answer = runtime_answer(url, "b")
     assert answer["estimate"] == 200
     assert answer["fallback"]
+    assert answer["little_evidence"]
     assert answer["version"] is None
     assert "advice" not in answer
-    store(home, "b", steady_jobs(20, 20, lambda _: 50))
+    store(home, "b", steady_jobs(20, 60, lambda _: 50))
     eventually(lambda: runtime_answer(url, "b")["estimate"] == 50)
+    assert runtime_answer(url, "b")["little_evidence"]
 
 
 @pytest.mark.parametrize(
@@ -146,7 +201,7 @@ def test_a_site_with_no_champion_gets_a_labelled_fallback_that_follows_new_jobs(
         ({"site": "a", "jobs": [{"walltime": 5}]}, 422, "jobs[0].walltime: there is no such field"),
         ({"site": "a", "jobs": [{"submit": "tomorrow"}]}, 422, "jobs[0].submit"),
         ({"site": "a", "jobs": [], "targets": ["speed"]}, 422, "targets[0]"),
-        ({"site": "a", "jobs": [{"script": "#SBATCH -t x"}], "read_directives": True}, 422, "line 1"),
+        ({"site": "a", "jobs": [{"script": "#PBS " + "x" * 10_000}], "read_directives": True}, 422, "line 1"),
         ({"site": "a", "jobs": [], "models_as_of": 5}, 404, "no models as of"),
         ({"site": "../a", "jobs": []}, 404, "cannot name a site"),
         ({"site": "c", "jobs": []}, 404, "no site 'c'"),
@@ -249,7 +304,7 @@ def test_predict_prints_a_prediction_for_a_person(url, home, site_jobs, tmp_path
     (script := tmp_path / "job.sh").write_text(job["script"])
     arguments = "predict", script, "--site", "a", "--user", job["user"]
     printed = jobcast(*arguments, "--explain", home=home).stdout
-    for expected in job["name"], "bytes read", "precedent v2", "time limit", "memory", "The runtime rests on":
+    for expected in job["name"], "bytes read", "precedent v2", "memory", "The runtime is based on":
         assert expected in printed
     answer = jobcast_json(*arguments, "--url", url, home=home)
     assert answer["job"]["requested_seconds"] == job["requested_seconds"]

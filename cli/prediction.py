@@ -1,0 +1,93 @@
+"""One job's prediction, printed for a person."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jobcast.cli.common import print_table, say
+from jobcast.client.jobcast_client import format_time_limit
+from jobcast.targets import RUNTIME, TARGETS, Target
+from jobcast.units import format_bytes, format_duration
+
+Fields = Mapping[str, Any]
+
+
+def print_prediction(job: Fields, answer: Fields) -> None:
+    size = ""
+    if "cpus" in job:
+        size = ", on 1 CPU" if job["cpus"] == 1 else f", on {job['cpus']:g} CPUs"
+    say(f"{job['name']}, by {job['user']}{size}", "bold")
+    print_table(
+        ["", "estimate", "likely range (80 %)", "model"],
+        [_row(target, answer[name]) for name, target in TARGETS.items() if name in answer],
+    )
+    runtime, memory = answer.get("runtime", {}), answer.get("mem_max_node", {})
+    for line in (*_time_advice(job, runtime), *_memory_advice(job, memory)):
+        say(line)
+    for line in (*_doubts(runtime), *answer["notes"], *answer["warnings"]):
+        say(line, "yellow")
+    if "precedents" in runtime:
+        _print_precedents(runtime)
+
+
+def _row(target: Target, own: Fields) -> list[str]:
+    if target.is_class:
+        estimate = target.format_class(own["estimate"])
+        if target.unit != "share":
+            estimate += " per core"
+        spread = f"probability {100 * own['probabilities'][own['estimate'] - 1]:.0f} %"
+    else:
+        estimate = target.format(own["estimate"])
+        if "bytes_per_second" in own:
+            estimate += f", at {format_bytes(own['bytes_per_second'])}/s"
+        spread = f"{target.format(own['p10'])} to {target.format(own['p90'])}"
+    model = f"{own['model']} v{own['version']}" if own["version"] else "fallback"
+    return [target.label, estimate, spread, model]
+
+
+def _time_advice(job: Fields, runtime: Fields) -> Iterator[str]:
+    asked = job.get("requested_seconds")
+    if advice := runtime.get("advice"):
+        limit, instead = advice["limit"], f", not {format_duration(asked)}" if asked else ""
+        yield f"Advised time limit: {format_duration(limit)} ({format_time_limit(limit)}){instead}. {_risk(advice)}"
+    elif asked and runtime.get("may_exceed_request"):
+        yield f"Keep your time limit of {format_duration(asked)}, or raise it: the job may need all of it."
+
+
+def _memory_advice(job: Fields, memory: Fields) -> Iterator[str]:
+    if advice := memory.get("advice"):
+        amount = f"{format_bytes(advice['limit'])} on each node"
+        if "option" in advice:
+            amount = f"{advice['option']}, which gives at least {amount}"
+        reason = (
+            "Your last job of this name ran out of memory." if memory["may_exceed_request"] else _risk(advice)
+        )
+        yield f"Advised memory: {amount}. {reason}"
+    elif memory.get("may_exceed_request"):
+        asked = format_bytes(job["requested_memory_bytes"])
+        yield f"Keep your memory request of {asked}, or raise it: the job may need all of it."
+
+
+def _risk(advice: Fields) -> str:
+    return f"The risk that this is too little is {100 * advice['risk']:g} %."
+
+
+def _doubts(runtime: Fields) -> Iterator[str]:
+    if runtime.get("fallback"):
+        yield "This site has no trained model yet, so this is a rough guess and there is no advice."
+    elif runtime.get("little_evidence"):
+        yield "Too few of this user's jobs have finished, so this is a rough guess and there is no advice."
+
+
+def _print_precedents(runtime: Fields) -> None:
+    if not runtime["precedents"]:
+        return say(f"The model {runtime['model']} has no earlier jobs to list for this prediction.")
+    say("\nThe runtime is based on these jobs", "bold")
+    print_table(
+        [">weight", ">runtime", "job", "name", "ended", "state"],
+        [
+            [f"{100 * each['weight']:.0f} %", RUNTIME.format(each["amount"])]
+            + [each.get("job_id", "another user's")]
+            + [each.get(name) or "" for name in ("name", "end", "state")]
+            for each in runtime["precedents"]
+        ],
+    )

@@ -1,0 +1,148 @@
+"""The advice that goes with a prediction. The service gives it, and a training scores it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jobcast.advice import LIMITS, with_evidence
+from jobcast.features.history import History, Queries
+from jobcast.jobs import Floats, Mask, Rows, Submissions
+from jobcast.prediction import Prediction
+from jobcast.targets import RUNTIME, TARGETS, Target
+
+NODE_MEMORY = TARGETS["mem_max_node"]
+# A scheduler samples memory, by default every 30 s, and so misses short spikes.
+HEADROOM = 1.25
+# A job this short may end before its first sample.
+UNSAMPLED_SECONDS = 60
+# A job that ran out of memory is taken to need this many times what it had.
+OUT_OF_MEMORY_FACTOR = 2
+SIMILAR_JOBS = 10
+
+
+@dataclass(frozen=True)
+class Advice:
+    """`limit` is NaN where there is no advice. It and `requested` are in the same unit."""
+
+    limit: Floats
+    requested: Floats
+    may_exceed_request: Mask
+
+
+@dataclass(frozen=True)
+class MemoryUnits:
+    """What each job asks memory for, such as CPUs: how many it has in all, and the fewest on any of its nodes."""
+
+    total: Floats
+    on_a_node: Floats
+
+
+def advise(target: Target, prediction: Prediction, queries: Queries, history: History, risk: float) -> Advice:
+    """For a target of `LIMITS`: a time limit, or the memory of each node."""
+    if target is RUNTIME:
+        requested = queries.jobs.requested_seconds
+        limit = LIMITS[target.name].advise(prediction, requested, risk)
+        return Advice(limit, requested, _may_exceed(prediction, requested, risk))
+    nodes = MemoryUnits(_nodes(queries.jobs), np.ones(len(queries)))
+    return advise_memory(prediction, queries, history, risk, nodes)
+
+
+def advise_memory(
+    prediction: Prediction, queries: Queries, history: History, risk: float, units: MemoryUnits
+) -> Advice:
+    """The memory to ask for each unit, so that even the node with the fewest units holds the highest peak.
+
+    It is never under what the user's similar jobs needed, whatever the model says. It is over the request only
+    if the latest of them ran out of memory with as much as this job asks for.
+    """
+    jobs, rule = queries.jobs, LIMITS[NODE_MEMORY.name]
+    requested = jobs.requested_memory_bytes / units.total
+    one_node = (jobs.nodes == 1) | (np.fmax(_nodes(jobs), jobs.cpus) == 1)
+    seen, too_little = _similar_jobs_needs(queries, history)
+    needed = np.maximum(prediction.quantile(1 - risk), seen) * HEADROOM / units.on_a_node
+    with np.errstate(divide="ignore", invalid="ignore"):
+        shortfall = np.where(requested > 0, too_little / _node_request(jobs), np.nan)
+    # The peak of a job on several nodes may be an upper bound far above the truth: no reason to ask for more.
+    bound = np.where(one_node & np.isfinite(needed), needed, 0)
+    raised = np.maximum(OUT_OF_MEMORY_FACTOR * shortfall * requested, bound)
+    limit = np.where(shortfall >= 1, rule.above(raised), rule.lowered(needed, requested))
+    exceeds = one_node & _may_exceed(prediction, jobs.requested_memory_bytes, risk)
+    limit = with_evidence(prediction, limit)
+    return Advice(limit, requested, exceeds | (limit > requested))
+
+
+def _may_exceed(prediction: Prediction, requested: Floats, risk: float) -> Mask:
+    return (requested > 0) & (with_evidence(prediction, prediction.quantile(1 - risk)) >= requested)
+
+
+def _nodes(jobs: Submissions) -> Floats:
+    """A job that names no number of nodes may be packed into one."""
+    nodes: Floats = np.fmax(jobs.nodes, 1)
+    return nodes
+
+
+def _node_request(jobs: Submissions) -> Floats:
+    return np.where(jobs.requested_memory_bytes > 0, jobs.requested_memory_bytes / _nodes(jobs), np.nan)
+
+
+def _similar_jobs_needs(queries: Queries, history: History) -> tuple[Floats, Floats]:
+    """For each job: the most that a node of its similar jobs needed, and the request for each node with which
+    the latest job of its name ran out of memory, if it did.
+
+    Similar jobs are the user's latest of the same name, or else with the same memory request. Their needs grow
+    in proportion if this job has fewer nodes, or more CPUs on a node. With none measured, the need is infinite.
+    """
+    past, jobs = history.cached("memory needs", lambda: _PastNeeds(history)), queries.jobs
+    seen, too_little = np.full(len(jobs), np.inf), np.full(len(jobs), np.nan)
+    nodes = _nodes(jobs)
+    for job in range(len(jobs)):
+        own = past.of_user(jobs.user[job], queries.as_of[job])
+        if len(rows := past.of_name(own, jobs.name[job])):
+            too_little[job] = past.too_little[rows[-1]]
+        else:
+            rows = past.of_request(own, jobs.requested_memory_bytes[job])
+        rows = rows[-SIMILAR_JOBS:]
+        if len(rows := rows[~np.isnan(past.needed[rows])]):
+            growth = np.fmax(
+                past.nodes[rows] / nodes[job], jobs.cpus[job] / nodes[job] / past.node_cpus[rows]
+            )
+            seen[job] = (past.needed[rows] * np.maximum(growth, 1)).max()
+    return seen, too_little
+
+
+class _PastNeeds:
+    """What a node of each finished job needed: NaN if it was too short to tell, and infinity if it has no bound."""
+
+    def __init__(self, history: History) -> None:
+        jobs, peak = history.jobs, history.amounts(NODE_MEMORY)
+        ran_out = (history.state == "out_of_memory") & np.isfinite(history.end)
+        self.nodes = _nodes(jobs)
+        self.node_cpus = np.where(jobs.cpus > 0, jobs.cpus / self.nodes, np.nan)
+        self.too_little = np.where(ran_out, _node_request(jobs), np.nan)
+        runtime = history.amounts(RUNTIME)
+        was_sampled = (runtime > UNSAMPLED_SECONDS) | np.isfinite(history.amounts(TARGETS["mem_max"]))
+        measured = np.where(np.isnan(peak) & was_sampled, np.inf, peak)
+        # The last sample before a job is killed says little: only its request tells how much was too little.
+        more = np.where(np.isnan(self.too_little), np.inf, np.fmax(peak, self.too_little))
+        self.needed = np.where(ran_out, OUT_OF_MEMORY_FACTOR * more, measured)
+        rows = np.flatnonzero(np.isfinite(runtime) | ran_out)
+        rows = rows[np.argsort(history.end[rows], kind="stable")]
+        places = pd.Series(rows).groupby(jobs.user[rows]).indices
+        self._by_user = {user: (rows[own], history.end[rows[own]]) for user, own in places.items()}
+        self._requests = np.nan_to_num(jobs.requested_memory_bytes)
+        self._name_codes, names = pd.factorize(jobs.name)
+        self._code_of = {name: code for code, name in enumerate(names)}
+
+    def of_user(self, user: str, before: float) -> Rows:
+        """In order of ending."""
+        rows, ends = self._by_user.get(user, (np.empty(0, dtype=np.int64), np.empty(0)))
+        return rows[: np.searchsorted(ends, before)]
+
+    def of_name(self, rows: Rows, name: str) -> Rows:
+        named: Rows = rows[self._name_codes[rows] == self._code_of.get(name, -1)]
+        return named
+
+    def of_request(self, rows: Rows, requested_bytes: float) -> Rows:
+        """A job that asks for no amount may resemble any."""
+        return rows[self._requests[rows] == requested_bytes] if requested_bytes > 0 else rows

@@ -1,0 +1,133 @@
+"""Says when a job names a partition that is unknown, or too small for it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jobcast.features.history import History
+from jobcast.jobs import cores, queues_in_force
+from jobcast.settings.forecast import Cluster
+from jobcast.settings.sizes import PartitionSize
+from jobcast.units import format_bytes, format_duration
+
+MOST_NAMES_SHOWN = 20
+_ANY_QUEUE = "*"
+# How to write an amount of each field of `PartitionSize`.
+_WORDS: Mapping[str, Any] = {
+    "nodes": lambda count: _counted(count, "node"),
+    "cpus": lambda count: _counted(count, "CPU"),
+    "gpus": lambda count: _counted(count, "GPU"),
+    "max_seconds": format_duration,
+    "node_cpus": lambda count: _counted(count, "CPU") + " on one node",
+    "node_gpus": lambda count: _counted(count, "GPU") + " on one node",
+    "node_memory_bytes": lambda count: format_bytes(count) + " on one node",
+}
+
+Size = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """A site's partitions: from its cluster's description as far as that goes, and otherwise from its log."""
+
+    cluster: Cluster
+    capacity_cpus: int | None
+    history: History
+
+    def warnings(self, job: Mapping[str, Any]) -> list[str]:
+        """`job` has the submission columns, with None for unknown."""
+        needs, described = self._needs(job), self._described()
+        names = list(dict.fromkeys(filter(None, map(str.strip, (job["queue"] or "").split(",")))))
+        if names:
+            return [line for name in names[:MOST_NAMES_SHOWN] for line in self._about(name, needs, described)]
+        # The default partition is not known, so a job that names none is fine if any can hold it.
+        sizes = described.values()
+        if sizes and all(_excess(needs, size) for size in sizes):
+            closest = min((_excess(needs, size) for size in sizes), key=len)
+            return [f"No partition is large enough for this job, which asks for {_listed(needs, closest)}."]
+        return []
+
+    def _about(self, name: str, needs: Size, described: Mapping[str, Size]) -> Iterator[str]:
+        size = described.get(name, described.get(_ANY_QUEUE))
+        if size is None:
+            yield f"There is no partition {name!r}. The site has: {_names(described)}."
+        elif excess := _excess(needs, size):
+            yield (
+                f"Partition {name!r} is too small: the job asks for {_listed(needs, excess)}, "
+                f"and the most is {_listed(size, excess)}."
+            )
+        elif name not in described:
+            yield from self._from_log(
+                name, {field: need for field, need in needs.items() if field not in size}
+            )
+
+    def _from_log(self, name: str, needs: Size) -> Iterator[str]:
+        logged = self.history.cached("largest jobs", lambda: _largest_jobs(self.history.table))
+        if logged and name not in logged:
+            yield f"Partition {name!r} is unknown: no job in the site's log used it. The log has: {_names(logged)}."
+        elif excess := _excess(needs, logged.get(name, {})):
+            yield (
+                f"Partition {name!r} may be too small: the job asks for {_listed(needs, excess)}, "
+                f"and no job that ran there had more than {_listed(logged[name], excess)}."
+            )
+
+    def _described(self) -> dict[str, Size]:
+        """A pool's size stands in for each of its partitions that has no size of its own."""
+        sizes: dict[str, PartitionSize] = {}
+        for name, pool in self.cluster.partitions.items():
+            nodes = pool.cpus // pool.whole_node_cpus or None if pool.whole_node_cpus else None
+            size = PartitionSize(nodes=nodes, cpus=pool.cpus, gpus=pool.gpus, max_seconds=pool.max_seconds)
+            sizes |= dict.fromkeys([name, *pool.queues], size)
+        sizes = (sizes | self.cluster.sizes) or {_ANY_QUEUE: PartitionSize(cpus=self.capacity_cpus or None)}
+        return {name: size.model_dump(exclude_none=True) for name, size in sizes.items()}
+
+    def _needs(self, job: Mapping[str, Any]) -> Size:
+        needs = {field: job[field] for field in ("nodes", "cpus", "gpus")}
+        if job["qos"] not in self.cluster.qos_over_max_seconds:
+            needs["max_seconds"] = job["requested_seconds"]
+        # With no number of nodes, the scheduler may spread the job as thinly as it likes.
+        if nodes := job["nodes"]:
+            totals = {"cpus": job["cpus"], "gpus": job["gpus"], "memory_bytes": job["requested_memory_bytes"]}
+            needs |= {f"node_{field}": np.ceil(total / nodes) for field, total in totals.items() if total}
+        return {field: need for field, need in needs.items() if need}
+
+
+def _largest_jobs(jobs: pd.DataFrame) -> dict[str, Size]:
+    """For each queue that the log names, the most that a job which started there had of each thing."""
+    amounts = {
+        "nodes": jobs["nodes"],
+        "cpus": cores(jobs),
+        # Where the log counts GPUs at all, a job with no count had none.
+        "gpus": jobs["gpus"].fillna(0) if jobs["gpus"].notna().any() else jobs["gpus"],
+        "max_seconds": jobs["requested_seconds"],
+        "node_memory_bytes": np.ceil(jobs["requested_memory_bytes"] / jobs["nodes"]),
+    }
+    queues = queues_in_force(jobs)
+    largest = pd.DataFrame(amounts)[jobs["start"].notna()].groupby(queues).max()
+    sizes: dict[str, Size] = {}
+    for listed in {*queues.dropna().unique(), *jobs["queue"].dropna().unique()}:
+        for name in listed.split(","):
+            sizes[name] = largest.loc[name].dropna().to_dict() if name in largest.index else {}
+    return sizes
+
+
+def _excess(needs: Size, size: Size) -> list[str]:
+    """The fields in which the job is too large. Too many CPUs in all are not named again for one node."""
+    over = [field for field, need in needs.items() if need > size.get(field, np.inf)]
+    return [field for field in over if not (field.startswith("node_") and field[len("node_") :] in over)]
+
+
+def _listed(size: Size, fields: list[str]) -> str:
+    return " and ".join(_WORDS[field](size[field]) for field in fields)
+
+
+def _counted(count: float, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count:,.0f} {thing}s"
+
+
+def _names(sizes: Mapping[str, Size]) -> str:
+    names = sorted(sizes)
+    return ", ".join(names[:MOST_NAMES_SHOWN] + (["..."] if len(names) > MOST_NAMES_SHOWN else []))
