@@ -24,6 +24,7 @@ def list_(
     """List every registered version, and why it was chosen."""
     from jobcast.home import Home
     from jobcast.pipeline.training.manual import list_models
+    from jobcast.pipeline.training.readiness import first_training
     from jobcast.units import iso
 
     listings = list_models(Home(), site, target)
@@ -32,7 +33,7 @@ def list_(
             [asdict(each) | asdict(each.version) | {"version": each.version.number} for each in listings]
         )
     if not listings:
-        return say(f"{site} has no models yet. Run: jobcast train --site {site}")
+        return say(f"{site} has no models yet. {first_training(Home(), site)}")
     print_table(
         ["target", ">version", "model", "role", "trained", "why"],
         [
@@ -60,10 +61,10 @@ def promote(
 
     with progress_bars():
         if version is not None and model is None:
-            return _announce(promote_version(Home(), site, target, version), as_json)
+            return _announce(promote_version(Home(), site, target, version), site, as_json)
         if model is not None and version is None:
-            return _announce(promote_family(Home(), site, target, model), as_json)
-    raise JobcastError("Give either --version or --model. See `jobcast models list`.")
+            return _announce(promote_family(Home(), site, target, model), site, as_json)
+    raise JobcastError(f"Give either --version or --model. See `jobcast models list --site {site}`.")
 
 
 @app.command()
@@ -72,7 +73,7 @@ def rollback(site: SiteOption, target: TargetOption = "runtime", as_json: JsonOp
     from jobcast.home import Home
     from jobcast.pipeline.training.manual import roll_back
 
-    _announce(roll_back(Home(), site, target), as_json)
+    _announce(roll_back(Home(), site, target), site, as_json)
 
 
 @app.command()
@@ -87,9 +88,8 @@ def release(site: SiteOption, target: TargetOption = "runtime", as_json: JsonOpt
     say(f"The next training may replace the champion of {target}.")
 
 
-def _announce(version: "Version", as_json: bool) -> None:
+def _announce(version: "Version", site: str, as_json: bool) -> None:
     if as_json:
         return print_json(asdict(version) | {"version": version.number, "held": True})
-    say(
-        f"{version.family} v{version.number} is the champion of {version.target} until `jobcast models release`."
-    )
+    release = f"jobcast models release --site {site} --target {version.target}"
+    say(f"{version.family} v{version.number} is the champion of {version.target} until `{release}`.")

@@ -73,10 +73,10 @@ def doctor(as_json: JsonOption = False) -> None:
     if as_json:
         print_json([asdict(check) for check in checks])
     for check in () if as_json else checks:
-        say(
-            f"FAULT {check.name}: {check.fault}" if check.fault else f"ok    {check.name}",
-            check.fault and "red",
-        )
+        if check.fault:
+            say(f"FAULT {check.name}: {check.fault}", "red")
+        else:
+            say(f"ok    {check.name}: {check.note}" if check.note else f"ok    {check.name}")
     if any(check.fault for check in checks):
         raise typer.Exit(1)
 

@@ -107,7 +107,9 @@ class Registry:
         except MlflowException as error:
             if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                 raise
-        raise JobcastError(f"{self.site} has no version {number} for {target}. See `jobcast models list`.")
+        raise JobcastError(
+            f"{self.site} has no version {number} for {target}. See `jobcast models list --site {self.site}`."
+        )
 
     def versions(self, target: str) -> list[Version]:
         """Latest first."""

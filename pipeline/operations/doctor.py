@@ -1,5 +1,6 @@
-"""Checks of a home's set-up. Each fault says its cure."""
+"""Checks of a home's set-up. Each fault says its cure, and a command that it gives works as it is written."""
 
+import os
 import shlex
 import shutil
 from collections.abc import Callable, Iterator
@@ -14,14 +15,15 @@ from jobcast.models.registry.tracking import connect, explained
 from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.operations.processes import announced_url, is_answering
 from jobcast.pipeline.slurm.source import slurm_of
-from jobcast.pipeline.training.contest import new_model
+from jobcast.pipeline.training.contest import narrowed
+from jobcast.pipeline.training.readiness import check_settings, why_not_trainable
 from jobcast.pipeline.training.train import tested_model
 from jobcast.serving.guard import is_loopback
+from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs
 from jobcast.store.sites import site_names
 from jobcast.store.tokens import list_tokens
-from jobcast.targets import RUNTIME, target_named
 from jobcast.units import format_bytes
 
 MIN_FREE_BYTES = 2**30
@@ -29,8 +31,11 @@ MIN_FREE_BYTES = 2**30
 
 @dataclass(frozen=True)
 class Check:
+    """`note` tells of something that is no fault."""
+
     name: str
     fault: str | None
+    note: str | None = None
 
 
 def examine() -> Iterator[Check]:
@@ -51,7 +56,7 @@ def examine() -> Iterator[Check]:
         yield _check(f"{site}: sources", partial(_sources, home, site))
         if home.settings.site(site).slurm:
             yield _check(f"{site}: Slurm", partial(_slurm, home, site))
-        yield _check(f"{site}: training settings", partial(_training, home, site))
+        yield _check(f"{site}: training settings", partial(check_settings, home.settings.site(site).training))
         if site in stored:
             yield _check(f"{site}: tokens", partial(_tokens, home, site))
         if site in stored and not mlflow.fault:
@@ -59,24 +64,25 @@ def examine() -> Iterator[Check]:
 
 
 def _check(name: str, step: Callable[[], object]) -> Check:
+    """A step raises its fault, and may return a note."""
     try:
         with explained():
-            step()
+            found = step()
     except Exception as error:  # Naming whatever is wrong is the point.
         return Check(name, str(error).partition("\n")[0] or repr(error))
-    return Check(name, None)
+    return Check(name, None, found if isinstance(found, str) else None)
 
 
 def _privacy(home: Home) -> None:
-    if home.path.stat().st_mode & 0o077:
-        raise JobcastError(f"others can enter it. Run: chmod 700 {shlex.quote(str(home.path))}")
+    status = home.path.stat()
+    if status.st_mode & 0o077:
+        who = "Run" if os.geteuid() in (0, status.st_uid) else "Ask its owner to run"
+        raise JobcastError(f"others can enter it. {who}: chmod 700 {shlex.quote(str(home.path))}")
 
 
 def _space(home: Home) -> None:
     if (free := shutil.disk_usage(home.path).free) < MIN_FREE_BYTES:
-        raise JobcastError(
-            f"only {format_bytes(free)} is free under {home.path}. Make room, or `jobcast prune`."
-        )
+        raise JobcastError(f"only {format_bytes(free)} is free under {home.path}. Make room on that disk.")
 
 
 def _service(home: Home) -> None:
@@ -100,14 +106,6 @@ def _slurm(home: Home, site: str) -> None:
         raise JobcastError(" ".join(lacks))
 
 
-def _training(home: Home, site: str) -> None:
-    settings = home.settings.site(site).training
-    for target in settings.targets or ():
-        target_named(target)
-    for family in {*(settings.models or ()), *settings.options}:
-        new_model(family, RUNTIME, settings)
-
-
 def _tokens(home: Home, site: str) -> None:
     service = home.settings.service
     if (service.require_tokens or not is_loopback(service.host)) and not list_tokens(
@@ -118,15 +116,32 @@ def _tokens(home: Home, site: str) -> None:
         )
 
 
-def _champions(home: Home, site: str) -> None:
+def _champions(home: Home, site: str) -> str | None:
+    """A site that is too new to train has no fault."""
     registry, history = Registry(home, site), History(load_jobs(open_database(home), site))
+    settings = home.settings.site(site).training
     champions = [version for version in map(registry.champion, registry.aliases()) if version]
     if not champions:
+        if reason := why_not_trainable(history, settings):
+            return f"there is none yet. {reason}"
         raise JobcastError(f"there is none. Run: jobcast train --site {site}")
     for version in champions:
         try:
             tested_model(registry, version, history)
         except JobcastError as error:
-            raise JobcastError(
-                f"{version.target}: {error}. Train again, or `jobcast models rollback`."
-            ) from None
+            cure = _replacement(registry, version.target, history, settings)
+            raise JobcastError(f"{version.target}: {error}. {cure}") from None
+    return None
+
+
+def _replacement(registry: Registry, target: str, history: History, settings: TrainingSettings) -> str:
+    """How to replace a champion that does not work."""
+    where = f"--site {registry.site} --target {target}"
+    if not (reason := why_not_trainable(history, narrowed(settings, targets=[target]))):
+        release = f"jobcast models release {where} && " if registry.is_held(target) else ""
+        return f"Run: {release}jobcast train {where}"
+    try:
+        tested_model(registry, registry.predecessor(target), history)
+    except JobcastError:
+        return reason
+    return f"Run: jobcast models rollback {where}"
