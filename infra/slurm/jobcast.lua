@@ -1,14 +1,49 @@
--- Asks the jobcast service about one job, for cli_filter.lua and job_submit.lua. Lua 5.1 with LuaSocket.
--- Whatever happens, a call returns within one deadline, and after a failure the service is left alone for a while.
+-- jobcast's two hooks for Slurm, in Lua 5.1 with LuaSocket. Copy this file into the folder of slurm.conf under the
+-- name of the hook that you want. A copy needs no other file.
+--
+--   cli_filter.lua  shows advice at sbatch, and changes nothing.
+--   job_submit.lua  predicts each job inside slurmctld.
+--
+-- The service can never stop a submission. A call returns within one deadline, and after a failure the service is
+-- left alone for a while.
 
-local jobcast = {}
+-- Remove the dashes before a setting to change it. These are kept as text, so that a typing error cannot stop sbatch.
+local SETTINGS = [[
+    -- site = "mycluster",
+    -- address = "127.0.0.1",
+    -- port = 3000,
+    -- deadline_seconds = 0.2,
+    -- pause_seconds = 30,
 
-local DEFAULTS = { address = "127.0.0.1", port = 3000, deadline_seconds = 0.2, pause_seconds = 30 }
+    -- Needed beyond loopback. Use a token of the scope predict, since every user can read this file.
+    -- token = "jc_...",
+
+    -- For job_submit.lua only. `chain` names the site's own script, which alone decides whether a job is accepted.
+    -- chain = "/etc/slurm/job_submit.site.lua",
+    -- tell_user = false,
+    -- write_comment = false,
+]]
+
+local DEFAULTS = { site = "mycluster", address = "127.0.0.1", port = 3000, deadline_seconds = 0.2, pause_seconds = 30 }
 local MAX_SCRIPT_BYTES, MAX_ANSWER_BYTES = 262144, 65536
 
-function jobcast.settings(folder)
-    return setmetatable(dofile(folder .. "jobcast_settings.lua"), { __index = DEFAULTS })
+local own_path = debug.getinfo(1, "S").source:match("^@(.*)") or ""
+
+local function text_of(path)
+    local file = io.open(path, "rb")
+    local text = file and file:read("*a")
+    return file and file:close() and text or nil
 end
+
+-- A site may keep settings in jobcast_settings.lua. To ignore that file could skip the site's own script in silence.
+local function read_settings()
+    local path = (own_path:match("^.*/") or "") .. "jobcast_settings.lua"
+    local beside = text_of(path) and dofile(path) or {}
+    local own = assert((loadstring or load)("return {" .. SETTINGS .. "\n}", "=SETTINGS"))()
+    return setmetatable(own, { __index = setmetatable(beside, { __index = DEFAULTS }) })
+end
+
+---- Asking the service ----
 
 local function encode(value)
     if type(value) == "string" then
@@ -57,9 +92,10 @@ local function post(settings, body)
     return answer
 end
 
--- Returns { estimate, p90, limit } in seconds, or nil and the cause.
+-- Returns { estimate, p90, limit } in seconds, where `limit` is the advice, if there is any.
+-- Returns nil on little evidence, and nil and the cause on a failure.
 -- `breaker` has get() and set(time): until when the service is to be left alone.
-function jobcast.predict(settings, job, breaker)
+local function predict(settings, job, breaker)
     local until_time = breaker.get()
     if until_time > os.time() and until_time <= os.time() + settings.pause_seconds then
         return nil
@@ -73,15 +109,17 @@ function jobcast.predict(settings, job, breaker)
         breaker.set(os.time() + settings.pause_seconds)
         return nil, answer
     end
+    if not answer:find('"little_evidence": ?false') then
+        return nil
+    end
     local found = {}
     for _, key in ipairs({ "estimate", "p90", "limit" }) do
-        found[key] = tonumber(answer:match('"' .. key .. '": ?([%d.eE+-]+)'))
+        found[key] = tonumber(answer:match('"' .. key .. '": ?([%d.eE+-]+)') or "")
     end
-    found.unsure = answer:find('"little_evidence": ?true') ~= nil
-    return found.estimate and found or nil
+    return found
 end
 
-function jobcast.spell(seconds)
+local function duration(seconds)
     local minutes = math.floor(seconds / 60 + 0.5)
     if seconds < 59.5 then
         return string.format("%d s", math.floor(seconds + 0.5))
@@ -91,16 +129,186 @@ function jobcast.spell(seconds)
     return string.format("%d h %d min", math.floor(minutes / 60), minutes % 60)
 end
 
-function jobcast.summary(found)
-    return string.format("runs %s, likely at most %s", jobcast.spell(found.estimate), jobcast.spell(found.p90))
+local function summary(found)
+    return string.format("runs %s, likely at most %s", duration(found.estimate), duration(found.p90))
 end
 
-function jobcast.advice(found, requested_seconds)
-    local line = "jobcast: a job like this " .. jobcast.summary(found) .. "."
-    if found.limit and not found.unsure and found.limit < (requested_seconds or math.huge) then
+local function advice(found)
+    local line = "jobcast: a job like this " .. summary(found) .. "."
+    if found.limit then
         line = line .. string.format(" --time=%d should be enough, and may start sooner.", math.ceil(found.limit / 60))
     end
     return line
 end
 
-return jobcast
+---- cli_filter.lua ----
+
+-- Each sbatch is a new process, so the pause is kept in a file of the user's own.
+local function pause_file(mode)
+    return io.open((os.getenv("XDG_RUNTIME_DIR") or os.getenv("HOME") or "/nonexistent") .. "/.jobcast-paused", mode)
+end
+
+local file_breaker = {
+    get = function()
+        local file = pause_file("r")
+        local time = file and file:read("*n")
+        return file and file:close() and time or 0
+    end,
+    set = function(time)
+        local file = pause_file("w")
+        return file and file:write(time) and file:close()
+    end,
+}
+
+-- Slurm hands a limit over as [D-]HH:MM:SS.
+local function seconds_of(limit)
+    local days, hours, minutes = (limit or ""):match("^(%d-)%-?(%d%d):(%d%d):%d%d$")
+    return minutes and 86400 * (tonumber(days) or 0) + 3600 * hours + 60 * minutes
+end
+
+local function script_of(options)
+    local path = options["argv"] and options["argv"][1]
+    -- Reading a pipe here would take the script away from sbatch.
+    local file = path and not path:match("^/dev/") and not path:match("^/proc/") and io.open(path, "rb")
+    local text = file and file:seek("set") and file:read(1048576)
+    return file and file:close() and text or nil, path and path:match("[^/]*$")
+end
+
+local function advise_at_sbatch(options)
+    if options["type"] ~= "sbatch" or options["parsable"] == "set" or options["quiet"] ~= "0" then
+        return
+    end
+    local script, file_name = script_of(options)
+    local found = predict(read_settings(), {
+        user = os.getenv("USER") or os.getenv("LOGNAME"),
+        account = options["account"],
+        queue = options["partition"],
+        qos = options["qos"],
+        name = options["job-name"] or file_name,
+        workdir = options["chdir"] or os.getenv("PWD"),
+        requested_seconds = seconds_of(options["time"]),
+        interactive = false,
+        script = script,
+    }, file_breaker)
+    if found then
+        io.stderr:write(advice(found), "\n")
+    end
+end
+
+function slurm_cli_setup_defaults()
+    return slurm.SUCCESS
+end
+
+function slurm_cli_pre_submit(options)
+    pcall(advise_at_sbatch, options)
+    return slurm.SUCCESS
+end
+
+function slurm_cli_post_submit()
+    return slurm.SUCCESS
+end
+
+---- job_submit.lua ----
+
+-- Configless Slurm may load cli_filter.lua from a file with no name, so only this hook is known by its name.
+if not own_path:match("job_submit%.lua$") then
+    return slurm.SUCCESS
+end
+
+-- Not protected: without its settings, the site's own script would be skipped in silence.
+local settings = read_settings()
+
+local paused_until = 0
+local memory_breaker = {
+    get = function()
+        return paused_until
+    end,
+    set = function(time)
+        paused_until = time
+    end,
+}
+
+local function given(number)
+    return number and number < slurm.NO_VAL and number or nil
+end
+
+local function note_prediction(job)
+    local minutes = given(job.time_limit)
+    local found, cause = predict(settings, {
+        user = job.user_name,
+        account = job.account,
+        queue = job.partition,
+        qos = job.qos,
+        name = job.name,
+        workdir = job.work_dir,
+        nodes = given(job.min_nodes),
+        cpus = given(job.min_cpus),
+        requested_seconds = minutes and 60 * minutes,
+        interactive = job.script == nil,
+        script = job.script,
+    }, memory_breaker)
+    if not found then
+        return cause and slurm.log_info("jobcast: paused for %s s: %s", settings.pause_seconds, cause)
+    end
+    slurm.log_info("jobcast: a job of user %s %s", job.user_id, summary(found))
+    if settings.tell_user then
+        slurm.log_user("%s", advice(found))
+    end
+    if settings.write_comment then
+        job.comment = (job.comment and job.comment .. " " or "") .. "[jobcast: " .. summary(found) .. "]"
+    end
+end
+
+local function accept()
+    return slurm.SUCCESS
+end
+
+local policy = { submit = accept, modify = accept }
+
+-- Runs the site's script and takes its two functions. Slurm calls them by name, so ours are put back.
+local function load_policy()
+    local own_submit, own_modify = slurm_job_submit, slurm_job_modify
+    slurm_job_submit, slurm_job_modify = nil, nil
+    local loaded, cause = pcall(dofile, settings.chain)
+    local submit, modify = slurm_job_submit, slurm_job_modify
+    slurm_job_submit, slurm_job_modify = own_submit, own_modify
+    if loaded and type(submit) == "function" then
+        policy.submit, policy.modify = submit, modify or accept
+        return true
+    end
+    return false, loaded and settings.chain .. " has no function slurm_job_submit" or tostring(cause)
+end
+
+-- slurmctld watches only job_submit.lua, so edits to the site's script are noticed here. As in Slurm itself, the
+-- last good script stays in use if an edit does not load.
+local function current_policy()
+    local text = settings.chain and text_of(settings.chain)
+    if text ~= policy.text then
+        policy.text = text
+        local loaded, cause = load_policy()
+        if not loaded then
+            slurm.log_error("jobcast: the previous script stays in use: %s", cause)
+        end
+    end
+    return policy
+end
+
+if settings.chain then
+    policy.text = text_of(settings.chain)
+    assert(load_policy())
+end
+
+function slurm_job_submit(job, partitions, submitter)
+    local verdict = current_policy().submit(job, partitions, submitter)
+    if verdict == slurm.SUCCESS then
+        local ok, cause = pcall(note_prediction, job)
+        if not ok then
+            slurm.log_info("jobcast: %s", tostring(cause))
+        end
+    end
+    return verdict
+end
+
+function slurm_job_modify(...)
+    return current_policy().modify(...)
+end
