@@ -27,6 +27,7 @@ def add(
     from jobcast.home import Home
     from jobcast.pipeline.slurm.poll import poll_slurm
     from jobcast.pipeline.slurm.site import add_slurm_site
+    from jobcast.pipeline.slurm.source import slurm_of
     from jobcast.settings.forecast import Cluster
 
     if not slurm:
@@ -41,16 +42,16 @@ def add(
         kind: sum(getattr(each, kind) for each in ingests if each.format != "scripts")
         for kind in ("stored", "quarantined")
     }
+    cautions = slurm_of(home, name).cautions()
     if as_json:
-        return print_json(
-            {"site": name, **counts, "cluster": cluster.model_dump(mode="json"), "lacks": lacks}
-        )
+        told = {"lacks": lacks, "cautions": cautions}
+        return print_json({"site": name, **counts, "cluster": cluster.model_dump(mode="json"), **told})
     for partition, shape in cluster.partitions.items():
         gpus = f", {shape.gpus} GPUs" if shape.gpus else ""
         say(f"{', '.join([partition, *shape.queues])}: {shape.cpus:,} CPUs{gpus}")
     say(f"{counts['stored']:,} jobs stored, {counts['quarantined']:,} rows quarantined.")
-    for lack in lacks:
-        say(lack, "yellow")
+    for line in *lacks, *cautions:
+        say(line, "yellow")
     say(
         "Next, `jobcast up` follows the queue, trains and forecasts. It changes no job unless the settings say so."
     )

@@ -1,5 +1,6 @@
 """`jobcast slurm`: a site that follows a live Slurm."""
 
+from collections import Counter
 from dataclasses import asdict
 from typing import Annotated
 
@@ -37,9 +38,11 @@ def poll(
     stored = sum(each.stored for each in found.ingests)
     if as_json:
         counts = {"stored": stored, "predicted": found.predicted, "changes": found.changes}
-        return print_json(counts | {"forecast": made and made.to_json()})
+        return print_json(counts | {"left_alone": found.left_alone, "forecast": made and made.to_json()})
     changes = ", ".join(f"{count:,} {outcome}" for outcome, count in found.changes.items()) or "none"
     say(f"{stored:,} new jobs stored, and {found.predicted:,} queued jobs predicted. Changes: {changes}.")
+    for reason, count in Counter(found.left_alone.values()).items():
+        say(f"{count:,} left alone: {reason}.")
     for line in made.summary() if made else ():
         say(line)
 
@@ -74,19 +77,19 @@ def audit(
 def off(site: SiteOption) -> None:
     """Stop changing jobs at once, whatever the settings say. Predictions continue."""
     from jobcast.home import Home
-    from jobcast.pipeline.slurm.poll import off_switch
+    from jobcast.pipeline.slurm.editor import off_switch
     from jobcast.pipeline.slurm.source import slurm_of
 
     slurm_of(home := Home(), site)
     off_switch(home, site).touch()
-    say(f"No job of {site} will be changed until `jobcast slurm on`.")
+    say(f"No job of {site} will be changed until `jobcast slurm on --site {site}`.")
 
 
 @app.command()
 def on(site: SiteOption) -> None:
     """Undo `off`, so that jobs are changed as the settings allow."""
     from jobcast.home import Home
-    from jobcast.pipeline.slurm.poll import off_switch
+    from jobcast.pipeline.slurm.editor import off_switch
     from jobcast.pipeline.slurm.source import slurm_of
 
     settings = slurm_of(home := Home(), site).settings

@@ -9,6 +9,8 @@ import tomlkit
 from jobcast.errors import JobcastError
 from jobcast.files import replacing
 from jobcast.home import Home, checked_site_name
+from jobcast.pipeline.slurm.memory import Progress
+from jobcast.pipeline.slurm.source import slurm_lock
 from jobcast.schedulers.slurm.controller import Slurm
 from jobcast.settings import settings_text
 from jobcast.settings.slurm import SlurmSettings
@@ -33,4 +35,13 @@ def add_slurm_site(home: Home, site: str, history_days: int | None) -> tuple[Hom
     with replacing(path) as draft:
         draft.chmod(0o600)
         draft.write_text(tomlkit.dumps(document), encoding="utf-8")
+    _forget_refusals(home, site)
     return Home(home.path), lacks
+
+
+def _forget_refusals(home: Home, site: str) -> None:
+    """Adding a site again is how to say that jobcast's rights, or Slurm's plugins, have changed."""
+    folder = home.folder("sites", site)
+    with slurm_lock(home, site):
+        kept = Progress.load(folder)
+        Progress(pulled_until=kept.pulled_until, last_end=kept.last_end).save(folder)

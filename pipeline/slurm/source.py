@@ -1,13 +1,15 @@
-"""Follows a live Slurm: its history in windows, its queue, its scripts and its shape."""
+"""Follows a live Slurm: its queue, its shape, its history in windows, and its scripts."""
 
-import json
+import re
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
+from contextlib import closing
+from dataclasses import dataclass, field
 from typing import IO
 
+import numpy as np
 import pandas as pd
 from filelock import FileLock
 
@@ -15,22 +17,26 @@ from jobcast import progress
 from jobcast.errors import InputError, JobcastError
 from jobcast.files import replacing
 from jobcast.home import Home
-from jobcast.ingest.logs.slurm.records import json_number
+from jobcast.ingest.batches import Batch, read_ahead
+from jobcast.ingest.formats import format_of
 from jobcast.ingest.source import Source
-from jobcast.jobs import is_queued
+from jobcast.jobs import USAGE_COLUMNS
 from jobcast.pipeline.ingest.files import Ingester, IngestReport
 from jobcast.pipeline.ingest.sources import OVERLAP_SECONDS
+from jobcast.pipeline.slurm.memory import Progress, Watch
+from jobcast.pipeline.slurm.requests import Requests, recent_changes
+from jobcast.pipeline.slurm.scripts import ScriptFetcher
 from jobcast.schedulers.slurm.cluster import describe_cluster
 from jobcast.schedulers.slurm.controller import Slurm
-from jobcast.store.audit import DRY_RUN, Entry, load_changes
+from jobcast.schedulers.slurm.queue import QueuedJob
+from jobcast.schedulers.slurm.shortfalls import has_slurmdbd, keeps_scripts
 from jobcast.store.ingests import Given
-from jobcast.store.jobs import load_jobs
-from jobcast.store.sites import site_names
 
 DAY = 86_400
-# No job stays queued for longer, and ids take longer than this to come round again.
-CHANGES_MATTER_SECONDS = 60 * DAY
-SCRIPTS_A_CALL = 200
+# How late an accounting record may arrive and still be read.
+LATEST_RECORD_SECONDS = 7 * DAY
+_NARROWEST_WINDOW_SECONDS = 60
+_JOBS_A_CALL = 500
 
 
 def slurm_of(home: Home, site: str) -> Slurm:
@@ -44,122 +50,141 @@ def slurm_lock(home: Home, site: str) -> FileLock:
     return FileLock(home.folder("locks") / f"slurm-{site}.lock")
 
 
+@dataclass
+class _Stored:
+    """The jobs of one ingest, the latest end among them, and those that ended in a window but began before it."""
+
+    job_ids: set[str] = field(default_factory=set)
+    last_end: float = 0
+    begun_earlier: set[str] = field(default_factory=set)
+
+    def note(self, rows: pd.DataFrame) -> None:
+        self.job_ids.update(rows["job_id"].dropna())
+        self.last_end = max(self.last_end, rows["end"].fillna(0).to_numpy().max(initial=0))
+
+
+def _drop_partial_usage(rows: pd.DataFrame, begin: float, end: float) -> set[str]:
+    """A job that reaches outside the window may lack steps, and its memory would then be learned too low.
+
+    Returns those of them that ended in the window.
+    """
+    begun_earlier = rows["start"] <= begin
+    rows.loc[begun_earlier | (rows["end"] > end), list(USAGE_COLUMNS)] = np.nan
+    return set(rows.loc[begun_earlier & (rows["end"] <= end) & rows["fault"].isna(), "job_id"])
+
+
 class SlurmSource:
+    """After `pull`, `queue` and `config` are what it saw."""
+
     def __init__(self, home: Home, site: str) -> None:
-        self._slurm, self._site = slurm_of(home, site), site
-        self._ingester, self._folder = Ingester(home, site, Given()), home.folder("sites", site)
-        self._settings = self._ingester.settings({})
-        self._lock = slurm_lock(home, site)
+        self.slurm, self.lock = slurm_of(home, site), slurm_lock(home, site)
+        self.queue: list[QueuedJob] = []
+        self.config: dict[str, str] = {}
+        self._home, self._site, self._folder = home, site, home.folder("sites", site)
+        self._ingester = Ingester(home, site, Given())
         self._reports: list[IngestReport] = []
 
     def pull(self) -> list[IngestReport]:
         """The queue goes first: a waiting job's request is then on record before anything may change it."""
-        with self._lock:
-            self._pull()
+        with self.lock:
+            self._progress = Progress.load(self._folder)
+            self._requests = Requests(recent_changes(self._home, self._site))
+            self._scripts = ScriptFetcher(self.slurm, self._ingester, self._progress)
+            self.config = self.slurm.config()
+            try:
+                listed = self._pull_queue()
+                if has_slurmdbd(self.config):
+                    self._pull_history()
+                self._reports += self._scripts.from_controller(listed.job_ids)
+            finally:
+                self._progress.save(self._folder)
         return self._reports
 
-    def _pull(self) -> None:
-        config = self._slurm.config()
+    def _pull_queue(self) -> _Stored:
+        version = self.config.get("SLURM_VERSION", "")
+        dump = self.slurm.dump_queue(try_json=self._progress.version_without_json != version)
+        self._progress.version_without_json = None if dump.from_json else version
+        self.queue = dump.jobs
+        watch = Watch.load(self._folder)
+        watch.see_queue(self.queue)
+        watch.save(self._folder)
         with replacing(self._folder / "cluster.json") as draft:
-            draft.write_text(describe_cluster(self._slurm, self._slurm.queue()).model_dump_json())
-        self._pull_queue()
-        since = self._pulled_until()
-        keeps_scripts = "job_script" in config.get("AccountingStoreFlags", "")
-        windows = list(self._windows(since)) if "slurmdbd" in config.get("AccountingStorageType", "") else []
-        for number, (begin, end) in enumerate(windows):
-            progress.report("Reading Slurm's history", number, len(windows))
-            with self._slurm.accounting(begin, end) as output:
-                # A window with no job is the header alone.
-                if output.readline() and output.readline():
-                    self._store("sacct", output)
-                    if keeps_scripts:
-                        self._pull_stored_scripts(begin)
-            with replacing(self._folder / "slurm.json") as draft:
-                draft.write_text(json.dumps({"pulled_until": end}))
-            progress.report("Reading Slurm's history", number + 1, len(windows))
-        self._pull_queued_scripts()
+            draft.write_text(describe_cluster(self.slurm, self.queue).model_dump_json())
+        with tempfile.TemporaryFile() as document:
+            document.write(dump.document)
+            return self._store("squeue --json" if dump.from_json else "squeue", document, dump.taken_at)
 
-    def _pulled_until(self) -> float:
-        try:
-            return (
-                float(json.loads((self._folder / "slurm.json").read_text())["pulled_until"]) - OVERLAP_SECONDS
-            )
-        except FileNotFoundError:
-            return time.time() - DAY * self._slurm.settings.history_days
-
-    def _windows(self, begin: float) -> Iterator[tuple[float, float]]:
-        """slurmdbd holds a query's whole answer in memory, so history is asked for in pieces."""
-        now, width = time.time() + 1, DAY * self._slurm.settings.window_days
+    def _pull_history(self) -> None:
+        """slurmdbd holds a query's whole answer in memory, so history is asked for in windows."""
+        kept, now = self._progress, time.time() + 1
+        begin = first = self._unread_from(now)
         while begin < now:
-            yield begin, min(begin + width, now)
-            begin += width
+            width = min(DAY * self.slurm.settings.window_days, kept.widest_window_seconds or now)
+            end = min(begin + width, now)
+            progress.report("Reading Slurm's history", int(begin - first), int(now - first))
+            try:
+                stored = self._pull_window(begin, end)
+            except InputError as error:
+                if not re.search("(?i)too wide", error.cause) or end - begin <= _NARROWEST_WINDOW_SECONDS:
+                    raise
+                # slurmdbd's MaxQueryTimeRange, which only an operator can look up.
+                kept.widest_window_seconds = (end - begin) // 2
+                continue
+            if keeps_scripts(self.config):
+                self._reports += self._scripts.from_accounting(stored.job_ids)
+            # A job that was still running in this window may have ended after it.
+            kept.last_end = max(kept.last_end or first, min(stored.last_end, end))
+            kept.pulled_until = begin = end
+            kept.save(self._folder)
+        progress.report("Reading Slurm's history", int(now - first), int(now - first))
 
-    def _store(self, name: str, output: IO[bytes], listed_at: int | None = None) -> None:
+    def _unread_from(self, now: float) -> float:
+        """After an outage, slurmctld sends the records that it held back, in order.
+
+        So accounting is known to be whole only up to the last end that it has shown, whatever the time is.
+        """
+        kept = self._progress
+        if kept.pulled_until is None:
+            return now - DAY * self.slurm.settings.history_days
+        whole_until = max(kept.last_end or kept.pulled_until, kept.pulled_until - LATEST_RECORD_SECONDS)
+        return whole_until - OVERLAP_SECONDS
+
+    def _pull_window(self, begin: float, end: float) -> _Stored:
+        with self.slurm.accounting(begin, end) as output:
+            # A window with no job is the header alone.
+            has_jobs = output.readline() and output.readline()
+            stored = self._store("sacct", output, int(time.time()), (begin, end)) if has_jobs else _Stored()
+        if stored.begun_earlier:
+            self._pull_whole_jobs(sorted(stored.begun_earlier))
+        return stored
+
+    def _pull_whole_jobs(self, job_ids: list[str]) -> None:
+        with tempfile.TemporaryFile() as joined:
+            for first in range(0, len(job_ids), _JOBS_A_CALL):
+                with self.slurm.whole_jobs(job_ids[first : first + _JOBS_A_CALL]) as output:
+                    if first:
+                        output.readline()  # The header.
+                    shutil.copyfileobj(output, joined)
+            self._store("sacct --jobs", joined, int(time.time()))
+
+    def _store(
+        self, name: str, output: IO[bytes], taken_at: int, window: tuple[float, float] | None = None
+    ) -> _Stored:
         output.seek(0)
-        source = Source(name, output, self._settings, "UTC")
-        source.started_at = listed_at or int(time.time())
-        with progress.silenced():
-            self._reports.append(self._ingester.store_source(source))
+        source, stored = Source(name, output, self._ingester.settings({}), "UTC"), _Stored()
+        source.started_at = taken_at
+        format = format_of(source)
 
-    def _pull_queue(self) -> None:
-        now = int(time.time())
-        try:
-            listing = json.loads(self._slurm.text("squeue", "--all", "--json").encode(errors="replace"))
-        except (InputError, ValueError):
-            # Built without JSON. This text has the same jobs, but cannot show that one has gone.
-            with self._slurm.output("scontrol", "--all", "show", "job") as output:
-                if output.read(6) == b"JobId=":
-                    self._store("scontrol show job", output)
-            return
-        self._restore_requests(listing.get("jobs", ()))
-        with tempfile.TemporaryFile() as restored:
-            restored.write(json.dumps(listing).encode())
-            self._store("squeue --json", restored, now)
+        def batches() -> Iterator[Batch]:
+            for batch in ahead:
+                self._requests.restore(batch.rows)
+                stored.note(batch.rows)
+                if window:
+                    stored.begun_earlier |= _drop_partial_usage(batch.rows, *window)
+                yield batch
 
-    def _restore_requests(self, jobs: list[dict[str, object]]) -> None:
-        """A limit that jobcast set is never learned as the user's, also when a requeue makes the job a new one."""
-        if self._site not in site_names(self._ingester.engine):
-            return
-        entries = load_changes(self._ingester.engine, self._site, time.time() - CHANGES_MATTER_SECONDS)
-        tightened: dict[tuple[str, str], Entry] = {
-            (entry.job_id.partition("_")[0], entry.new): entry
-            for entry in entries
-            if entry.action == "limits" and entry.outcome != DRY_RUN
-        }
-        for job in jobs:
-            job_id, limit = (json_number(job.get(key)) for key in ("job_id", "time_limit"))
-            if entry := tightened.get((str(json_number(job.get("array_job_id")) or job_id), str(limit))):
-                job["time_limit"] = int(entry.old) if entry.old.isdigit() else None
-
-    def _without_script(self) -> pd.DataFrame:
-        if not self._slurm.settings.scripts or self._site not in site_names(self._ingester.engine):
-            return pd.DataFrame(columns=["start", "end", "state", "asked"])
-        jobs = load_jobs(self._ingester.engine, self._site)
-        jobs = jobs[jobs["script"].isna() & (jobs["interactive"] != 1)]
-        return jobs.assign(asked=jobs["array_id"].fillna(jobs["raw_id"]).fillna(jobs["job_id"]))
-
-    def _pull_stored_scripts(self, since: float) -> None:
-        jobs = self._without_script()
-        ids = jobs.loc[jobs["end"].isna() | (jobs["end"] >= since), "asked"].unique().tolist()
-        with tempfile.TemporaryFile() as scripts:
-            for first in range(0, len(ids), SCRIPTS_A_CALL):
-                # A user without the right is told nothing, or no; the jobs are worth having all the same.
-                with (
-                    suppress(InputError),
-                    self._slurm.stored_scripts(ids[first : first + SCRIPTS_A_CALL]) as some,
-                ):
-                    scripts.writelines([b"\n" if scripts.tell() else b"", *some])
-            scripts.seek(0)
-            if any(line.startswith(b"#!") for line in scripts):
-                self._store("sacct --batch-script", scripts)
-
-    def _pull_queued_scripts(self) -> None:
-        """The controller has the scripts of queued jobs that accounting does not."""
-        jobs = self._without_script()
-        ids = jobs.loc[is_queued(jobs), "asked"].unique()[-SCRIPTS_A_CALL:]
-        with tempfile.TemporaryDirectory() as folder:
-            for job_id in ids:
-                if job_id.isdigit() and (script := self._slurm.queued_script(job_id)):
-                    Path(folder, f"{job_id}.sh").write_text(script, errors="surrogateescape")
-            for item in self._ingester.expand([Path(folder)], may_be_empty=True):
-                self._reports.append(self._ingester.read(item, self._settings))
+        with progress.silenced(), closing(read_ahead(format.read(source))) as ahead:
+            self._reports.append(
+                self._ingester.store(name, format.name, batches(), source.findings, partial=True)
+            )
+        return stored

@@ -6,16 +6,16 @@ import pandas as pd
 
 from jobcast.forecast import Forecast
 from jobcast.home import Home
-from jobcast.pipeline.slurm.source import slurm_of
+from jobcast.pipeline.slurm.memory import Watch
 from jobcast.scores import relative_accuracy
 from jobcast.store.database import open_database
 from jobcast.store.served import load_start_estimates, save_start_estimates
 
 
 def record_starts(home: Home, forecast: Forecast) -> int:
-    """Keeps both estimates for each waiting job that has both. Slurm's is the one of `squeue --start`."""
-    queue = slurm_of(home, forecast.site).queue()
-    theirs = {job.id: job.expected_start for job in queue if job.is_waiting and job.expected_start}
+    """Keeps both estimates for each waiting job that has both. Slurm's is `squeue --start` at the last poll."""
+    queue = Watch.load(home.folder("sites", forecast.site)).jobs
+    theirs = {job_id: seen.expected_start for job_id, seen in queue.items() if seen.expected_start}
     rows = [
         {"job_id": job.job_id, "submit": job.submit, "at": time.time(), "jobcast": job.start.p50}
         | {"scheduler": theirs[job.job_id]}

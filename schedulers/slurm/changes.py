@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jobcast.schedulers.slurm.controller import QueuedJob
+from jobcast.advice import LIMITS
+from jobcast.schedulers.slurm.queue import QueuedJob
 from jobcast.settings.slurm import SlurmSettings
 from jobcast.targets import IO_TARGETS
 from jobcast.units import format_bytes, format_duration
@@ -14,6 +15,9 @@ from jobcast.units import format_bytes, format_duration
 COMMENT_MARK = "[jobcast: "
 # A job that needs less than this share of one licence gets none, or a pool of 100 would run only 100 jobs.
 NEGLIGIBLE_LICENCES = 0.5
+
+# Each kind of change, by the name of its setting, and what it changes.
+ACTIONS = {"limits": "time limit", "licences": "licences", "comment": "comment"}
 
 
 @dataclass(frozen=True)
@@ -29,24 +33,41 @@ class Change:
 def changes_for(
     job: QueuedJob, answers: Sequence[Mapping[str, Any]], settings: SlurmSettings, pool: int | None
 ) -> Iterator[Change]:
-    """`answers` are the service's for the job, or for tasks of its array, with advice at `limit_risk`.
+    """`answers` are the service's, with advice at `limit_risk`: for the job, or for each task or component of it.
 
-    TimeMin is never set: backfill can turn it into the limit at which the job is killed.
+    The limit comes first, to follow the last look at the job most closely. TimeMin is never set: backfill can
+    turn it into the limit at which the job is killed.
     """
-    if settings.comment != "off" and COMMENT_MARK not in job.comment:
-        yield Change("comment", "Comment", job.comment, f"{job.comment} {_comment(answers[0])}".lstrip())
+    is_follower = "+" in job.id and not job.id.endswith("+0")
+    if is_follower or not all(_has_evidence(each["runtime"]) for each in answers):
+        return
+    if settings.limits != "off" and (seconds := _limit_seconds(job, answers, settings)):
+        yield Change("limits", "TimeLimit", value_of(job, "limits"), str(seconds // 60))
     if settings.licences != "off" and pool and (licences := _licences(job, answers, settings, pool)):
         yield Change("licences", "Licenses", job.licences, licences)
-    if settings.limits != "off" and (seconds := _limit_seconds(job, answers, settings)):
-        old = "UNLIMITED" if job.limit_seconds is None else str(job.limit_seconds // 60)
-        yield Change("limits", "TimeLimit", old, str(seconds // 60))
+    if settings.comment != "off" and COMMENT_MARK not in job.comment:
+        yield Change("comment", "Comment", job.comment, f"{job.comment} {_comment(answers[0])}".lstrip())
+
+
+def value_of(job: QueuedJob, action: str) -> str:
+    """The present value of what `action` changes, as a `Change` has it."""
+    limit = "UNLIMITED" if job.limit_seconds is None else str(job.limit_seconds // 60)
+    return {"limits": limit, "licences": job.licences, "comment": job.comment}[action]
+
+
+def _has_evidence(answer: Mapping[str, Any]) -> bool:
+    return not (answer.get("little_evidence") or answer.get("fallback"))
 
 
 def _comment(answer: Mapping[str, Any]) -> str:
     runtime = answer["runtime"]
     parts = [f"runs {format_duration(runtime['estimate'])}, likely at most {format_duration(runtime['p90'])}"]
-    for target, verb in ("mem_max", "memory"), ("read_bytes", "reads"), ("write_bytes", "writes"):
-        if target in answer:
+    for target, verb in (
+        ("mem_max_node", "memory per node"),
+        ("read_bytes", "reads"),
+        ("write_bytes", "writes"),
+    ):
+        if target in answer and _has_evidence(answer[target]):
             parts.append(f"{verb} {format_bytes(answer[target]['estimate'])}")
     return f"{COMMENT_MARK}{'; '.join(parts)}]"
 
@@ -54,10 +75,19 @@ def _comment(answer: Mapping[str, Any]) -> str:
 def _licences(
     job: QueuedJob, answers: Sequence[Mapping[str, Any]], settings: SlurmSettings, pool: int
 ) -> str | None:
-    """Never more than the pool, or the job could never start. Licences that the user chose are left alone."""
-    if "|" in job.licences or re.search(rf"(^|[,;]){re.escape(settings.licence)}($|[:*,;])", job.licences):
+    """Never more than the pool, or the job could never start. Licences that the user chose are left alone.
+
+    A running job gets none: Slurm would grant them even if the pool were used up.
+    """
+    names_it = re.search(rf"(^|[,;]){re.escape(settings.licence)}($|[:*,;])", job.licences)
+    io = [[each[name] for name in IO_TARGETS if name in each] for each in answers]
+    if not job.is_waiting or names_it or "|" in job.licences:
         return None
-    rate = max(sum(each[name]["bytes_per_second"] for name in IO_TARGETS if name in each) for each in answers)
+    if not all(_has_evidence(way) for ways in io for way in ways):
+        return None
+    rates = [sum(way["bytes_per_second"] for way in ways) for ways in io]
+    # Each task of an array takes its own licences. A heterogeneous job's leader holds them for all components.
+    rate = sum(rates) if "+" in job.id else max(rates)
     share = pool * rate / (settings.pool_bytes_per_second or math.inf)
     if share < NEGLIGIBLE_LICENCES:
         return None
@@ -67,15 +97,14 @@ def _licences(
 def _limit_seconds(
     job: QueuedJob, answers: Sequence[Mapping[str, Any]], settings: SlurmSettings
 ) -> int | None:
-    """Only for a waiting job that the settings name, and only on a champion's advice with evidence behind it."""
+    """Only for a waiting job that the settings name. A heterogeneous job's parts depend on each other's limits."""
     named = (
         not settings.limit_partitions or set(job.partition.split(",")) <= set(settings.limit_partitions)
     ) and (not settings.limit_users or job.user in settings.limit_users)
     runtimes = [each["runtime"] for each in answers]
-    if not (named and job.is_waiting) or any(
-        "advice" not in each or each.get("little_evidence") for each in runtimes
-    ):
+    if not (named and job.is_waiting) or "+" in job.id or any("advice" not in each for each in runtimes):
         return None
     floors = settings.min_limit_seconds, job.min_seconds or 0
     seconds = 60 * math.ceil(max(*floors, *(each["advice"]["limit"] for each in runtimes)) / 60)
-    return seconds if job.limit_seconds is None or seconds < job.limit_seconds else None
+    is_worth_it = job.limit_seconds is None or LIMITS["runtime"].saves_enough(seconds, job.limit_seconds)
+    return seconds if is_worth_it else None

@@ -1,20 +1,17 @@
-"""What is decided for a job, and how Slurm's words are read, without a Slurm."""
+"""What is decided for a job, without a Slurm."""
 
-import sys
 from dataclasses import replace
 
 import pytest
 from pydantic import ValidationError
 
-from jobcast.errors import InputError
-from jobcast.schedulers.commands import output_of
 from jobcast.schedulers.slurm.changes import changes_for
-from jobcast.schedulers.slurm.cluster import _partition, _pools
-from jobcast.schedulers.slurm.controller import QueuedJob, seconds_of
+from jobcast.schedulers.slurm.queue import QueuedJob
 from jobcast.settings.slurm import SlurmSettings
 
-JOB = QueuedJob("7", True, "batch", "ann", 7200, None, None, "", "")
+JOB = QueuedJob("7", "7", "PENDING", "batch", "ann", limit_seconds=7200)
 LIMITS = SlurmSettings(limits="on", limit_partitions=["batch"], limit_users=["ann"])
+EVERYTHING = LIMITS.model_copy(update={"comment": "on", "licences": "on", "pool_bytes_per_second": 1000})
 
 
 def answer(rate=0, limit=1200, **runtime):
@@ -56,43 +53,53 @@ def test_a_limit_is_the_longest_tasks_and_never_under_a_floor():
 
 
 @pytest.mark.parametrize(
-    "unlike", [{"user": "bob"}, {"partition": "batch,gpu"}, {"is_waiting": False}, {"limit_seconds": 600}]
+    "unlike",
+    [
+        {"user": "bob"},
+        {"partition": "batch,gpu"},
+        {"state": "RUNNING"},
+        {"limit_seconds": 600},
+        {"id": "7+0"},
+        {"min_seconds": 7000},
+    ],
 )
 def test_other_jobs_keep_their_limits(unlike):
     assert changed(replace(JOB, **unlike), [answer()], LIMITS) == []
 
 
-def test_no_limit_is_tightened_on_little_evidence_or_by_the_fallback_or_for_everyone():
-    assert changed(JOB, [answer(little_evidence=True)], LIMITS) == []
-    assert changed(JOB, [{"runtime": {"estimate": 5, "fallback": True}}], LIMITS) == []
+def test_limits_must_name_whose_jobs_they_change():
     with pytest.raises(ValidationError, match="whose jobs"):
         SlurmSettings(limits="on")
 
 
-def test_partitions_that_share_nodes_are_one_pool():
-    lines = ["a|n1|8|idle|(null)", "b|n2|8|drained|gpu:a100:2(S:0),tmp:9", "c|n3|4|idle~|gpu:1"]
-    lines += ["all|n1|8|idle|(null)", "all|n2|8|drained|gpu:a100:2(S:0),tmp:9"]
-    found = [
-        _partition(nodes, [{"OverSubscribe": "EXCLUSIVE"}], names)
-        for names, nodes in _pools("\n".join(lines))
-    ]
-    assert [(p.cpus, p.gpus, p.down_cpus, p.down_gpus, p.whole_node_cpus, p.queues) for p in found] == [
-        (4, 1, 0, 0, 4, []),
-        (16, 2, 8, 2, 8, ["b", "all"]),
-    ]
-    assert [seconds_of(text) for text in ("5:00", "1:00:00", "2-00:00:01", "UNLIMITED")] == [
-        300,
-        3600,
-        172_801,
-        None,
+@pytest.mark.parametrize("doubt", [{"little_evidence": True}, {"fallback": True}])
+def test_on_little_evidence_nothing_is_changed(doubt):
+    assert len(changed(JOB, [answer(500)], EVERYTHING)) == 3
+    assert changed(JOB, [answer(500), answer(500, **doubt)], EVERYTHING) == []
+
+
+def test_an_amount_with_little_evidence_gives_no_licence_and_stays_out_of_the_comment():
+    unsure = answer(500)
+    unsure["write_bytes"] = unsure["write_bytes"] | {"little_evidence": True}
+    assert changed(JOB, [unsure], EVERYTHING) == [
+        "20",
+        "[jobcast: runs 10 min, likely at most 15 min; reads 1 B]",
     ]
 
 
-def test_a_command_has_no_shell_and_a_time_limit():
-    with output_of(["echo", "$HOME; ls"], 30) as output:
-        assert output.read() == b"$HOME; ls\n"
-    with (
-        pytest.raises(InputError, match="did not finish within"),
-        output_of([sys.executable, "-c", "while 1: 0"], 0.2),
-    ):
-        pass
+def test_a_comment_gives_the_fullest_nodes_memory_and_never_the_whole_jobs():
+    whole = {"runtime": answer()["runtime"], "mem_max": {"estimate": 8 * 2**30}}
+    settings = SlurmSettings(comment="on")
+    assert "memory" not in changed(JOB, [whole], settings)[0]
+    assert (
+        "; memory per node 2"
+        in changed(JOB, [whole | {"mem_max_node": {"estimate": 2 * 2**30}}], settings)[0]
+    )
+
+
+def test_a_heterogeneous_jobs_leader_holds_the_licences_of_all_its_parts():
+    settings, parts = SlurmSettings(licences="on", pool_bytes_per_second=1000), [answer(100), answer(200)]
+    assert changed(replace(JOB, id="7+0"), parts, settings) == ["iobw:30"]
+    assert changed(replace(JOB, id="7+10"), parts, settings) == []
+    assert changed(replace(JOB, id="7_[1-2]"), parts, settings) == ["iobw:20"]
+    assert changed(replace(JOB, state="RUNNING"), parts, settings) == []

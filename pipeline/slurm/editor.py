@@ -1,0 +1,200 @@
+"""Makes the changes that a site allows, and never undoes a person.
+
+A job is left alone once its limit, licences or comment differ from what it was submitted with, from what an
+earlier poll saw, or from what jobcast set. Each job is looked at once more just before it is changed.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jobcast.errors import InputError
+from jobcast.home import Home
+from jobcast.jobs import is_queued, limits_in_force
+from jobcast.pipeline.slurm.memory import Watch
+from jobcast.pipeline.slurm.requests import recent_changes
+from jobcast.pipeline.slurm.source import SlurmSource
+from jobcast.schedulers.slurm.changes import ACTIONS, Change, changes_for, value_of
+from jobcast.schedulers.slurm.cluster import default_limits
+from jobcast.schedulers.slurm.origin import Origin
+from jobcast.schedulers.slurm.queue import QueuedJob, key_of, submission_of
+from jobcast.schedulers.slurm.shortfalls import has_slurmdbd
+from jobcast.store.audit import BEGUN, DONE, DRY_RUN, Entry, record_change, record_outcome
+from jobcast.store.database import open_database
+
+Answer = dict[str, Any]
+
+_JOBS_A_CALL = 200
+
+
+def off_switch(home: Home, site: str) -> Path:
+    """While this file exists, no job of the site is changed."""
+    return home.folder("sites", site) / "changes-off"
+
+
+class Editor:
+    """`outcomes` counts the changes. `left_alone` has the reason for each job that a change was kept from."""
+
+    def __init__(self, home: Home, site: str, source: SlurmSource, jobs: pd.DataFrame) -> None:
+        self.outcomes, self.left_alone = Counter[str](), dict[str, str]()
+        self._home, self._site, self._source, self._jobs = home, site, source, jobs
+        self._engine, self._folder = open_database(home), home.folder("sites", site)
+        self._slurm, self._settings = source.slurm, source.slurm.settings
+        self._queued = jobs[is_queued(jobs)]
+
+    def edit(self, answers: Sequence[Answer]) -> None:
+        """`answers` are the service's for the queued jobs, in their order."""
+        if all(getattr(self._settings, action) == "off" for action in ACTIONS):
+            return
+        self._watch, by_key = Watch.load(self._folder), self._by_key(answers)
+        due = [job for job in self._source.queue if job.key in by_key and self._changes(job, by_key[job.key])]
+        try:
+            for first in range(0, len(due), _JOBS_A_CALL):
+                some = due[first : first + _JOBS_A_CALL]
+                lines = {} if self._must_stop() else self._submit_lines(some)
+                for job in some:
+                    if self._must_stop():
+                        return
+                    self._edit(job, by_key[job.key], job.submit_line or lines.get(job.submission))
+        finally:
+            self._watch.save(self._folder)
+
+    def _by_key(self, answers: Sequence[Answer]) -> dict[str, list[Answer]]:
+        """An array's record stands for its waiting tasks, and a heterogeneous job's leader for all its parts."""
+        found: dict[str, list[Answer]] = {}
+        for job_id, state, answer in zip(self._queued["job_id"], self._queued["state"], answers, strict=True):
+            if "+" in job_id:
+                found.setdefault(f"{submission_of(job_id)}+0", []).append(answer)
+                continue
+            found[job_id] = [answer]
+            if "_" in job_id and state == "pending":
+                found.setdefault(f"{submission_of(job_id)}_", []).append(answer)
+        return found
+
+    def _changes(self, job: QueuedJob, answers: Sequence[Answer]) -> list[Change]:
+        """Each is tried once for a job, so that whoever undoes it has the last word."""
+        if job.state not in ("PENDING", "RUNNING"):
+            return []
+        return [
+            change
+            for change in changes_for(job, answers, self._settings, self._pool)
+            if not self._tried(job, change.action, self._is_dry(change))
+        ]
+
+    def _edit(self, job: QueuedJob, answers: Sequence[Answer], submit_line: str | None) -> None:
+        defaults = [self._default_limits.get(name) for name in job.partition.split(",")]
+        origin = Origin(submit_line, self._scripts.get(job.submission), defaults)
+        if not self._is_untouched(job, origin):
+            return
+        changes = self._allowed(job, answers, origin)
+        if not all(map(self._is_dry, changes)):
+            fresh = self._slurm.look_again(job)
+            if fresh is None:
+                return
+            self._watch.see(job := fresh)
+            changes = self._allowed(job, answers, origin) if self._is_untouched(job, origin) else []
+        for change in changes:
+            if not self._must_stop():
+                self.outcomes[self._make(job, change)] += 1
+
+    def _is_untouched(self, job: QueuedJob, origin: Origin) -> bool:
+        edited = self._edited(job)
+        if not edited:
+            edited = next((action for action in ACTIONS if self._differs(job, action, origin)), None)
+            # Until the submit line is known, a difference from the script may be the user's own option.
+            if origin.submit_line is not None:
+                self._watch.jobs[job.key].edited = edited
+        if edited:
+            self.left_alone[job.id] = f"someone else changed its {ACTIONS[edited]}"
+        return not edited
+
+    def _edited(self, job: QueuedJob) -> str | None:
+        """An edit to any part of a heterogeneous job counts for the whole."""
+        keys = self._components.get(job.submission, [job.key])
+        return next(filter(None, (self._watch.jobs[key].edited for key in keys)), None)
+
+    def _differs(self, job: QueuedJob, action: str, origin: Origin) -> bool:
+        if own := self._tried(job, action, is_dry=False):
+            return own.outcome == DONE and value_of(job, action) != own.new
+        return origin.agrees(job, action) is False
+
+    def _allowed(self, job: QueuedJob, answers: Sequence[Answer], origin: Origin) -> list[Change]:
+        """A lower limit can kill a job, so it needs more than the absence of an edit."""
+        changes, reason = self._changes(job, answers), None
+        if not any(change.action == "limits" for change in changes):
+            return changes
+        if not origin.agrees(job, "limits"):
+            reason = "its time limit cannot be traced to its submission"
+        elif job.submission in self._like_a_killed_job:
+            reason = "a job of the same user and name ran into a lowered time limit"
+        if reason:
+            self.left_alone[job.id] = reason
+        return [change for change in changes if not (reason and change.action == "limits")]
+
+    def _make(self, job: QueuedJob, change: Change) -> str:
+        outcome = DRY_RUN if self._is_dry(change) else BEGUN
+        number = record_change(
+            self._engine, self._site, job.id, change.action, change.old, change.new, outcome
+        )
+        if outcome == DRY_RUN:
+            return DRY_RUN
+        try:
+            self._slurm.update(job, change.field, change.new)
+        except InputError as error:
+            record_outcome(self._engine, number, error.cause)
+            return "failed"
+        self._watch.expect(job, change.action, change.new)
+        record_outcome(self._engine, number, DONE)
+        return DONE
+
+    def _must_stop(self) -> bool:
+        is_off = off_switch(self._home, self._site).exists()
+        return is_off or self.outcomes.total() >= self._settings.max_changes_per_poll
+
+    def _is_dry(self, change: Change) -> bool:
+        return bool(getattr(self._settings, change.action) == "dry-run")
+
+    def _tried(self, job: QueuedJob, action: str, is_dry: bool) -> Entry | None:
+        return next(filter(None, (self._past.get((key, action, is_dry)) for key in job.keys)), None)
+
+    def _submit_lines(self, jobs: Sequence[QueuedJob]) -> Mapping[str, str]:
+        ids = {job.submission for job in jobs if not (job.submit_line or self._edited(job))}
+        return self._slurm.submit_lines(sorted(ids)) if ids and has_slurmdbd(self._source.config) else {}
+
+    @cached_property
+    def _past(self) -> dict[tuple[str, str, bool], Entry]:
+        entries = recent_changes(self._home, self._site)
+        return {(key_of(each.job_id), each.action, each.outcome == DRY_RUN): each for each in entries}
+
+    @cached_property
+    def _pool(self) -> int | None:
+        return self._slurm.pool(self._settings.licence) if self._settings.licences != "off" else None
+
+    @cached_property
+    def _default_limits(self) -> dict[str, int | None]:
+        return default_limits(self._slurm)
+
+    @cached_property
+    def _scripts(self) -> dict[str, str]:
+        known = self._queued.dropna(subset="script")
+        return dict(zip(map(submission_of, known["job_id"]), known["script"], strict=True))
+
+    @cached_property
+    def _components(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for job in self._source.queue:
+            if "+" in job.id:
+                found.setdefault(job.submission, []).append(job.key)
+        return found
+
+    @cached_property
+    def _like_a_killed_job(self) -> set[str]:
+        """A killed job's runtime is the lowered limit itself. Trusting it would kill the next such job too."""
+        jobs = self._jobs[self._jobs["state"] == "timeout"]
+        killed = jobs[limits_in_force(jobs) < jobs["requested_seconds"].fillna(float("inf"))]
+        alike = self._queued.merge(killed[["user", "name"]].drop_duplicates())
+        return set(map(submission_of, alike["job_id"]))

@@ -1,0 +1,58 @@
+"""Whether a job still has the limit, licences and comment that it was submitted with.
+
+Slurm does not mark a job that someone has edited. So the job is compared with its submit line and its script.
+The submit line has lost its quotes, so a value counts as asked for if any use of the option begins with it.
+"""
+
+import math
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from jobcast.schedulers.slurm.changes import COMMENT_MARK
+from jobcast.schedulers.slurm.queue import QueuedJob, seconds_of
+
+_OPTIONS = {
+    "limits": r"-t *|--time[= ]",
+    "licences": r"-L *|--lic[a-z]*[= ]",
+    "comment": r"--comm[a-z]*[= ]",
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What is known of a submission. `default_limits` are those of the job's partitions, in seconds."""
+
+    submit_line: str | None
+    script: str | None
+    default_limits: Collection[int | None] = ()
+
+    def agrees(self, job: QueuedJob, action: str) -> bool | None:
+        """Whether the value that `action` changes is the submitted one. None if that cannot be told."""
+        stated = self._stated(action)
+        if not stated and (self.submit_line is None or self.script is None):
+            return None
+        if action == "limits":
+            return job.limit_seconds in (_limits(stated) if stated else self.default_limits)
+        value = job.licences if action == "licences" else _without_mark(job.comment)
+        if not stated:
+            return not value
+        return any(re.match(rf"""{re.escape(value)}($|["'\s])""", text) for text in stated)
+
+    def _stated(self, action: str) -> list[str]:
+        """The text after each use of the option. The command line overrides the script."""
+        directives = "\n".join(re.findall(r"(?m)^\s*#SBATCH(\s.*)", self.script or ""))
+        option = re.compile(rf"""(?s)\s(?:{_OPTIONS[action]}) *["']?(?=(.*))""")
+        return option.findall(self.submit_line or "") or option.findall(directives)
+
+
+def _limits(stated: list[str]) -> list[int | None]:
+    """In seconds, rounded up to whole minutes as Slurm does. None is no limit."""
+    words = [re.split(r"""["'\s#]""", text)[0] for text in stated]
+    limits: list[int | None] = [60 * math.ceil(seconds / 60) for seconds in map(seconds_of, words) if seconds]
+    return limits + [None for word in words if re.fullmatch(r"(?i)unlimited|infinite|-1|[0:-]+", word)]
+
+
+def _without_mark(comment: str) -> str:
+    """jobcast's own hook may have added to the comment at submission."""
+    return re.sub(rf" ?{re.escape(COMMENT_MARK)}[^\]]*\]$", "", comment)
