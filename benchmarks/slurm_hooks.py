@@ -3,16 +3,13 @@
 Usage: PYTHONPATH=tests python benchmarks/slurm_hooks.py
 """
 
+import socket
 import statistics
-import sys
 import time
 
 from support.slurm import real_slurm
 
 DEADLINE_SECONDS = 0.2
-HUNG = (
-    "import socket, time; listener = socket.create_server(('127.0.0.1', 3999), backlog=500); time.sleep(600)"
-)
 THIRTY = "for n in $(seq 30); do sbatch --hold job.sh & done; wait"
 
 
@@ -28,9 +25,8 @@ def thirty_submissions(cluster, hooks):
 
 
 if __name__ == "__main__":
-    with real_slurm() as cluster, cluster.started("hung", sys.executable, "-c", HUNG):
+    with real_slurm() as cluster, cluster.network(), socket.create_server(("127.0.0.1", 3999), backlog=500):
         (cluster.folder / "job.sh").write_text("#!/bin/sh\ntrue\n")
-        time.sleep(2)
         for hooks in (), ("job_submit.lua",), ("cli_filter.lua",), ("job_submit.lua", "cli_filter.lua"):
             median = statistics.median(thirty_submissions(cluster, hooks) for _ in range(5))
             print(f"{' and '.join(hooks) or 'no hook'}: {median:.2f} s", flush=True)

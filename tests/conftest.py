@@ -14,6 +14,8 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 SLOWEST = [
     "flows/test_up.py",
     "flows/test_run.py",
+    "pipeline/slurm/test_slurm_26_05.py",
+    "pipeline/slurm/test_slurm_24_11.py",
 ]
 
 # A developer's own database, service or token must never be reached by a test.

@@ -1,0 +1,1 @@
+"""Tests that need a real Slurm. Each version has a file in `tests/pipeline/slurm/` that imports them."""

@@ -1,0 +1,115 @@
+"""The Lua hooks, in a real sbatch and a real slurmctld."""
+
+import re
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from support.sites import eventually
+from support.slurm.checks.basics import run_client
+from support.slurm.site import LIGHT
+
+SETTINGS = 'site = "live", deadline_seconds = 20, pause_seconds = 600, '
+ADVICE = r"jobcast: a job like this runs \d+ s, .* --time=5 should be enough.*\n"
+POLICY = """
+function slurm_job_submit(job)
+    if job.name == "forbidden" then return slurm.ERROR end
+    job.comment = "ours"
+    return slurm.SUCCESS
+end
+function slurm_job_modify() return slurm.SUCCESS end
+"""
+CONFIGLESS = """
+SlurmctldParameters=enable_configless
+CliFilterPlugins=lua
+NodeName=far NodeHostname=head NodeAddr=127.0.0.1 Port=17103
+PartitionName=cpu Nodes=far Default=YES
+"""
+
+
+@contextmanager
+def hung_service(port):
+    """Yields the connections that it has taken, and never answers one."""
+    held = []
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                held.append(listener.accept()[0])
+
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        threading.Thread(target=accept, daemon=True).start()
+        try:
+            yield held
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
+            for connection in held:
+                connection.close()
+
+
+class TestHooks:
+    def test_the_hooks_advise_and_chain_with_the_sites_own(self, site, cluster):
+        cluster.write("own.lua", POLICY)
+        cluster.write("job.sh", LIGHT + '# "quoted" \\ \t\n')
+        chained = f'write_comment = true, chain = "{cluster.folder}/own.lua"'
+        cluster.set_hooks("job_submit.lua", "cli_filter.lua", settings=SETTINGS + chained)
+        done = cluster.run("sbatch", "--hold", "job.sh")
+        assert re.fullmatch(ADVICE, done.stderr)
+        assert re.fullmatch(
+            r"ours \[jobcast: runs \d+ s, .*\]", cluster.job(done.stdout.split()[-1], "Comment")
+        )
+        assert cluster.run("sbatch", "-J", "forbidden", "job.sh", check=False).returncode != 0
+        printed = run_client("predict", cluster.folder / "job.sh")
+        assert re.match(r"runtime: 0:00:0\d .*; ask for 0:05:00\nreads: ", printed)
+
+    def test_an_edit_to_the_sites_own_script_applies_at_once_unless_it_is_broken(self, site, cluster):
+        def comment_under(policy):
+            cluster.write("own.lua", policy)
+            return cluster.job(cluster.submit(LIGHT, "--hold"), "Comment")
+
+        cluster.write("own.lua", POLICY)
+        cluster.set_hooks("job_submit.lua", settings=f'{SETTINGS} chain = "{cluster.folder}/own.lua"')
+        assert comment_under(POLICY) == "ours"
+        assert comment_under(POLICY.replace("ours", "edited")) == "edited"
+        assert comment_under("function slurm_job_submit(") == "edited"
+
+    def test_a_node_without_files_of_its_own_gets_the_advice(self, site, cluster):
+        if cluster.version < "23":
+            pytest.skip("configless Slurm ships cli_filter.lua only in later versions")
+        cluster.write("job.sh", LIGHT)
+        cluster.set_hooks("cli_filter.lua", settings=SETTINGS)
+        with cluster.another("configless", CONFIGLESS, "cli_filter.lua", "cgroup.conf") as conf:
+            fetching = "env", "-u", "SLURM_CONF", "slurmd", "-D", "-N", "far", "--conf-server=127.0.0.1:6830"
+            cache = conf.parent / "spool" / "conf-cache"
+            cluster.start("far", *fetching, ready=f"test -s {cache}/cli_filter.lua -a -s {cache}/slurm.conf")
+            try:
+                done = cluster.run("env", f"SLURM_CONF={cache}/slurm.conf", "sbatch", "--hold", "job.sh")
+            finally:
+                cluster.stop("far")
+        assert re.fullmatch(ADVICE, done.stderr)
+
+    @pytest.mark.parametrize("hook", ["job_submit.lua", "cli_filter.lua"])
+    def test_with_the_service_hung_or_down_every_job_is_accepted_and_few_wait(self, cluster, hook):
+        """Waiting is counted in connections left hanging; `benchmarks/slurm_hooks.py` times it."""
+        settings = 'site = "live", deadline_seconds = 2, pause_seconds = 600, port = 3999'
+        cluster.write("job.sh", LIGHT)
+
+        def submit_30():
+            with ThreadPoolExecutor(30) as pool:
+                accepted = pool.map(lambda _: cluster.run("sbatch", "--hold", "job.sh").stdout, range(30))
+            assert len(set(accepted)) == 30
+
+        cluster.set_hooks(hook, settings=settings)
+        with hung_service(3999) as held:
+            submit_30()
+            # In the controller calls take turns, so only the first may wait. Each sbatch waits side by side.
+            asked = eventually(lambda: len(held))
+            assert asked == 1 if hook == "job_submit.lua" else asked <= 30
+            submit_30()
+            assert len(held) == asked
+        (cluster.folder / ".jobcast-paused").unlink(missing_ok=True)
+        cluster.set_hooks(hook, settings=settings)
+        submit_30()
