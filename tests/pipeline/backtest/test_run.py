@@ -85,6 +85,20 @@ def test_later_outcomes_do_not_move_earlier_forecasts(site_jobs, family, monkeyp
         assert not np.array_equal(first[~earlier], second[~earlier])
 
 
+def test_a_turnaround_forecast_does_not_know_which_partition_its_job_will_get():
+    """The last job finds `cpu` taken, and `big` free."""
+    cluster = {"partitions": {"cpu": {"cpus": 4}, "big": {"cpus": 4}}}
+    *earlier, last = (job | {"write_bytes": None} for job in regular_site())
+
+    def waits(got):
+        jobs = [job | {"queue": "cpu"} for job in earlier] + [
+            last | {"queue": "cpu,big", "allocated_queue": got}
+        ]
+        return backtest(jobs, cluster, count=2).turnarounds["simulated"].waits[-1].tolist()
+
+    assert waits("cpu") == waits("big") == [0, 0, 0]
+
+
 def test_too_few_jobs():
     with pytest.raises(JobcastError, match="there are 10"):
         backtest(regular_site()[:10])
