@@ -8,8 +8,6 @@ from jobcast.ingest import limits
 from jobcast.ingest.batches import Batch, Record, RowError
 from jobcast.ingest.paths import shown
 from jobcast.ingest.scripts.rows import TOO_LONG, script_batches
-from jobcast.ingest.scripts.sacct import is_batch_scripts as is_batch_scripts
-from jobcast.ingest.scripts.sacct import read_batch_scripts as read_batch_scripts
 from jobcast.text import decode, without_nuls
 
 _NAMED = re.compile(

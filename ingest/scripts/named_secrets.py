@@ -39,7 +39,7 @@ def _words(text: str) -> frozenset[str]:
 
 _KEY_KINDS = _words(
     "api access secret private license licence auth account app client master encryption subscription "
-    "wandb comet neptune openai anthropic kaggle hf aws ncbi"
+    "wandb comet neptune openai anthropic kaggle groq gemini github gitlab hf aws ncbi"
 )
 _PASSWORD = re.compile(r"pass(?:word|wd|phrase)$|^secrets?$|secret$|credentials?$|sshpass$")
 # Before a word like `token`, these make it a setting.
@@ -62,8 +62,9 @@ class _Name(IntEnum):
     NONE = 0
     RANDOM = 1
     MIXED = 2
-    NOT_A_COUNT = 3
-    ANY = 4
+    NOT_A_WORD = 3
+    NOT_A_COUNT = 4
+    ANY = 5
 
 
 def without_named_secrets(script: str) -> str:
@@ -88,7 +89,9 @@ def _is_secret(named: re.Match[str]) -> bool:
         return False
     if named["mark"] == ":" and _is_prose_or_path(before, named["name"], found[0], kind):
         kind = _Name.RANDOM
-    if kind == _Name.NOT_A_COUNT:
+    if kind == _Name.NOT_A_WORD and named["name"].islower() and re.fullmatch("[A-Za-z]{1,5}", value):
+        return False
+    if kind in (_Name.NOT_A_WORD, _Name.NOT_A_COUNT):
         return not re.fullmatch(r"[\d.]{1,7}[kKM]?[,;)}]?|\d+e-?\d+", value)
     if kind == _Name.MIXED and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[^\s/._-]{8,}", value):
         return True
@@ -124,5 +127,7 @@ def _kind_at(words: list[str], place: int) -> _Name:
         if after:
             return _Name.MIXED
         # A service's password may well be a number.
-        return _Name.ANY if word != "token" and last in ("db", "ftp", "sql", "mysql") else _Name.NOT_A_COUNT
+        if word != "token" and last in ("db", "ftp", "sql", "mysql"):
+            return _Name.ANY
+        return _Name.NOT_A_WORD if last and last not in _KEY_KINDS else _Name.NOT_A_COUNT
     return _Name.RANDOM if is_key or word in ("auth", "authorization", "pat", "pw") else _Name.NONE

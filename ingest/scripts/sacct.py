@@ -18,7 +18,7 @@ from jobcast.ingest.source import Source
 
 RULE = "-" * 80
 JOB = r"(\d{1,20}(?:\+\d{1,9}|_[\d\[\]%,:.-]+)?)"
-HEADING = re.compile(rf"Batch Script for {JOB} *$")
+HEADING = re.compile(rf"Batch[ \xa0]Script[ \xa0]for[ \xa0]{JOB} *$")
 
 _NONE = "NONE\n"
 _CONTESTED = RowError(
@@ -48,7 +48,8 @@ class Section:
 
 
 def is_batch_scripts(source: Source) -> bool:
-    return bool(re.search(rf"(?m)\A(?:.*\n){{0,5}}{HEADING.pattern}\n{RULE} *$", source.head))
+    """A few lines may come first, such as a prompt, but not a script, which would be lost."""
+    return bool(re.search(rf"(?m)\A(?:(?!#!).*\n){{0,5}}{HEADING.pattern}\n{RULE} *$", source.head))
 
 
 def read_batch_scripts(source: Source) -> Iterator[Batch]:

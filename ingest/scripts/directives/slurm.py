@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
+from jobcast.ingest.logs.slurm.hostlists import hosts
 from jobcast.ingest.parsing.durations import SLURM
 from jobcast.ingest.requests.request import Request
 from jobcast.ingest.requests.slurm import slurm_request
@@ -98,23 +98,10 @@ def _read_line(options: Options, number: int, words: Iterator[str]) -> None:
 
 def _listed_nodes(given: Mapping[str, str]) -> dict[str, str]:
     """With no other count, a job gets all the nodes in its --nodelist, such as `c[1-3,7],g1`."""
-    hosts = given.get("nodelist", "")
     if "nodes" in given or {"ntasks", "ntasks-per-node"} <= given.keys():
         return {}
-    total = 0
-    # A file's name, or a variable, says nothing.
-    if re.fullmatch(r"[\w.,\[\]-]{1,1000}", hosts):
-        with suppress(ValueError):
-            total = sum(map(_host_count, re.findall(r"(?:[^,\[]|\[[^\]]*\])+", hosts)))
-    return {"nodes": str(total)} if 0 < total < 10**9 else {}
-
-
-def _host_count(pattern: str) -> int:
-    count = 1
-    for ranges in re.findall(r"\[([^\]]*)\]", pattern):
-        ends = [part.split("-") for part in ranges.split(",")]
-        count *= sum(int(end[-1]) - int(end[0]) + 1 for end in ends)
-    return count
+    listed = hosts(given.get("nodelist", ""))
+    return {"nodes": str(len(listed))} if listed else {}
 
 
 def _on_a_node(given: Mapping[str, str], resources: Request) -> tuple[float | None, float | None]:

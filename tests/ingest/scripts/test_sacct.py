@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobcast.errors import InputError
 from jobcast.ingest import limits
 from jobcast.ingest.scripts.sacct import RULE, asked_scripts
 from support.inputs import ingest, read, sacct, stored
@@ -84,6 +85,11 @@ def test_a_job_that_another_script_names_gets_no_script_and_is_reported(gap, nam
     assert by_job(found.batches) == {job: f"#!{job}\n" for job in scripts if job != named}
     (reason,) = found.faults.values()
     assert "Export this job's script alone" in reason
+
+
+def test_a_file_whose_first_heading_is_damaged_is_refused():
+    with pytest.raises(InputError, match="begins 'Batch Script for ID'"):
+        read(printed({"x": "#!1\n", "2": "#!2\n"}), format="scripts")
 
 
 def test_the_first_heading_is_always_real():

@@ -87,6 +87,7 @@ def test_likely_secrets_are_redacted(template):
         "PWD=/w",
         "ssh -p 22 a@b",
         "bypass=1",
+        "run --instance_token sks --filter-pass=PASS",
         *(
             "run --eos_token '</s>' --pad-token PAD --mask_token=[MASK]",
             "run --token 512 --tokens_per_batch 9",
