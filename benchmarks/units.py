@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from jobcast.ingest import read_jobs
-from jobcast.validation import past
-from jobcast.validation.report import IngestReport
+from jobcast.validation import past, units
 
 COLUMNS = (
     *("requested_seconds", "requested_memory_bytes", "cpu_seconds"),
@@ -24,35 +23,34 @@ FACTORS = {"60": (60, 1 / 60), "1,000 or 1,024": (1000, 1 / 1024, 1024, 1 / 1000
 CHANGED_DAYS = 24
 
 
-def checked(jobs, reports, earlier):
-    sample, report = past.Sample(), IngestReport("day", "trace")
-    sample.add(jobs)
-    past.compare(sample, reports[-past.PAST_INGESTS :], lambda: earlier[-past.SAMPLE_JOBS :], report)
-    return report
-
-
-def suspects(report):
-    return [warning.split()[0] for warning in report.warnings if "wrong unit" in warning]
+def suspects(day, earlier, names):
+    """The measures that get the warning. Great Expectations, which makes this last comparison, takes far longer."""
+    names = [name for name in names if min(day[name].count(), earlier[name].count()) >= past.FEWEST_JOBS]
+    changes = units.changes(day, earlier, names)
+    return [
+        name for name, change in changes.items() if (change.sizes > change.limit).mean() > units.MOST_USERS
+    ]
 
 
 def measure(path):
     jobs = read_jobs(path)
     jobs = jobs[jobs["end"] > jobs["start"]].sort_values("end", kind="stable").reset_index(drop=True)
-    days = [day for _, day in jobs.groupby(jobs["end"] // 86_400)]
-    judged = [n for n, day in enumerate(days) if min(len(day), day.index[0]) >= past.FEWEST_JOBS]
-    changed = sorted({judged[n] for n in np.linspace(0, len(judged) - 1, CHANGED_DAYS).astype(int)})
-    reports, false, caught = [], 0, defaultdict(list)
+    measures = past.measures_of(jobs)
+    names = measures.columns.difference(units.KEY_COLUMNS)
+    days = [day for _, day in measures.groupby(jobs["end"] // 86_400)]
+    days = [day for day in days if min(len(day), day.index[0]) >= past.FEWEST_JOBS]
+    changed = sorted(set(np.linspace(0, len(days) - 1, CHANGED_DAYS).astype(int)))
+    false, caught = 0, defaultdict(list)
     for n, day in enumerate(days):
-        earlier = jobs[: day.index[0]]
-        known = [name for name in COLUMNS if (day[name] > 0).sum() >= past.FEWEST_JOBS]
+        earlier = measures[: day.index[0]][-past.SAMPLE_JOBS :]
+        false += bool(suspects(day, earlier, names))
+        known = [name for name in COLUMNS if day[name].count() >= past.FEWEST_JOBS]
         for name in known if n in changed else ():
             for label, factors in FACTORS.items():
                 wrong = day.assign(**{name: day[name] * factors[changed.index(n) % len(factors)]})
-                caught[label].append(name in suspects(checked(wrong, reports, earlier)))
-        reports.append(checked(day, reports, earlier))
-        false += bool(suspects(reports[-1]))
+                caught[label].append(bool(suspects(wrong, earlier, [name])))
     shares = [f"{sum(caught[label])} of {len(caught[label])}" for label in FACTORS]
-    return [path.name.partition(".")[0], f"{false} of {len(judged):,}", *shares]
+    return [path.name.partition(".")[0], f"{false} of {len(days):,}", *shares]
 
 
 if __name__ == "__main__":

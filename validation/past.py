@@ -40,7 +40,7 @@ class Sample:
 
     def add(self, rows: pd.DataFrame) -> None:
         """Takes jobs, or a monitor's rows."""
-        measures = _measures(rows)
+        measures = measures_of(rows)
         measures = measures.set_axis(self._random.random(len(measures)))
         self.table = pd.concat([self.table, measures]).sort_index()[:SAMPLE_JOBS]
 
@@ -56,7 +56,7 @@ class Sample:
         }
 
 
-def _measures(rows: pd.DataFrame) -> pd.DataFrame:
+def measures_of(rows: pd.DataFrame) -> pd.DataFrame:
     if "submit" not in rows:
         return _above_zero(rows[[name for name in USAGE_COLUMNS if name in rows]].dropna(how="all"))
     rows = rows[rows["end"] > rows["start"]]
@@ -86,15 +86,22 @@ def compare(
         for name, now in report.profile.items()
         if min(now["jobs"], report.past.get(name, {}).get("known", 0)) >= FEWEST_JOBS
     ]
-    if all(past.format == report.format for past in earlier):
-        _run(list(_still_recorded(names, report)), sample.table, report)
+    same_format = all(past.format == report.format for past in earlier)
+    checks = list(_still_recorded(names, report)) if same_format else []
+    table = sample.table.reset_index(drop=True)
     names = [name for name in names if report.profile[name]["known"] >= FEWEST_JOBS]
-    if "user" not in sample.table:
-        _run([_usual_median(name, report) for name in names], sample.table, report)
+    if "user" not in table:
+        checks += [_usual_median(name, report) for name in names]
     elif names:
-        changes = units.changes(sample.table, _measures(earlier_jobs()), names)
-        sizes = pd.DataFrame({name: change.sizes for name, change in changes.items()})
-        _run([_usual_for_users(name, change) for name, change in changes.items()], sizes, report)
+        for name, change in units.changes(table, measures_of(earlier_jobs()), names).items():
+            table[f"{name} by user"] = change.sizes
+            checks.append(_usual_for_users(name, change))
+    if checks:
+        results = validate("past", [check[0] for check in checks], table)
+        for (_, says, warning), result in zip(checks, results, strict=True):
+            report.count(says, 1, int(not result.success))
+            if not result.success:
+                report.warnings.append(warning)
 
 
 def _still_recorded(names: list[str], report: IngestReport) -> Iterator[_Check]:
@@ -123,21 +130,13 @@ def _usual_median(name: str, report: IngestReport) -> _Check:
 def _usual_for_users(name: str, change: units.Change) -> _Check:
     factor, way = (change.typical, "larger") if change.typical >= 1 else (1 / change.typical, "smaller")
     return (
-        ExpectColumnValuesToBeBetween(column=name, max_value=change.limit, mostly=1 - units.MOST_USERS),
+        ExpectColumnValuesToBeBetween(
+            column=f"{name} by user", max_value=change.limit, mostly=1 - units.MOST_USERS
+        ),
         f"{name} has its usual scale",
         f"{name} may be in the wrong unit: for most users it is about {factor:,.0f} times {way} "
         "than in earlier ingests.",
     )
-
-
-def _run(checks: list[_Check], table: pd.DataFrame, report: IngestReport) -> None:
-    if not checks:
-        return
-    results = validate("past", [check[0] for check in checks], table.reset_index(drop=True))
-    for (_, says, warning), result in zip(checks, results, strict=True):
-        report.count(says, 1, int(not result.success))
-        if not result.success:
-            report.warnings.append(warning)
 
 
 def _same_scale(past: IngestReport, report: IngestReport) -> bool:
