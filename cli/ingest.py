@@ -286,7 +286,7 @@ def validation(
 
 @app.command()
 def export_command(
-    scheduler: Annotated[str | None, Argument(help="slurm, oar, pbs, torque, lsf, flux or lustre.")] = None,
+    scheduler: Annotated[str | None, Argument(help="slurm, oar, pbs, torque, lsf, sge, flux or lustre.")] = None,
     json: JsonOption = False,
 ) -> None:
     """Show how to export a scheduler's jobs for jobcast."""

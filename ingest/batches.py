@@ -15,6 +15,9 @@ _BATCH_CHARACTERS = 32 * 2**20
 # The `source` of rows that say only that a job was deleted at their `moment`. If it was waiting, that ends it.
 DELETIONS = "deletions"
 
+# The `source` of the usage of Slurm steps whose job is in another file.
+STEPS = "steps"
+
 # A record's first line number, its text, and its value for a parser (or a `RowError`).
 Record = tuple[int, str, Any]
 

@@ -51,7 +51,11 @@ EXPORTS = {
         ),
         Export("The live queue", "qstat -f -F json -t > qstat.json"),
     ),
-    "torque": (Export("Finished jobs", "cat /var/spool/torque/server_priv/accounting/* > torque.log"),),
+    "torque": (
+        Export("Finished jobs", "cat /var/spool/torque/server_priv/accounting/* > torque.log"),
+        Export("The live queue", "qstat -f -t > qstat.txt"),
+    ),
+    "sge": (Export("Finished jobs", 'cp "$SGE_ROOT/${SGE_CELL:-default}/common/accounting" sge-accounting'),),
     "lsf": (Export("Finished jobs", 'cat "$LSB_SHAREDIR"/*/logdir/lsb.acct* > lsb.acct'),),
     "flux": (Export("Finished jobs and the live queue", "flux jobs -A -a --count=0 --json > flux.json"),),
     "lustre": (

@@ -1,16 +1,19 @@
 """The formats that jobcast reads, and how a file's format is detected."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from jobcast.errors import InputError, JobcastError
 from jobcast.ingest.batches import Batch
-from jobcast.ingest.logs import flux, lsf, oar, pbs, swf, table
+from jobcast.ingest.exports import EXPORTS
+from jobcast.ingest.logs import flux, lsf, oar, pbs, qstat, sge, swf, table
 from jobcast.ingest.logs.slurm import records as slurm_records
-from jobcast.ingest.logs.slurm import sacct
+from jobcast.ingest.logs.slurm import sacct, scontrol, squeue
 from jobcast.ingest.monitors import colmet, darshan_logs, lustre
 from jobcast.ingest.scripts import files as script_files
+from jobcast.ingest.scripts.sacct import is_batch_scripts, read_batch_scripts
 from jobcast.ingest.source import Source
 
 
@@ -35,24 +38,37 @@ FORMATS = {
         Format("parquet", table.is_parquet, table.read_parquet),
         Format("colmet", colmet.is_hdf5, colmet.read_colmet),
         Format("darshan", darshan_logs.is_darshan, darshan_logs.read_darshan),
-        Format("scripts", script_files.is_batch_scripts, script_files.read_batch_scripts),
+        Format("scripts", is_batch_scripts, read_batch_scripts),
         Format("flux", flux.is_flux, flux.read_flux, resumable=True),
-        Format("qstat", pbs.is_qstat, pbs.read_qstat),
+        Format("qstat", qstat.is_qstat, qstat.read_qstat),
         Format("sacct-json", slurm_records.is_sacct_json, slurm_records.read_sacct_json),
         Format("squeue-json", slurm_records.is_squeue_json, slurm_records.read_squeue_json),
         Format("oar", oar.is_oarstat, oar.read_oarstat),
         Format("jsonl", table.is_json, table.read_json, resumable=True),
-        Format("scontrol", slurm_records.is_key_values, slurm_records.read_key_values, resumable=True),
+        Format("scontrol", scontrol.is_key_values, scontrol.read_key_values, resumable=True),
         Format("pbs", pbs.is_accounting_log, pbs.read_accounting_log, resumable=True),
         Format("lsf", lsf.is_lsb_acct, lsf.read_lsb_acct, resumable=True),
+        Format("sge", sge.is_accounting, sge.read_accounting, resumable=True),
         Format("lustre", lustre.is_job_stats, lustre.read_job_stats, resumable=True),
         Format("owf", swf.is_owf, swf.read_owf),
         Format("swf", swf.is_swf, swf.read_swf),
-        Format("squeue", sacct.is_squeue, sacct.read_squeue),
+        Format("squeue", squeue.is_squeue, squeue.read_squeue),
         Format("sacct", sacct.is_sacct, sacct.read_sacct, resumable=True),
         Format("csv", table.is_csv, table.read_csv, resumable=True),
     )
 }
+
+
+# Listings that are made for people: each one's sign, what it is, and what to export instead.
+_LISTINGS = (
+    (r"<Data><Job>", "Torque's qstat -x", "qstat -f -t > qstat.txt"),
+    (r"Job I[Dd] +(Name|Username) ", "qstat's table", "qstat -f -t > qstat.txt"),
+    (r"JOBID +USER +STAT +QUEUE ", "LSF's bjobs", EXPORTS["lsf"][0].command),
+    (r"Job <\d+(\[\d+\])?>, ", "LSF's bjobs, bhist or bacct", EXPORTS["lsf"][0].command),
+    (r"={20,}\nqname +\S", "Grid Engine's qacct", EXPORTS["sge"][0].command),
+    (r"job-ID +prior +name ", "Grid Engine's qstat", EXPORTS["sge"][0].command),
+    (r" *JOBID +(QUEUE +)?USER +NAME +ST +NTASKS ", "flux jobs", EXPORTS["flux"][0].command),
+)
 
 
 def format_named(name: str) -> Format:
@@ -68,6 +84,13 @@ def format_of(source: Source) -> Format:
     if chosen is None and table.is_mapped(source):
         chosen = FORMATS["jsonl" if table.is_json(source) else "csv"]
     chosen = chosen or next((format for format in FORMATS.values() if format.recognises(source)), None)
+    if source.settings.format is None and (chosen is None or chosen.name in ("squeue", "sacct", "csv")):
+        for sign, what, command in _LISTINGS:
+            if re.search(f"(?m)^{sign}", source.head[:2000]):
+                cause = (
+                    f"the file is the output of {what}, which jobcast does not read. Export with: {command}"
+                )
+                raise NotJobData(source.name, cause)
     if chosen is None:
         raise NotJobData(source.name, _what_it_lacks(source))
     return chosen

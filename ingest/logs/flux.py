@@ -1,11 +1,12 @@
 """Flux: `flux jobs --json`, and the job-list service's raw records."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from jobcast.ingest.batches import Batch, Record, RowError, job_batches
-from jobcast.ingest.logs.queues import as_listing
+from jobcast.ingest.logs.queues import as_listing, scheduler_batch
 from jobcast.ingest.parsing.json_records import has_keys, loose_records, records_under
 from jobcast.ingest.parsing.values import number, positive, text
 from jobcast.ingest.source import Source
@@ -24,7 +25,7 @@ def is_flux(source: Source) -> bool:
 
 def read_flux(source: Source) -> Iterator[Batch]:
     if not source.head.lstrip("{ \n\t").startswith('"jobs"'):
-        return job_batches(loose_records(source), _job)
+        return map(scheduler_batch, job_batches(loose_records(source), _job))
 
     def top_level() -> Iterator[Record]:
         for record in records_under(source, "jobs", {}):
@@ -34,7 +35,7 @@ def read_flux(source: Source) -> Iterator[Batch]:
                 )
             yield record
 
-    batches = list(job_batches(top_level(), _job))
+    batches = list(map(scheduler_batch, job_batches(top_level(), _job)))
     unfinished = any(batch.rows["state"].isin(["pending", "running"]).any() for batch in batches)
     return as_listing(batches, source) if unfinished or not batches else iter(batches)
 
@@ -66,10 +67,19 @@ def _job(record: Any) -> dict[str, Any]:
         "cpus": positive(record.get("ncores") or record.get("ntasks")),
         "allocated_cpus": positive(record.get("ncores") if start > 0 else None),
         "requested_seconds": positive(record.get("duration")),
+        "limit_seconds": _limit_seconds(record, start),
         "priority": number(record.get("priority")),
         "pending_reason": ("held" if record.get("urgency") == 0 else _REASONS[phase]) if waiting else None,
         "dependency": text(",".join(map(_dependency, record.get("dependencies") or ()))),
     }
+
+
+def _limit_seconds(record: Any, start: float) -> float:
+    """A running job's limit is changed by moving its expiration. A duration of 0 is no limit."""
+    expiration = positive(record.get("expiration"))
+    if expiration > start:
+        return float(round(expiration - start))
+    return number(record.get("duration")) or math.inf
 
 
 def _in_base58(job_id: int) -> str:
@@ -82,10 +92,17 @@ def _in_base58(job_id: int) -> str:
 
 def _dependency(dependency: str) -> str:
     """In Slurm's words, which the forecast reads."""
-    kind, _, other = dependency.partition("=")
-    if kind not in _DEPENDENCIES or not set(other[1:]) <= set(_BASE58):
-        return dependency
-    job_id = 0
-    for digit in other[1:12]:
-        job_id = job_id * 58 + _BASE58.index(digit)
-    return f"{_DEPENDENCIES[kind]}:{job_id}"
+    kind, other = dependency.replace(":", "=", 1).partition("=")[::2]
+    kind, job_id = _DEPENDENCIES.get(kind, kind), _job_number(other)
+    return f"{kind}:{job_id}" if kind in _DEPENDENCIES.values() and job_id is not None else dependency
+
+
+def _job_number(job_id: str) -> int | None:
+    """Flux takes an id in decimal, in hexadecimal with `0x` or with dots, or in base 58 after an f."""
+    if re.fullmatch(r"[0-9]{1,20}", job_id):
+        return int(job_id)
+    if re.fullmatch(r"0x[0-9a-f]{1,16}|([0-9a-f]{4}\.){3}[0-9a-f]{4}", job_id):
+        return int(job_id.replace(".", ""), 16)
+    if not re.fullmatch(f"[f\N{LATIN SMALL LETTER F WITH HOOK}][{_BASE58}]{{1,11}}", job_id):
+        return None
+    return sum(_BASE58.index(digit) * 58**power for power, digit in enumerate(reversed(job_id[1:])))

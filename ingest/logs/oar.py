@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from jobcast.ingest.batches import Batch, Record, RowError, job_batches
-from jobcast.ingest.logs.queues import as_listing, without_forecasts
+from jobcast.ingest.logs.queues import as_listing, scheduler_batch
 from jobcast.ingest.parsing.durations import duration
 from jobcast.ingest.parsing.json_records import Document, has_keys
 from jobcast.ingest.parsing.values import number, positive, text
+from jobcast.ingest.requests.oar import oar_request, oar_walltime
 from jobcast.ingest.source import Source
 
 _WAITING = ("Waiting", "Hold", "toAckReservation")
@@ -39,9 +40,7 @@ def read_oarstat(source: Source) -> Iterator[Batch]:
             "the file is oarstat's plain text output, which has no exact times. Export with: oarstat -J -f"
         )
     shapes: set[str] = set()
-    batches = [
-        Batch("jobs", without_forecasts(batch.rows)) for batch in job_batches(_records(source, shapes), _job)
-    ]
+    batches = list(map(scheduler_batch, job_batches(_records(source, shapes), _job)))
     # With no options oarstat lists just the live queue.
     live = all(batch.rows["state"].isin(["pending", "running"]).all() for batch in batches)
     return as_listing(batches, source) if live and not shapes else iter(batches)
@@ -113,8 +112,7 @@ def _job(record: Any) -> dict[str, Any]:
     # Without -f, and for jobs that never ran, only these texts have the request.
     summary = dict(re.findall(r"\b([RW])=(\d[\d:]*)", given("message") or ""))
     wanted = (given("wanted_resources") or "").partition('" -l')[0]
-    wanted_time = re.search(r"walltime=([\d:]+)", wanted)
-    wanted_cores = re.search(r"\}/(?:resource_id|core)=(\d+),", wanted)
+    request = oar_request(wanted)
     resources = given("assigned_resources", "resource_id") or ()
     start, events = positive(given("startTime", "start_time")), given("events") or ()
     end = positive(given("stopTime", "stop_time") or 0)
@@ -141,12 +139,13 @@ def _job(record: Any) -> dict[str, Any]:
         "name": text(given("name", "job_name")),
         "workdir": text(given("launchingDirectory", "launching_directory")),
         "script": text(given("command")),
-        "nodes": positive(len(set(given("assigned_network_address", "network_address") or ()))),
-        "cpus": positive(len(set(resources)) or summary.get("R") or (wanted_cores and wanted_cores[1])),
-        "allocated_cpus": positive(len(set(resources))),
-        "requested_seconds": duration(
-            given("walltime") or summary.get("W") or (wanted_time and wanted_time[1])
+        "nodes": positive(
+            len(set(given("assigned_network_address", "network_address") or ())) or request.nodes
         ),
+        "gpus": request.gpus,
+        "cpus": positive(len(set(resources)) or summary.get("R") or request.cpus),
+        "allocated_cpus": positive(len(set(resources))),
+        "requested_seconds": duration(given("walltime") or summary.get("W") or oar_walltime(wanted)),
         "interactive": float(given("jobType", "type", "job_type") == "INTERACTIVE"),
         "besteffort": float("besteffort" in types or queue == "besteffort"),
         "reservation": None if given("reservation") == "None" else text(given("reservation")),

@@ -1,4 +1,4 @@
-"""PBS Pro, OpenPBS and Torque: the accounting log, and `qstat -f -F json`."""
+"""PBS Pro, OpenPBS and Torque: the accounting log, and the attributes of a job that qstat shows too."""
 
 import calendar
 import math
@@ -7,26 +7,24 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
-from jobcast.ingest.batches import DELETIONS, Batch, Record, RowError, in_runs, parsed_rows, typed_rows
-from jobcast.ingest.logs.queues import as_listing, with_tasks_apart, without_forecasts
-from jobcast.ingest.parsing.cells import Cells
-from jobcast.ingest.parsing.chunks import pbs_chunks
+from jobcast.ingest.batches import DELETIONS, Batch, RowError, in_runs, parsed_rows, typed_rows
+from jobcast.ingest.logs.queues import scheduler_batch, suspended_seconds
 from jobcast.ingest.parsing.durations import duration
-from jobcast.ingest.parsing.json_records import Document, has_keys, opens_json
 from jobcast.ingest.parsing.sizes import size
-from jobcast.ingest.parsing.times import Clock, local_moment
-from jobcast.ingest.parsing.values import number, positive, text
+from jobcast.ingest.parsing.times import local_moment
+from jobcast.ingest.parsing.values import is_unknown, number, positive, text
+from jobcast.ingest.requests.pbs import RESOURCES, pbs_request
 from jobcast.ingest.source import Source
-from jobcast.jobs import TIME_COLUMNS
 
-_LINE = re.compile(r"(\d\d)/(\d\d)/(\d{4}) (\d\d):(\d\d):(\d\d);(\w);([^;]*);(.*)")
+_LINE = re.compile(r"(\d\d)/(\d\d)/(\d{4}) (\d\d):(\d\d):(\d\d);(\w);([^;]*)(?:;(.*))?")
 _PAIR = re.compile(r"""(?:^|\s)([\w.-]+)=("[^"]*"(?=\s|$)|'[^']*'(?=\s|$)|\S*(?:\s+(?![\w.-]+=)\S+)*)""")
-_ID = re.compile(r"(\d+)(?:\[(\d*)\])?(\..*)?")
+_ID = re.compile(r"(\d+)(?:\[(\d*)\]|-(\d+))?(\..*)?")
+_RESOURCE_KEYS = tuple(f"Resource_List.{name}" for name in RESOURCES)
 _LOG_STATES = {"Q": "pending", "S": "running", "R": "requeued", "E": None}
-_QUEUE_STATES = dict.fromkeys("QHWT", "pending") | dict.fromkeys("REBSU", "running") | dict.fromkeys("FXCM")
-_EXIT_STATES = {0: "completed", -29: "timeout", -27: "out_of_memory", -26: "out_of_memory"}
+_EXIT_STATES = {0: "completed", -29: "timeout", -28: "timeout", -27: "out_of_memory", -26: "out_of_memory"}
+# PBS Pro and OpenPBS have other meanings for these. Only their records have the keys below.
+_TORQUE_EXIT_STATES = {-10: "out_of_memory", -11: "timeout", -12: "timeout"}
+_NOT_TORQUE = frozenset({"exec_vnode", "run_count", "project", "Resource_List.select"})
 _SIGNALLED = 256
 
 
@@ -34,12 +32,8 @@ def is_accounting_log(source: Source) -> bool:
     return any(_LINE.match(line) for line in source.head_lines[:50])
 
 
-def is_qstat(source: Source) -> bool:
-    return has_keys(source, "pbs_version|pbs_server") or has_keys(source, "Jobs", "job_state")
-
-
 def read_accounting_log(source: Source) -> Iterator[Batch]:
-    ahead = math.nan
+    ahead, waiting_in = math.nan, dict[str, str]()
     for run in in_runs((place, line, line) for place, line in source.lines() if line.strip()):
         jobs, deletions = [], []
         for row in parsed_rows(run, _logged):
@@ -60,9 +54,32 @@ def read_accounting_log(source: Source) -> Iterator[Batch]:
             else:
                 source.findings.passed_over += 1
         if jobs:
-            yield Batch("jobs", without_forecasts(typed_rows("jobs", jobs)))
+            _follow_moves(jobs, waiting_in)
+            yield scheduler_batch(Batch("jobs", typed_rows("jobs", jobs)))
         if deletions:
             yield Batch("usage", typed_rows("usage", deletions))
+
+
+def _follow_moves(jobs: list[dict[str, Any]], waiting_in: dict[str, str]) -> None:
+    """A job has a Q record for each queue that it enters, and the last is its queue: the others only route it.
+
+    The store cannot put these records in order, but prefers the one that says more. So the record of a move
+    has `allocated_queue` too. `waiting_in` has each waiting job's queue, from the batches before.
+    """
+    queued: dict[tuple[str, float], list[dict[str, Any]]] = {}
+    for job in jobs:
+        if "fault" in job or not job["queue"]:
+            continue
+        job_id, queue = job["job_id"], job["queue"]
+        records = queued.setdefault((job_id, job["submit"]), [])
+        moved = waiting_in.pop(job_id, queue) != queue or job["queued_later"]
+        if job["state"] == "pending":
+            waiting_in[job_id] = queue
+            records.append(job)
+        for record in records:
+            record["queue"] = queue
+            if moved or job["state"] != "pending":
+                record["allocated_queue"] = queue
 
 
 def _logged(line: str) -> dict[str, Any]:
@@ -72,13 +89,16 @@ def _logged(line: str) -> dict[str, Any]:
     month, day, year, *clock = map(int, found.groups()[:6])
     kind, job_id = found[7], found[8]
     stamp = calendar.timegm((year, month, day, *clock))
-    ids = _ids(job_id) if kind in (*_LOG_STATES, "D", "A") else None
+    ids = job_ids(job_id) if kind in (*_LOG_STATES, "D", "A") else None
     if ids is None or "[]" in job_id:
         return {}
     if kind in ("D", "A"):
         return {"source": DELETIONS, "monitor_id": ids["raw_id"], "part": kind, "stamp": stamp}
-    given = {key: value[1:-1] if value[:1] in "\"'" else value for key, value in _PAIR.findall(found[9])}
-    if kind == "Q" and "ctime" not in given:
+    given = {
+        key: value[1:-1] if value[:1] in "\"'" else value for key, value in _PAIR.findall(found[9] or "")
+    }
+    # Torque writes some of these with no values, or only the queue.
+    if kind in ("Q", "R") and not given.keys() & {"ctime", "qtime"}:
         return {}
     if kind == "E" and not given.keys() & {"end", "Exit_status"}:
         raise RowError("the record is cut short: it has no end or Exit_status")
@@ -89,64 +109,64 @@ def _logged(line: str) -> dict[str, Any]:
     job = (
         ids
         | times
-        | _job(given)
+        | job_columns(given)
         | {"submit": positive(given.get("ctime") or given.get("qtime")), "stamp": stamp}
     )
-    job["state"] = _LOG_STATES[kind] or _outcome(given, job, job["end"] - job["start"])
+    job["queued_later"] = positive(given.get("qtime")) > job["submit"]
+    suspended = suspended_seconds(job["start"], job["end"], duration(given.get("resources_used.walltime")))
+    job["suspended_seconds"] = suspended
+    runtime = job["end"] - job["start"] - (suspended if suspended > 0 else 0)
+    job["state"] = _LOG_STATES[kind] or outcome(given, job, runtime)
     return job
 
 
-def _ids(job_id: str) -> dict[str, Any]:
+def job_ids(job_id: str) -> dict[str, Any]:
     if not (found := _ID.fullmatch(job_id)):
         raise RowError.is_not(job_id, "a job id")
-    task = {"array_id": found[1], "array_index": float(found[2])} if found[2] else {}
+    index = found[2] or found[3]
+    task = {"array_id": found[1], "array_index": float(index)} if index else {}
     return {"job_id": job_id, "raw_id": job_id.partition(".")[0], **task}
 
 
-def _job(given: Mapping[str, Any]) -> dict[str, Any]:
-    def asked(name: str) -> Any:
-        return given.get(f"Resource_List.{name}")
-
-    # Torque's `nodes=2:ppn=8` is the request, whatever `ncpus` says beside it.
-    chunks = str(asked("nodes") or asked("nodect") or "")
-    select = str(asked("select") or "")
-    held = _cores(str(given.get("exec_host") or "")) or _sum_of("ncpus", str(given.get("exec_vnode") or ""))
-    cpus = _sum_of("ppn", chunks) or positive(asked("ncpus") or asked("procs"))
+def job_columns(given: Mapping[str, Any]) -> dict[str, Any]:
+    exec_host = str(given.get("exec_host") or "")
+    held = _cores(exec_host) or float(
+        sum(map(int, re.findall(r":ncpus=(\d+)", str(given.get("exec_vnode")))))
+    )
+    request = _request(tuple(map(given.get, _RESOURCE_KEYS)), held or None)
+    hosts = len({part.partition("/")[0] for part in exec_host.split("+") if part})
+    memory = size(given.get("resources_used.mem")) or math.nan
     project = given.get("project") if given.get("project") != "_pbs_project_default" else None
-    gpus = [
-        number(asked("ngpus")),
-        number(asked("gpu")),
-        _sum_of("n?gpus?", f"{chunks}+{select}") or math.nan,
-    ]
-    return {
+    return request | {
         "user": text(
             given.get("user") or given.get("euser") or str(given.get("Job_Owner", "")).partition("@")[0]
         ),
         "account": text(given.get("account") or given.get("Account_Name") or project or given.get("group")),
         "name": text(given.get("jobname") or given.get("Job_Name")),
         "queue": text(given.get("queue")),
-        "qos": text(asked("qos")),
+        "qos": text(given.get("Resource_List.qos")),
         "reservation": text(given.get("resvID") or given.get("resvname")),
         "dependency": text(re.sub(r"@[^:,]*", "", str(given.get("depend") or ""))),
-        "nodes": positive(str(asked("nodect") or "").partition(":")[0]),
-        "cpus": cpus if cpus > 0 else _sum_of("ncpus", select) or held or math.nan,
         "allocated_cpus": held or math.nan,
-        "gpus": next((count for count in gpus if count >= 0), math.nan),
-        "requested_seconds": duration(asked("walltime")),
-        "requested_memory_bytes": size(asked("mem")),
+        "requested_seconds": duration(given.get("Resource_List.walltime")),
         "cpu_seconds": duration(given.get("resources_used.cput")) or math.nan,
-        "mem_max_bytes": size(given.get("resources_used.mem")) or math.nan,
+        "mem_max_bytes": memory,
+        "mem_max_node_bytes": memory if (hosts or request["nodes"]) == 1 else math.nan,
     }
 
 
 @lru_cache(maxsize=4096)
-def _sum_of(name: str, chunks: str) -> float:
-    """Over the chunks of `2:ncpus=8+1:ncpus=4`. `name` is a pattern. Most jobs repeat a few requests."""
-    total = 0
-    for count, resources in pbs_chunks(chunks):
-        amounts = (re.match(r"\d+", value) for key, value in resources.items() if re.fullmatch(name, key))
-        total += count * next((int(amount[0]) for amount in amounts if amount), 0)
-    return float(total)
+def _request(values: tuple[Any, ...], held_cpus: float | None) -> dict[str, Any]:
+    """Most jobs repeat a few requests."""
+    resources = {
+        name: str(value) for name, value in zip(RESOURCES, values, strict=True) if not is_unknown(value)
+    }
+    request = pbs_request(resources, held_cpus)
+    # A user may write anything in a list of chunks, such as `ppn=all`. The server checks the other values.
+    for name in request.unreadable:
+        if name not in ("nodes", "select", "nodect"):
+            raise RowError.is_not(resources[name], f"a value for {name}")
+    return request.columns() | {"cpus": request.cpus or held_cpus}
 
 
 def _cores(exec_host: str) -> float:
@@ -159,81 +179,15 @@ def _cores(exec_host: str) -> float:
     return float(total)
 
 
-def _outcome(given: Mapping[str, Any], job: Mapping[str, Any], runtime: float) -> str | None:
+def outcome(given: Mapping[str, Any], job: Mapping[str, Any], runtime: float) -> str | None:
     """A job ended by a signal was either at its limit or deleted."""
-    status = number(given.get("Exit_status"))
+    status = number(given.get("Exit_status", given.get("exit_status")))
     if math.isnan(status):
         return None if runtime >= 0 else "cancelled"
     if status in _EXIT_STATES:
         return _EXIT_STATES[int(status)]
+    if status in _TORQUE_EXIT_STATES and _NOT_TORQUE.isdisjoint(given):
+        return _TORQUE_EXIT_STATES[int(status)]
     if (status < 0 or status > _SIGNALLED) and runtime >= job["requested_seconds"]:
         return "timeout"
     return "cancelled" if status in (_SIGNALLED + 9, _SIGNALLED + 15) else "failed"
-
-
-def read_qstat(source: Source) -> Iterator[Batch]:
-    document, stamp, clock = Document(source), math.nan, Clock(source)
-    batches: list[Batch] = []
-    has_jobs = False
-    for key in document.keys():  # noqa: SIM118
-        if key == "Jobs":
-            has_jobs = True
-            for run in in_runs(_listed_jobs(document)):
-                batches += with_tasks_apart(_listed_batch(parsed_rows(run, _listed), clock), source)
-        elif isinstance(value := document.record()[2], int) and key == "timestamp":
-            stamp = value
-    if not has_jobs and not opens_json(source):
-        raise source.error(
-            "the file has a text table and no jobs in its JSON, which is what qstat prints with -u. "
-            "This is not an empty queue. Export with: qstat -f -F json -t"
-        )
-    return as_listing(batches, source, stamp)
-
-
-def _listed_jobs(document: Document) -> Iterator[Record]:
-    for job_id in document.keys():  # noqa: SIM118
-        line, raw, job = document.record()
-        yield line, raw, (job_id, job)
-
-
-def _listed(entry: tuple[str, Any]) -> dict[str, Any]:
-    job_id, record = entry
-    given = dict(record)
-    for group in ("Resource_List", "resources_used"):
-        given |= {f"{group}.{key}": value for key, value in record.get(group, {}).items()}
-    letter = record["job_state"]
-    if letter not in _QUEUE_STATES:
-        raise RowError.is_not(letter, "a state")
-    job = _ids(job_id) | _job(given)
-    runtime = duration(given.get("resources_used.walltime"))
-    job["state"] = _QUEUE_STATES[letter] or _outcome(given, job, runtime)
-    if "[]" in job_id:
-        # An array's own record stands only for the tasks that still wait.
-        left = str(record.get("array_indices_remaining", "-"))
-        if not left[:1].isdigit() or not _QUEUE_STATES[letter]:
-            return {"array_only": True}
-        tasks = f"{left}-{left}" if left.isdigit() else left
-        job |= {"job_id": text(job_id.replace("[]", f"[{tasks}]")), "state": "pending"}
-    variables = record.get("Variable_List")
-    waiting_for = "Dependency" if job["dependency"] else "held"
-    return job | {
-        "submit": record.get("ctime") or record.get("qtime"),
-        "eligible": record.get("etime") or record.get("Execution_Time"),
-        "start": record.get("stime"),
-        "end": record.get("obittime"),
-        "runtime": runtime,
-        "workdir": text(variables.get("PBS_O_WORKDIR")) if isinstance(variables, dict) else None,
-        "interactive": float(str(record.get("interactive", False)).lower() not in ("false", "0")),
-        "priority": number(record.get("Priority")),
-        "pending_reason": {"H": waiting_for, "W": "BeginTime"}.get(letter) or text(record.get("comment")),
-    }
-
-
-def _listed_batch(records: list[dict[str, Any]], clock: Clock) -> Batch:
-    records = [record for record in records if "array_only" not in record]
-    cells = Cells.of_records(records, TIME_COLUMNS)
-    runtime = np.array([record.get("runtime", np.nan) for record in records])
-    times = clock.read(cells, {name: name for name in TIME_COLUMNS}, runtime)
-    times["end"] = np.where(np.isnan(times["end"]), times["start"] + runtime, times["end"])
-    untimed = typed_rows("jobs", [{**record, **dict.fromkeys(TIME_COLUMNS)} for record in records])
-    return Batch("jobs", without_forecasts(typed_rows("jobs", untimed.assign(**times, fault=cells.faults))))

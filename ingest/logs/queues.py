@@ -15,15 +15,33 @@ from jobcast.ingest.source import Source
 from jobcast.jobs import USAGE_COLUMNS, Rows
 
 _TASKS = r"^(\d+)(_?)\[((?<=_\[)[^\]]*|\d+[-,][^\]]*)\]?(.*)$"
+_SETUP_SECONDS = 60
 
 
-def without_forecasts(rows: pd.DataFrame) -> pd.DataFrame:
+def _without_forecasts(rows: pd.DataFrame) -> pd.DataFrame:
     """An unfinished job's end, and a waiting one's start, are the scheduler's guesses. Its usage is partial."""
     waiting = rows["state"] == "pending"
     rows.loc[waiting | (rows["state"] == "running"), ["end", *USAGE_COLUMNS]] = np.nan
-    rows.loc[waiting, ["start", "allocated_cpus"]] = np.nan
+    rows.loc[waiting, ["start", "allocated_cpus", "suspended_seconds"]] = np.nan
     rows["pending_reason"] = rows["pending_reason"].where(waiting)
     return rows
+
+
+def scheduler_batch(batch: Batch) -> Batch:
+    """A scheduler's record has one limit and one queue: those in force when it was written."""
+    rows = _without_forecasts(batch.rows)
+    started = rows["start"].notna() & ~rows["queue"].str.contains(",", regex=False)
+    rows["allocated_queue"] = rows["allocated_queue"].fillna(rows["queue"].where(started))
+    rows["limit_seconds"] = rows["limit_seconds"].fillna(rows["requested_seconds"].where(lambda s: s > 0))
+    return batch
+
+
+def suspended_seconds(start: float, end: float, ran_seconds: float) -> float:
+    """For schedulers that record only how long a job ran. A short gap is their prologue and epilogue."""
+    gap = end - start - ran_seconds
+    if math.isnan(gap) or ran_seconds <= 0:
+        return math.nan
+    return gap if gap > _SETUP_SECONDS else 0.0
 
 
 def with_tasks_apart(batch: Batch, source: Source) -> Iterator[Batch]:

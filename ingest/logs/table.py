@@ -2,21 +2,24 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
 
-from jobcast.ingest.batches import BATCH_ROWS, Batch, RowError, in_runs, parsed_rows
+from jobcast.ingest.batches import Batch, in_runs
+from jobcast.ingest.logs.slurm import headers
+from jobcast.ingest.logs.slurm.sacct import read_sacct_parts, with_jobs_whole
+from jobcast.ingest.logs.slurm.squeue import read_squeue_parts
 from jobcast.ingest.parsing import values
-from jobcast.ingest.parsing.cells import Cells, first_known, strings
+from jobcast.ingest.parsing.cells import Cells, first_known
 from jobcast.ingest.parsing.decimals import decimal_mark, plain_numbers
 from jobcast.ingest.parsing.delimited import Header, cells_of, csv_records, find_header, plain_name
 from jobcast.ingest.parsing.durations import durations
-from jobcast.ingest.parsing.json_records import is_json_lines, loose_records, opens_json
+from jobcast.ingest.parsing.frames import FrameReader, json_names, json_parts, parquet_names, parquet_parts
+from jobcast.ingest.parsing.json_records import is_json_lines, opens_json
 from jobcast.ingest.parsing.sizes import UNIT_BYTES, sizes
 from jobcast.ingest.parsing.states import read_states
 from jobcast.ingest.parsing.times import Clock
@@ -41,8 +44,8 @@ def is_csv(source: Source) -> bool:
 
 
 def is_json(source: Source) -> bool:
-    keys = re.findall(r'"([^"\\]{1,80})"\s*:', source.head) if opens_json(source) else []
-    return len(_Table(source).places(dict.fromkeys(keys)).keys() & {"job_id", "submit"}) > 0
+    names = json_names(source)
+    return bool(_Table(source).places(names).keys() & {"job_id", "submit"}) or headers.are_sacct_names(names)
 
 
 def is_mapped(source: Source) -> bool:
@@ -76,55 +79,27 @@ def read_csv(source: Source) -> Iterator[Batch]:
 
 
 def read_json(source: Source) -> Iterator[Batch]:
-    table = _Table(source)
-    known: dict[tuple[str, ...], list[tuple[str, str]]] = {}
-
-    def parse(record: Any) -> dict[str, str | None]:
-        if not isinstance(record, dict):
-            raise RowError("the record is not a JSON object")
-        keys = tuple(record)
-        if keys not in known:
-            known[keys] = [(name, keys[place]) for name, place in table.places(keys).items()]
-        return {name: values.text(record[key]) for name, key in known[keys]}
-
-    for run in in_runs(loose_records(source)):
-        rows = pd.DataFrame(parsed_rows(run, parse))
-        if known:
-            table.require(list(dict.fromkeys(key for keys in known for key in keys)))
-        columns = {name: strings(rows[name].astype("str")) for name in rows if name in _READABLE}
-        faults = rows["fault"].tolist() if "fault" in rows else None
-        yield table.batch(Cells(columns, rows["line"], strings(rows["text"]), faults))
+    return _read_frame(source, json_names(source), json_parts)
 
 
 def read_parquet(source: Source) -> Iterator[Batch]:
-    table, first = _Table(source), 1
-    try:
-        with source.as_path() as path, pyarrow.parquet.ParquetFile(path) as file:
-            names = file.schema_arrow.names
-            places = table.places(names)
-            table.require(names)
-            for part in file.iter_batches(
-                BATCH_ROWS // 5, columns=sorted({names[p] for p in places.values()})
-            ):
-                columns = {name: _parquet_text(part[names[place]]) for name, place in places.items()}
-                shown = [column.cast(pa.string()) for name, column in columns.items() if name != "script"]
-                texts = pc.binary_join_element_wise(*shown, ",", null_handling="replace")
-                yield table.batch(Cells(columns, first + np.arange(len(part)), texts))
-                first += len(part)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise source.error(
-            f"the Parquet file is cut short or damaged, or has nested columns ({str(error)[:200]})"
-        ) from None
+    return _read_frame(source, parquet_names(source), parquet_parts)
 
 
-def _parquet_text(column: pa.Array) -> pa.Array:
-    if pa.types.is_duration(column.type):
-        column = pc.divide(
-            column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9
+def _read_frame(source: Source, names: list[str], parts: FrameReader) -> Iterator[Batch]:
+    """A data frame may be the job table, or what sacct or squeue printed."""
+    of_squeue = headers.are_squeue_names(names)
+    if source.settings.mapping or not (of_squeue or headers.are_sacct_names(names)):
+        table = _Table(source)
+        return map(table.batch, parts(source, table.places, table.require))
+
+    def slurm_parts() -> Iterator[Cells]:
+        places = partial(headers.places_of, of_squeue=of_squeue)
+        return with_jobs_whole(
+            source, parts(source, places, partial(headers.require, source, of_squeue=of_squeue))
         )
-    texts = column.cast(pa.large_string())
-    texts.validate(full=True)
-    return pc.replace_substring(texts, "\0", "\N{REPLACEMENT CHARACTER}")
+
+    return read_squeue_parts(source, slurm_parts()) if of_squeue else read_sacct_parts(source, slurm_parts)
 
 
 def _header(source: Source) -> Header | None:
@@ -190,8 +165,8 @@ class _Table:
             self._decimal = decimal_mark(self._source, cells, _AMOUNTS, self._delimiter, advice)
         jobs |= {name: self._amounts(cells, name) for name in _AMOUNTS}
         jobs |= {name: cells.parse(name, _flags, "true or false") for name in FLAG_COLUMNS}
-        jobs |= self._clock.read(cells, {name: name for name in TIME_COLUMNS}, jobs["runtime_seconds"])
-        runtime = jobs["runtime_seconds"]
+        runtime = jobs["runtime_seconds"] + np.nan_to_num(jobs["suspended_seconds"])
+        jobs |= self._clock.read(cells, {name: name for name in TIME_COLUMNS}, runtime)
         jobs["start"] = first_known(
             jobs["start"], jobs["submit"] + jobs["wait_seconds"], jobs["end"] - runtime
         )
@@ -199,6 +174,8 @@ class _Table:
         jobs["state"] = read_states(cells, self._source.settings.states, what)
         ended = np.where(jobs["state"].isin(["pending", "running"]), np.nan, jobs["start"] + runtime)
         jobs["end"] = first_known(jobs["end"], ended)
+        if "mem_max_node_bytes" not in cells:
+            jobs["mem_max_node_bytes"] = np.where(jobs["nodes"] == 1, jobs["mem_max_bytes"], np.nan)
         return Batch("jobs", cells.jobs(jobs))
 
     def _amounts(self, cells: Cells, name: str) -> Floats:

@@ -67,16 +67,17 @@ class Cells:
 
     def joined(self, other: "Cells") -> "Cells":
         """The rows of both, in the order of their lines."""
-        lines = np.concatenate([self.lines, other.lines])
+        return Cells.in_order([self, other])
+
+    @classmethod
+    def in_order(cls, parts: Sequence["Cells"]) -> "Cells":
+        lines = np.concatenate([part.lines for part in parts])
         order = np.argsort(lines, kind="stable")
-        columns = {
-            name: pa.concat_arrays([values, other.raw(name)]).take(order)
-            for name, values in self.columns.items()
-        }
-        texts = pa.concat_arrays([self.texts, other.texts]).take(order)
-        return Cells(
-            columns, lines[order], texts, np.concatenate([self.faults, other.faults])[order], self.headings
-        )
+        names = dict.fromkeys(name for part in parts for name in part.columns)
+        columns = {name: pa.concat_arrays([part.raw(name) for part in parts]).take(order) for name in names}
+        texts = pa.concat_arrays([part.texts for part in parts]).take(order)
+        faults = np.concatenate([part.faults for part in parts])[order]
+        return cls(columns, lines[order], texts, faults, parts[0].headings)
 
     def raw(self, *names: str) -> pa.Array:
         """The first of these columns that the file has."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jobcast.errors import InputError
 from jobcast.ingest import limits
 from jobcast.ingest.batches import Record, RowError
 from jobcast.ingest.source import Source
@@ -125,6 +126,21 @@ class Document:
         self._advance(end)
         return record
 
+    def record_ending(self, ending: re.Pattern[str]) -> Record:
+        """Like `record`, but one that is beyond repair has a `RowError`, and is passed over up to `ending`."""
+        try:
+            return self.record()
+        except InputError as error:
+            if "not valid JSON" not in error.cause:
+                raise
+            while self._more() and not ending.search(self._text, self._at):
+                pass
+            if not (found := ending.search(self._text, self._at)):
+                raise
+        record = self._line, self._text[self._at : found.end()], RowError("the record is not valid JSON")
+        self._advance(found.end())
+        return record
+
     def _repair(self, error: json.JSONDecodeError) -> bool:
         """PBS leaves backslashes and quotes in values unescaped, and OAR leaves a comma before a brace."""
         text, at = self._text, error.pos
@@ -132,6 +148,8 @@ class Document:
         if error.msg.startswith("Invalid \\"):
             at = text.rindex("\\", 0, at + 1)
             self._text = f"{text[:at]}\\{text[at:]}"
+        elif quote := _unclosing_quote(text, self._at, error):
+            self._text = f"{text[:quote]}\\{text[quote:]}"
         elif text[at : at + 1] in ("}", "]") and before.endswith(","):
             at = self._at + len(before) - 1
             self._text = text[:at] + text[at + 1 :]
@@ -171,6 +189,18 @@ class Document:
         if len(pieces) > 1:
             self._text, self._at = "".join(pieces), 0
         return len(pieces) > 1
+
+
+def _unclosing_quote(text: str, begin: int, error: json.JSONDecodeError) -> int | None:
+    """Where a value ends in a backslash, which hides its closing quote, so that it runs on to the next key."""
+    if error.msg.startswith("Unterminated"):
+        quote, after = text.rfind('"'), r"\s*(\}\s*)+"
+        end = len(text)
+    else:
+        end = text.rfind('"', begin, error.pos)
+        quote, after = text.rfind('"', begin, max(end, begin)), r"[\s}\]]*,[\s{]*"
+    hidden = quote > begin and (quote - len(text[:quote].rstrip("\\"))) % 2
+    return quote if hidden and re.fullmatch(after, text[quote + 1 : end]) else None
 
 
 def records_under(source: Source, key: str, others: dict[str, Any]) -> Iterator[Record]:

@@ -10,10 +10,12 @@ from jobcast.ingest.parsing.values import UNKNOWN_WORDS
 from jobcast.jobs import STATES
 
 _WORDS = {
-    "pending": "pd queued waiting held hold requeue_hold requeue_fed resv_del_hold special_exit rh rf rd se",
-    "running": "r suspended s completing cg configuring cf stopped st signaling si stage_out so",
+    "pending": "pd queued waiting held hold requeue_hold requeue_fed resv_del_hold special_exit rh rf rd se "
+    "expediting ex",
+    "running": "r suspended s completing cg configuring cf stopped st signaling si stage_out so "
+    "power_up_node update_db",
     "completed": "cd complete done finished success succeeded terminated resizing rs",
-    "failed": "f fail error exit launch_failed",
+    "failed": "f fail error exit launch_failed reconfig_fail",
     "timeout": "to timed_out time_out deadline dl",
     "out_of_memory": "oom out_of_me",
     "cancelled": "ca canceled deleted killed revoked rv",
@@ -29,7 +31,12 @@ def state_named(word: str) -> str | None:
     word = word.strip().lower()
     if word in UNKNOWN_WORDS:
         return ""
-    return _STATE_OF.get(re.sub(r"[ -]", "_", re.sub(r"( by .*|\+)$", "", word)))
+    name = re.sub(r"[ -]", "_", re.sub(r"( by .*|\+)$", "", word))
+    if word.endswith("+") and name not in _STATE_OF:
+        # sacct has cut the word to its column's width.
+        fitting = {state for whole, state in _STATE_OF.items() if whole.startswith(name)}
+        return fitting.pop() if len(fitting) == 1 else None
+    return _STATE_OF.get(name)
 
 
 def read_states(

@@ -13,6 +13,7 @@ from dateutil import parser as dateutil_parser
 
 from jobcast.ingest.parsing.cells import Cells
 from jobcast.ingest.parsing.values import captured, floats, matches, numbers
+from jobcast.ingest.parsing.zones import AmbiguousZone, with_offsets
 from jobcast.ingest.source import Source
 from jobcast.jobs import Floats, Mask
 
@@ -45,7 +46,7 @@ class Clock:
         self, cells: Cells, names: Mapping[str, str], elapsed: Floats | None = None
     ) -> dict[str, Floats]:
         """`names` maps `submit`, `eligible`, `start` and `end` to the columns that hold them."""
-        distinct = {key: cells.distinct(name) for key, name in names.items()}
+        distinct = {key: self._distinct(cells, name) for key, name in names.items()}
         if self._format is None:
             self._infer_format(cells, distinct.values())
         early, late = {}, {}
@@ -61,6 +62,14 @@ class Clock:
             early[key] = np.where(local, first, moments)[places]
             late[key] = np.where(local, second, moments)[places]
         return _likeliest(early, late, np.full(len(cells), np.nan) if elapsed is None else elapsed)
+
+    def _distinct(self, cells: Cells, name: str) -> tuple[pa.Array, Floats]:
+        values, places = cells.distinct(name)
+        try:
+            return with_offsets(values, self._source.timezone), places
+        except AmbiguousZone as error:
+            row = np.flatnonzero(matches(cells.raw(name), error.abbreviation))[0]
+            raise self._source.error(str(error), int(cells.lines[row])) from None
 
     def _infer_format(self, cells: Cells, columns: Iterable[tuple[pa.Array, Floats]]) -> None:
         """Decides between readings that only the file as a whole can tell apart, or refuses to guess."""
@@ -116,11 +125,12 @@ class Clock:
     def _by_pattern(self, values: pa.Array) -> tuple[Floats, Mask | bool]:
         if self._format is None or self._format in DATE_FORMATS:
             return np.full(len(values), np.nan), False
+        pattern = self._format.replace("%Z", "%z")
         try:
-            stamps = pd.to_datetime(values.to_pandas(), format=self._format, errors="coerce", utc=True)
+            stamps = pd.to_datetime(values.to_pandas(), format=pattern, errors="coerce", utc=True)
         except (ValueError, re.error) as error:
             raise self._source.error(f"the date format {self._format!r} is not valid: {error}") from None
-        return _seconds(pd.DatetimeIndex(stamps)), "%z" not in self._format
+        return _seconds(pd.DatetimeIndex(stamps)), "%z" not in pattern
 
     def _year_first(self, values: pa.Array) -> tuple[Floats, Mask]:
         try:
@@ -185,7 +195,7 @@ def _with_month_name(values: pa.Array) -> tuple[Floats, Mask]:
 
 
 def _stated_offset(name: str | None, offset: int | None) -> int | None:
-    """A zone's abbreviation alone, like CST, could be anywhere, so the site's zone is used."""
+    """For an abbreviation that is not known, the site's zone is used."""
     return offset
 
 

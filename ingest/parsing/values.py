@@ -19,7 +19,7 @@ Parser = Callable[[pa.Array], Floats]
 
 UNKNOWN_WORDS = (
     *("", "-", "--", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "(null)", "\\n", "none", "unknown"),
-    *("unlimited", "infinite", "partition_limit", "invalid"),
+    *("unlimited", "infinite", "partition_limit", "not_set", "invalid"),
 )
 
 DECIMAL = r"[0-9]+(?:\.[0-9]*)?"

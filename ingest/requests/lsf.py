@@ -51,8 +51,9 @@ def lsf_request(options: Mapping[str, str], memory_unit: str | None = None) -> R
 
 
 def _span(requirements: str, name: str) -> int | None:
-    found = re.search(rf"\b{name}\s*=\s*(\d+)", requirements)
-    return int(found[1]) if found else None
+    """`ptile='!'` leaves the count to each host's model, and `hosts=-1` sets none."""
+    found = re.search(rf"\b{name}\s*=\s*([^\s,:\]]+)", requirements)
+    return int(found[1]) if found and found[1].strip("'") not in ("!", "-1") else None
 
 
 def _rusage(requirements: str) -> str:
@@ -61,5 +62,5 @@ def _rusage(requirements: str) -> str:
 
 def _amount(text: str, name: str) -> tuple[str, str | None] | None:
     """The value in `mem=4GB/task`, and what it is counted for."""
-    found = re.search(rf"{name}\s*=\s*\(?([\d.]+[A-Za-z]*)(?:/(task|host|job))?", text)
+    found = re.search(rf"{name}\s*=\s*\(?([^\s,:/|)\]]+)(?:/(task|host|job))?", text)
     return (found[1], found[2]) if found else None

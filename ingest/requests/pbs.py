@@ -1,5 +1,6 @@
 """The resource lists of PBS Pro, OpenPBS and Torque, with Cray's `mpp` resources."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 
 from jobcast.ingest.requests.request import Request, Resources, groups_of, memory_size, times
@@ -7,7 +8,7 @@ from jobcast.ingest.requests.request import Request, Resources, groups_of, memor
 # The resources that `pbs_request` reads.
 RESOURCES = (
     *("select", "nodes", "nodect", "ncpus", "procs", "ngpus", "gpu", "gpus", "mem", "pmem", "vmem", "pvmem"),
-    *("mppwidth", "mppdepth", "mppnppn", "mppnodect", "mppmem"),
+    *("mppwidth", "mppdepth", "mppnppn", "mppnodect", "mppmem", "size"),
 )
 
 Chunk = dict[str, str]
@@ -22,7 +23,9 @@ def pbs_request(resources: Mapping[str, str], default_cpus: float | None = 1) ->
     def over_chunks(each: Callable[[Chunk], float | None]) -> float | None:
         return given.read(listed, lambda text: sum(n * (each(chunk) or 0) for n, chunk in pbs_chunks(text)))
 
-    width, chunks = given.read("mppwidth"), over_chunks(lambda _: 1) if listed != "nodect" else None
+    # On a Cray, Torque's `size` is a number of cores. Elsewhere it may be an amount of disk.
+    width = given.read("mppwidth") or given.read("size", lambda text: int(text) if text.isdecimal() else None)
+    chunks = over_chunks(lambda _: 1) if listed != "nodect" else None
     nodes = (
         given.read("mppnodect")
         or groups_of(width, given.read("mppnppn"))
@@ -43,7 +46,7 @@ def pbs_request(resources: Mapping[str, str], default_cpus: float | None = 1) ->
     gpus = (
         given.read("ngpus")
         or given.read("gpu")
-        or over_chunks(lambda chunk: _count(chunk, "ngpus", "gpus", "ngpu", "gpu"))
+        or over_chunks(lambda chunk: _count(chunk, "ngpus", "gpus", "ngpu", "gpu", "naccelerators"))
         or times(given.read("gpus"), nodes or 1)
     )
     if gpus is None and resources.keys() & {"ngpus", "gpu"}:
@@ -63,7 +66,8 @@ def pbs_chunks(text: str) -> Iterator[tuple[int, Chunk]]:
     """PBS's `2:ncpus=8:mem=4gb+1:ncpus=1`, or Torque's `2:ppn=8`: how many of each, and what each holds."""
     for chunk in text.partition("#")[0].split("+"):
         parts = chunk.split(":")
-        count = int(parts[0]) if parts[0].isdecimal() else 1
+        # Where there is no count, Torque's chunk may begin with a host's name.
+        count = 1 if re.fullmatch(r"[A-Za-z][\w.-]*(=.*)?|\d+[A-Za-z.][\w.-]*", parts[0]) else int(parts[0])
         yield count, dict(part.split("=", 1) for part in parts if "=" in part)
 
 

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Mapping
 
+from jobcast.ingest.parsing.sizes import size
 from jobcast.ingest.requests.request import Request, Resources, groups_of, times
 
 _MIB = 2**20
+_COUNT = re.compile(r"[0-9]{1,9}|[0-9]{1,4}(\.[0-9]+)?[Kk]")
 _GPU = re.compile(r"(?:gres[/:])?gpu(?P<rest>[:=].*)?")
 
 
@@ -21,6 +23,9 @@ def slurm_request(options: Mapping[str, str]) -> Request:
     )
     gpus_per_task = given.read("gpus-per-task", _typed_count) or given.read("tres-per-task", gpu_count)
     gpus, tasks_per_gpu = given.read("gpus", _typed_count), given.read("ntasks-per-gpu")
+    if nodes and tasks:
+        # sbatch gives no node less than one task, and no node more than `ntasks-per-node`.
+        nodes = max(min(nodes, tasks), groups_of(tasks, tasks_per_node) or 1)
     nodes = nodes or groups_of(tasks, tasks_per_node) or groups_of(gpus, gpus_per_node)
     gpus = gpus or times(gpus_per_node or None, nodes or 1) or groups_of(tasks, tasks_per_gpu)
     tasks = (
@@ -31,7 +36,8 @@ def slurm_request(options: Mapping[str, str]) -> Request:
     )
     gpus = gpus or times(gpus_per_task or None, tasks)
     cpus_per_task = given.read("cpus-per-task") or given.read("tres-per-task", _cpu_count)
-    cpus = times(given.read("cpus-per-gpu"), gpus) or tasks * (cpus_per_task or 1)
+    for_gpus = times(given.read("cpus-per-gpu"), gpus)
+    cpus = max(for_gpus, tasks) if for_gpus else tasks * (cpus_per_task or 1)
     memory = (
         times(given.size("mem", _MIB), nodes or 1)
         or times(given.size("mem-per-cpu", _MIB), cpus)
@@ -46,17 +52,20 @@ def gpu_count(resources: str) -> int:
     for resource in resources.split(","):
         if found := _GPU.fullmatch(re.sub(r"\(.*", "", resource).strip()):
             *kind, last = re.split("[:=]", found["rest"] or ":1")[1:]
-            count = int(last) if last.isdecimal() else 1
-            if kind or not last.isdecimal():
-                typed += count
+            count = int(size(last)) if _COUNT.fullmatch(last) else None
+            if count is None and (kind or not re.fullmatch(r"\w[\w.-]*", last)):
+                raise ValueError(resource)
+            if kind or count is None:
+                typed += 1 if count is None else count
             else:
                 untyped = max(untyped, count)
     return max(untyped, typed)
 
 
 def _typed_count(text: str) -> int:
-    """`2`, or `a100:2,v100:1`."""
-    return sum(int(part.rpartition(":")[2]) for part in text.split(","))
+    """`2`, `a100:2,v100:1`, or `a100` for one."""
+    counts = (part.rpartition(":")[2] for part in text.split(","))
+    return sum(1 if count[:1].isalpha() and count != "all" else int(count) for count in counts)
 
 
 def _cpu_count(resources: str) -> int | None:

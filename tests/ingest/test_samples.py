@@ -49,7 +49,7 @@ def test_every_sample_reads_or_says_what_it_lacks(shared, sample):
             result = sample(name)
             assert len(result.rows) or name == "lustre/gsi-no-jobs.txt", name
             faults |= {name: result.faults} if result.faults else {}
-    assert faults == {"slurm/hcs-reqmem-0n.txt": {2: "this step belongs to a job that is not in the file"}}
+    assert faults == {}
 
 
 def test_one_clusters_jobs_agree_in_all_its_formats(sample):
@@ -59,7 +59,12 @@ def test_one_clusters_jobs_agree_in_all_its_formats(sample):
     has(jobs["28"], name="line1\nline2", state="completed")
     has(jobs["27"], name="données_模拟_🚀")
     has(jobs["6"], read_bytes=134256187, write_bytes=134217917, mem_max_bytes=4728 * 1024, cpu_seconds=0.131)
-    has(jobs["13"], read_bytes=59801 + 27908 + 67156546, mem_max_bytes=12292 * 1024, requested_seconds=93840)
+    has(
+        jobs["13"],
+        read_bytes=59801 + 27908 + 67156546,
+        mem_max_bytes=(12292 + 9500) * 1024,
+        requested_seconds=93840,
+    )
     has(jobs["32+1"], raw_id="33", start=None, state="cancelled")
     has(jobs["19"], dependency="afterok:18")
     assert expected.table.query("job_id == '2'")["state"].tolist() == ["requeued", "completed"]
@@ -82,6 +87,7 @@ def test_one_clusters_jobs_agree_in_all_its_formats(sample):
         "read_bytes",
         "write_bytes",
         "mem_max_bytes",
+        "mem_max_node_bytes",
     ]
 
     def table(result, columns):
@@ -95,9 +101,9 @@ def test_one_clusters_jobs_agree_in_all_its_formats(sample):
         "sacct.json",
     ):
         assert_frame_equal(table(sample(f"slurm-22.05/{name}"), columns), table(expected, columns), obj=name)
-    live = table(sample("slurm-22.05/sacct-live.psv"), columns[:-3])
+    live = table(sample("slurm-22.05/sacct-live.psv"), columns[:-4])
     for name in ("sacct-live.json", "squeue.json", "scontrol-show-job.txt", "scontrol-show-job-oneliner.txt"):
-        assert_frame_equal(table(sample(f"slurm-22.05/{name}"), columns[:-3]).loc[live.index], live, obj=name)
+        assert_frame_equal(table(sample(f"slurm-22.05/{name}"), columns[:-4]).loc[live.index], live, obj=name)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +127,7 @@ def test_one_clusters_jobs_agree_in_all_its_formats(sample):
         (
             "slurm/sonar-sacct-2024.txt",
             "973821",
-            {"requested_seconds": 24000, "mem_max_bytes": 10121984 * 1024},
+            {"requested_seconds": 24000, "mem_max_bytes": (10121984 + 112488) * 1024},
         ),
         (
             "pbs/xdmod-accounting.log",

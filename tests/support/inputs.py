@@ -123,6 +123,13 @@ def lsf(job=7, start=T0 + 10, hosts=("2*n1", "n2"), status=64, index=0, reason=0
     )
 
 
+def sge(job=7, submit=T0, failed=0, status=0, slots=1, task=0, category="-l h_rt=60", parallel_task="NONE"):
+    return (
+        f"all.q:n1:geo:ann:run:{job}:sge:0:{submit}:{T0 + 10}:{T0 + 70}:{failed}:{status}:60{':0' * 17}:"
+        f"NONE:dept:NONE:{slots}:{task}:50.0:1.5:0.1:{category}:0.0:{parallel_task}:1024.0:0:0\n"
+    )
+
+
 def job_stats(*targets, at=None):
     """Each target is its name and its entries: (id, bytes read, bytes written) and maybe a start time."""
     text = "" if at is None else f"# taken_at: {at}\n"
@@ -233,6 +240,7 @@ EVERY_FORMAT = {
         {"timestamp": T0, "pbs_version": "22", "Jobs": {f"{n}.srv": _QSTAT for n in _IDS}}, indent=1
     ),
     "lsf": "".join(lsf(n) for n in _IDS),
+    "sge": "".join(sge(n) for n in _IDS),
     "flux": "".join(
         json.dumps({"id": n, "t_submit": T0 + 0.5, "state": 8, "ntasks": 1}) + "\n" for n in _IDS
     ),

@@ -1,34 +1,42 @@
 """Slurm's jobs and steps, from cells under sacct's column names. Every Slurm format comes through here."""
 
-import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobcast.ingest.batches import Batch
-from jobcast.ingest.logs.queues import with_tasks_apart, without_forecasts
+from jobcast.ingest.batches import STEPS, Batch, typed_rows
+from jobcast.ingest.logs.queues import scheduler_batch, with_tasks_apart
+from jobcast.ingest.logs.slurm.amounts import count, cpu_seconds, elapsed_seconds, held_cpus, held_nodes, tres
+from jobcast.ingest.logs.slurm.steps import Steps, step_times
 from jobcast.ingest.parsing.cells import Cells, above_zero, first_known
 from jobcast.ingest.parsing.durations import durations
 from jobcast.ingest.parsing.sizes import sizes
 from jobcast.ingest.parsing.states import read_states
 from jobcast.ingest.parsing.times import Clock
-from jobcast.ingest.parsing.values import Parser, captured, floats, matches, numbers
+from jobcast.ingest.parsing.values import captured, floats, matches, numbers
+from jobcast.ingest.requests.slurm import gpu_count
 from jobcast.ingest.source import Source
-from jobcast.jobs import Floats, Rows
+from jobcast.jobs import Floats, Mask, Rows
 
 JOB_COLUMNS = frozenset(
     {"jobid", "jobidraw", "cluster", "user", "uid", "account", "partition", "qos", "jobname", "workdir"}
     | {"state", "submit", "eligible", "start", "end", "elapsed", "elapsedraw", "suspended"}
     | {"timelimit", "timelimitraw", "reqcpus", "ncpus", "alloccpus", "reqnodes", "nnodes", "allocnodes"}
-    | {"reqmem", "reqtres", "alloctres", "reqgres", "nodelist", "reservation", "priority", "reason"}
-    | {"dependency", "submitline", "interactive", "totalcpu", "usercpu", "systemcpu"}
-)
-STEP_COLUMNS = frozenset(
-    {"totalcpu", "usercpu", "systemcpu", "ntasks", "tresusageintot", "tresusageouttot", "maxrss", "averss"}
-    | {"maxdiskread", "avediskread", "maxdiskwrite", "avediskwrite"}
+    | {"reqmem", "reqtres", "alloctres", "reqgres", "allocgres", "nodelist", "reservation", "priority"}
+    | {"reason", "dependency", "submitline", "interactive", "totalcpu", "usercpu", "systemcpu", "ntasks"}
+    | {
+        "tresperjob",
+        "trespernode",
+        "trespersocket",
+        "trespertask",
+        "socketspernode",
+        "mempertres",
+        "minmemory",
+    }
 )
 
 _NOTHING = ("(null)", "None", "N/A", "n/a")
@@ -42,7 +50,7 @@ class SlurmJobs:
     """Reads the batches of one file."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._clock = source, Clock(source)
+        self._source, self.clock = source, Clock(source)
         self._clusters: set[str] = set()
 
     def batches(
@@ -50,44 +58,60 @@ class SlurmJobs:
         cells: Cells,
         steps: Cells | None = None,
         owners: Rows | None = None,
-        steps_are_rows: bool = True,
+        folded: Mask | None = None,
     ) -> Iterator[Batch]:
-        """`owners` has, for each step, its job's row in `cells`, or -1."""
-        rows, folded = self._jobs(cells), None
+        """`owners` has, for each step, its job's row in `cells`. `folded` marks the steps to count as rows."""
+        held = held_nodes(cells), held_cpus(cells)
+        rows, origin = self._jobs(cells, *held), None
         if steps is not None and owners is not None and len(steps):
-            _add_usage(rows, self._step_usage(steps), owners, pd.notna(steps.faults))
-            if steps_are_rows:
-                origin = pd.DataFrame({"line": steps.lines, "text": steps.texts.to_pandas(), "row": owners})
-                steps.faults[(owners < 0) & pd.isna(steps.faults)] = (
-                    "this step belongs to a job that is not in the file"
-                )
+            nodes = first_known(held[0], np.where(held[1] == 1, 1, rows["nodes"]))
+            usage = Steps(steps, owners, nodes, held[1], self.clock).usage(self._source.findings)
+            rows[usage.columns] = usage.assign(cpu_seconds=rows["cpu_seconds"].fillna(usage["cpu_seconds"]))
+            if folded is not None:
                 bad = pd.notna(steps.faults)
-                folded = origin[~bad]
-                if bad.any():
-                    rows = pd.concat([rows, steps.select(bad).jobs({})], ignore_index=True)
-        yield from with_tasks_apart(Batch("jobs", without_forecasts(rows), folded), self._source)
+                origin = _origin(steps, owners)[folded & ~bad]
+                if (folded & bad).any():
+                    rows = pd.concat([rows, steps.select(folded & bad).jobs({})], ignore_index=True)
+        yield from with_tasks_apart(scheduler_batch(Batch("jobs", rows, origin)), self._source)
 
-    def _jobs(self, cells: Cells) -> pd.DataFrame:
+    def usage_of(self, steps: Cells) -> Iterator[Batch]:
+        """For steps whose jobs are in another file. Each job's first step stands for them all."""
+        ids = steps.text("jobidraw", "jobid").str.strip()
+        owners, jobs = pd.factorize(ids.str.replace(r"\..*", "", regex=True))
+        first, unknown = np.unique(owners, return_index=True)[1], np.full(len(jobs), np.nan)
+        nodes = pd.Series(first_known(held_nodes(steps), count(steps, "reqnodes"))).groupby(owners).max()
+        usage = Steps(steps, owners, nodes.to_numpy(), unknown, self.clock).usage(self._source.findings)
+        origin = _origin(steps, owners)
+        rows = usage.assign(
+            source=STEPS,
+            monitor_id=jobs,
+            part=ids.groupby(owners).min(),
+            moment=pd.Series(step_times(steps, self.clock)[0]).groupby(owners).min(),
+            fault=pd.Series(steps.faults).groupby(owners).first(),
+            **origin.take(first).reset_index(drop=True),
+        )
+        useless = rows["moment"].isna() | usage.isna().all(axis=1)
+        rows.loc[useless & rows["fault"].isna(), "fault"] = (
+            "this step belongs to a job that is not in the file"
+        )
+        yield Batch("usage", typed_rows("usage", rows), origin.drop(first))
+
+    def _jobs(self, cells: Cells, nodes_held: Floats, cpus_held: Floats) -> pd.DataFrame:
         id_column = "jobid" if "jobid" in cells else "jobidraw"
         ids = pc.utf8_trim_whitespace(cells.raw(id_column))
         cells.blame(id_column, ~matches(ids, r"^\d+(_\d+|\+\d+|_\[.*)?$"), "a job id")
         task = captured(ids, r"^(?P<array>\d+)_(?P<index>\d+)$")
         state = read_states(cells)
         times = self._times(cells, state)
-        held_cpus = first_known(
-            _tres(cells, "alloctres", "cpu"), _count(cells, "alloccpus"), _count(cells, "ncpus")
-        )
-        held_nodes = first_known(
-            _count(cells, "allocnodes"), _count(cells, "nnodes"), _tres(cells, "alloctres", "node")
-        )
-        cpus = first_known(_count(cells, "reqcpus"), _tres(cells, "reqtres", "cpu"), held_cpus)
-        nodes = first_known(_count(cells, "reqnodes"), _tres(cells, "reqtres", "node"), held_nodes)
+        nodes = first_known(count(cells, "reqnodes"), tres(cells, "reqtres", "node"), nodes_held)
+        cpus = first_known(count(cells, "reqcpus"), tres(cells, "reqtres", "cpu"), cpus_held)
+        # A waiting job that asks for a range of nodes is listed with one CPU.
+        cpus = np.where(cpus < nodes, nodes, cpus)
         limit = first_known(
             cells.parse("timelimit", durations, "a duration"), cells.parse("timelimitraw", numbers) * 60
         )
-        gpus = np.fmax.reduce(
-            [cells.parse(name, _gpus, None) for name in ("reqtres", "alloctres", "reqgres")]
-        )
+        unlimited = matches(cells.raw("timelimit", "timelimitraw"), r"(?i)^\s*(unlimited|infinite)")
+        gpus = _gpus(cells, first_known(nodes_held, nodes))
         self._clusters.update(cells.text("cluster").dropna().unique()[:2])
         if len(self._clusters) > 1:
             self._source.findings.note(
@@ -118,19 +142,20 @@ class SlurmJobs:
                 "cpus": cpus,
                 "nodes": nodes,
                 "gpus": gpus,
-                "allocated_cpus": np.where(np.isnan(times["start"]), np.nan, held_cpus),
+                "allocated_cpus": np.where(np.isnan(times["start"]), np.nan, cpus_held),
                 "requested_seconds": limit,
-                "requested_memory_bytes": _requested_memory(cells, cpus, first_known(held_nodes, nodes)),
-                "cpu_seconds": above_zero(_cpu_seconds(cells)),
+                "limit_seconds": np.where(unlimited, np.inf, np.nan),
+                "requested_memory_bytes": _requested_memory(
+                    cells, cpus, first_known(nodes_held, nodes), gpus
+                ),
+                "cpu_seconds": above_zero(cpu_seconds(cells)),
             }
         )
 
     def _times(self, cells: Cells, state: "pd.Series[str]") -> dict[str, Floats]:
-        elapsed = first_known(
-            cells.parse("elapsedraw", numbers), cells.parse("elapsed", durations, "a duration")
-        )
+        elapsed = elapsed_seconds(cells)
         wall = elapsed + np.nan_to_num(cells.parse("suspended", durations, "a duration"))
-        times = self._clock.read(cells, {name: name for name in ("submit", "eligible", "start", "end")}, wall)
+        times = self.clock.read(cells, {name: name for name in ("submit", "eligible", "start", "end")}, wall)
         start, end = times["start"], times["end"]
         end = first_known(end, np.where(state.notna(), start + wall, np.nan))
         if "start" not in cells:
@@ -145,88 +170,66 @@ class SlurmJobs:
         no_nodes = cells.text("nodelist").isin(["None assigned", "(null)"]).to_numpy()
         if "nodelist" not in cells:
             no_nodes = (state == "cancelled").to_numpy()
-        return times | {"start": np.where((start == end) & no_nodes, np.nan, start), "end": end}
-
-    def _step_usage(self, steps: Cells) -> pd.DataFrame:
-        tasks = _count(steps, "ntasks")
-
-        def total(tres_column: str, tres_name: str, stem: str) -> Floats:
-            mean, largest = (steps.parse(f"{kind}{stem}", sizes, "a size") for kind in ("ave", "max"))
-            whole = first_known(
-                steps.parse(tres_column, _in_tres(tres_name), None), mean * tasks, largest * tasks
-            )
-            one_task = first_known(largest, mean)
-            if (np.isnan(whole) & (one_task > 0)).any():
-                self._source.findings.note(
-                    "The export has no TRESUsageInTot, TRESUsageOutTot or NTasks, "
-                    "so memory and IO count only one task of each step."
-                )
-            return first_known(whole, one_task)
-
-        return pd.DataFrame(
-            {
-                "cpu_seconds": _cpu_seconds(steps),
-                "mem_max_bytes": total("tresusageintot", "mem", "rss"),
-                "read_bytes": total("tresusageintot", "fs/disk", "diskread"),
-                "write_bytes": total("tresusageouttot", "fs/disk", "diskwrite"),
-            }
-        )
+        start = np.where((start == end) & no_nodes, np.nan, start)
+        span = np.where(state.isin(["pending", "running"]), np.nan, end - start)
+        suspended = np.where(np.isnan(start), np.nan, _suspended(cells, span, elapsed))
+        return times | {"start": start, "end": end, "suspended_seconds": suspended}
 
 
-def _add_usage(rows: pd.DataFrame, steps: pd.DataFrame, owners: Rows, faulty: np.ndarray) -> None:
-    """A job's memory is its largest step's, and its IO the sum. Zeros all round mean that nothing measured."""
-    by_job = steps.groupby(owners)
-    usage = by_job.sum(min_count=1).assign(mem_max_bytes=by_job["mem_max_bytes"].max())
-    usage = usage.drop(np.unique(owners[faulty])).reindex(rows.index)
-    rows["cpu_seconds"] = rows["cpu_seconds"].fillna(usage["cpu_seconds"].where(usage["cpu_seconds"] > 0))
-    rows["mem_max_bytes"] = usage["mem_max_bytes"].where(usage["mem_max_bytes"] > 0)
-    measured = (usage["read_bytes"] > 0) | (usage["write_bytes"] > 0)
-    for name in ("read_bytes", "write_bytes"):
-        rows[name] = usage[name].where(measured)
+def _origin(steps: Cells, owners: Rows) -> pd.DataFrame:
+    return pd.DataFrame({"line": steps.lines, "text": steps.texts.to_pandas(), "row": owners})
 
 
-def _cpu_seconds(cells: Cells) -> Floats:
-    """Never CPUTime, which is only the elapsed time times the CPUs."""
-    if "totalcpu" in cells:
-        return cells.parse("totalcpu", durations, "a duration")
-    return cells.parse("usercpu", durations, "a duration") + cells.parse("systemcpu", durations, "a duration")
+def _suspended(cells: Cells, span: Floats, elapsed: Floats) -> Floats:
+    """Elapsed leaves out the time for which a job was suspended, so it stands in for that column."""
+    stated = cells.parse("suspended", durations, "a duration")
+    implied = np.maximum(span - above_zero(elapsed), 0)
+    return first_known(np.where(stated > span, np.nan, stated), implied)
 
 
-def _count(cells: Cells, name: str) -> Floats:
-    """Large counts are written `2K`, and a request for nodes may be a range."""
-    return above_zero(
-        cells.parse(name, lambda values: sizes(pc.replace_substring_regex(values, r"(\d)-.*", r"\1")))
-    )
+def _gpus(cells: Cells, nodes: Floats) -> Floats:
+    """TRES lists have GPUs only at sites that account for them. The other columns have the request itself."""
+
+    def listed(name: str) -> Floats:
+        return cells.parse(name, _gpu_counts, None)
+
+    sockets = np.fmax(cells.parse("socketspernode", numbers, None), 1)
+    old_request = listed("reqgres") * np.where(matches(cells.raw("reqgres"), "PER_JOB"), 1, np.fmax(nodes, 1))
+    accounted = np.fmax.reduce([listed(name) for name in ("reqtres", "alloctres", "allocgres")])
+    asked = [
+        listed("tresperjob"),
+        listed("trespernode") * np.fmax(nodes, 1),
+        listed("trespersocket") * sockets * np.fmax(nodes, 1),
+        listed("trespertask") * first_known(count(cells, "ntasks"), nodes),
+        old_request,
+    ]
+    return first_known(*map(above_zero, [accounted, *asked]), accounted, old_request)
 
 
-def _in_tres(name: str) -> Parser:
-    return lambda values: sizes(captured(values, rf"(?:^|,){re.escape(name)}=(?P<amount>[^,]*)")["amount"])
+def _gpu_counts(lists: pa.Array) -> Floats:
+    """Up to 20.02, ReqGRES may say what its counts are for, as in `PER_NODE:gpu:4`."""
+    counts = np.full(len(lists), np.nan)
+    for row, listed in enumerate(pc.replace_substring_regex(lists, r"PER_[A-Z]+:", "").to_pylist()):
+        with suppress(ValueError):
+            counts[row] = np.nan if listed is None else gpu_count(listed)
+    return counts
 
 
-def _tres(cells: Cells, column: str, name: str) -> Floats:
-    return above_zero(cells.parse(column, _in_tres(name), None))
-
-
-def _gpus(values: pa.Array) -> Floats:
-    """`gres/gpu:a100=1,gres/gpu=1` is one GPU. A list that names none has none."""
-    counts = []
-    for tres in values.to_pylist():
-        found = re.findall(r"(?:^|,)(?:gres[/:])?gpu(:[A-Za-z\d][^=:,]*(?=[=:]))?[=:](\d{1,9})\b", tres or "")
-        plain = [int(count) for kind, count in found if not kind]
-        counts.append(
-            np.nan if tres is None else max(plain) if plain else sum(int(count) for _, count in found)
-        )
-    return np.array(counts, dtype=np.float64)
-
-
-def _requested_memory(cells: Cells, cpus: Floats, nodes: Floats) -> Floats:
+def _requested_memory(cells: Cells, cpus: Floats, nodes: Floats, gpus: Floats) -> Floats:
     """Up to 20.11 ReqMem ends in `c` for each CPU or `n` for each node. Since then it is the job's."""
     amount = cells.parse("reqmem", lambda values: sizes(pc.utf8_rtrim(values, "cn?")), "a size")
     per_cpu, per_node = (matches(cells.raw("reqmem"), rf"{letter}\s*$") for letter in "cn")
     flagged = per_node & (amount >= _PER_CPU_FLAG)
     amount = np.where(flagged, amount - _PER_CPU_FLAG, amount)
     scale = np.where(per_cpu | flagged, cpus, np.where(per_node, nodes, 1))
-    return first_known(above_zero(amount * scale), _tres(cells, "reqtres", "mem"))
+    # squeue does not say whether MIN_MEMORY is for a CPU, a node or a GPU, so it counts only where all agree.
+    either = np.where((cpus == nodes) & ~((gpus > 0) & (gpus != nodes)), nodes, np.nan)
+    return first_known(
+        above_zero(amount * scale),
+        tres(cells, "reqtres", "mem"),
+        above_zero(cells.parse("mempertres", _gpu_counts, None) * _MIB * gpus),
+        above_zero(cells.parse("minmemory", lambda values: sizes(values, _MIB), None) * either),
+    )
 
 
 def _dependency(cells: Cells) -> "pd.Series[str]":

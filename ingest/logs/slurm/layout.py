@@ -5,18 +5,19 @@ times, states) show where such free text must end.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from jobcast.ingest.parsing.delimited import Header, plain_name
+from jobcast.ingest.parsing.states import state_named
 
 _FORMS = {
     "jobid|jobidraw": r"\d[\w+\[\]%,.:-]*",
     "state": r"[A-Z_]*( by \S+)?\+?",
-    "submit|eligible|start|end": r"[\d/.T: +-]*|Unknown|None|N/A|NONE",
+    "submit|eligible|start|end": r"[\d/.T: +-]*|Unknown|None|N/A|NONE|[\w/.: +-]*\d:\d\d[\w.: +-]*",
     "elapsed|suspended|timelimit(raw)?|(total|user|system|ave|min)cpu|cputime": (
-        r"[\d:.-]*|UNLIMITED|Partition_Limit|INVALID"
+        r"[\d:.-]*|UNLIMITED|Partition_Limit|INVALID|NOT_SET"
     ),
     "(derived)?exitcode": r"(\d+:\d+)?",
     "[ug]id|priority|(elapsed|cputime)raw|n(cpus|nodes|tasks)|(req|alloc)(cpus|nodes)|reqmem|(max|ave)rss": (
@@ -31,6 +32,7 @@ _FREE_TEXT = {
     "jobname": (r".*", 1),
     "(admin|system)?comment|extra": (r".*", 2),
     "workdir|std(in|out|err)": (r"|/.*", 3),
+    "command": (r".*", 3),
 }
 _LISTS = {
     r"\w*tres\w*": (r"|(?!(.*,)?([\w/:]+)=.*,\2=)[\w/:.-]+=[^,]*(,[\w/:.-]+=[^,]*)*", 0),
@@ -40,12 +42,17 @@ _LISTS = {
 _UNUSUAL = 10_000
 MOST_EXTRA_FIELDS = 400
 
+# Between delimiters in free text, these are the signs of another job's row.
+_TIME = re.compile(r"\d{9,10}|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?|\w{3},? .*\d\d:\d\d:\d\d.*")
+_STATE = re.compile(r"[A-Z_]{6,}( by \d+)?")
+
 
 class Layout:
-    def __init__(self, header: Header, id_place: int) -> None:
+    def __init__(self, header: Header, id_place: int, names: Sequence[str] = ()) -> None:
+        """`names` are sacct's for the columns, where the header has others."""
         self.names, self.delimiter, self.width = header.names, header.delimiter, len(header.names)
         self.id_place = id_place
-        names = [plain_name(name) for name in header.names]
+        names = names or [plain_name(name) for name in header.names]
         free = _FREE_TEXT | (_LISTS if header.delimiter == "," else {})
         self._forms = [re.compile(_for(name, _FORMS) or r"[^\n]*", re.DOTALL) for name in names]
         self._free = {
@@ -66,6 +73,12 @@ class Layout:
         """The fields that fit include the job's id, and the line has more than two."""
         has_id = len(self._fixed(line)) > self.id_place
         return has_id and line.count(self.delimiter) >= 2 and self.may_start_row(line)
+
+    def has_id(self, line: str) -> bool:
+        fields = line.split(self.delimiter)
+        return len(fields) > self.id_place and bool(
+            self._forms[self.id_place].fullmatch(fields[self.id_place])
+        )
 
     def _fixed(self, line: str) -> list[str]:
         """The fields before the first free text. The line's last field is left out, since it may be cut."""
@@ -100,7 +113,17 @@ class Layout:
 
         found = best(0, 0)
         best.cache_clear()
-        return list(found[1]) if found else None
+        return list(found[1]) if found and not any(map(self._holds_a_row, found[1])) else None
+
+    def _holds_a_row(self, cell: str) -> bool:
+        """Whether a cell has taken in another job's row, on another line or on its own."""
+        if self.delimiter not in cell:
+            return False
+        fields = cell.replace("\n", self.delimiter).split(self.delimiter)
+        has_time = any(_TIME.fullmatch(field) for field in fields)
+        if "\n" not in cell:
+            return has_time and len(fields) >= self.width - 1
+        return has_time or any(_STATE.fullmatch(field) and state_named(field) for field in fields)
 
 
 def _for(name: str, table: Mapping[str, Any]) -> Any:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from jobcast.ingest.logs.slurm.layout import MOST_EXTRA_FIELDS, Layout
+from jobcast.ingest.logs.slurm.messages import message_in
 
 MOST_LINES = 2000
 
@@ -26,7 +27,10 @@ Parser = Callable[[Layout, Sequence[Piece], int], Joined]
 
 def join_lines(layout: Layout, first: int, lines: Sequence[str]) -> list[Piece]:
     """Every line ends up in exactly one piece. `first` is the number of the first line."""
-    pieces = [Piece(number, line, layout.align(line)) for number, line in enumerate(lines, first)]
+    pieces = [
+        Piece(number, line, None if message_in(line) else layout.align(line))
+        for number, line in enumerate(lines, first)
+    ]
     pieces = list(_scan(layout, pieces, newline_in_middle))
     return list(_scan(layout, pieces, _newline_at_edge))
 
@@ -87,6 +91,8 @@ def is_stray(layout: Layout, piece: Piece) -> bool:
     """Whether it is neither a row, nor a damaged row, nor a header, and so may be part of some free text."""
     if piece.fields or layout.surely_starts_row(piece.text) or layout.is_header(piece.text):
         return False
+    if message_in(piece.text) or (layout.id_place and layout.has_id(piece.text)):
+        return False
     return piece.text.count(layout.delimiter) < max(layout.width - 2, 3)
 
 
@@ -96,6 +102,8 @@ def _count_stray(layout: Layout, pieces: Sequence[Piece], at: int) -> int:
 
 
 def _as_row(layout: Layout, pieces: Sequence[Piece]) -> Joined:
+    if any(message_in(piece.text) for piece in pieces):
+        return None
     text = "\n".join(piece.text for piece in pieces)
     fields = layout.align(text)
     return (Piece(pieces[0].line, text, fields), len(pieces)) if fields else None

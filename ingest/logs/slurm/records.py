@@ -1,4 +1,4 @@
-"""Slurm's formats that have a record for each job: JSON from sacct and squeue, scontrol, and jobcomp."""
+"""The JSON of sacct and squeue, and what it shares with Slurm's other formats of a record for each job."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -6,18 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from jobcast.ingest import limits
-from jobcast.ingest.batches import Batch, Record, RowError, in_runs, parsed_rows
+from jobcast.ingest.batches import Batch, Record, in_runs, parsed_rows
 from jobcast.ingest.logs.queues import as_listing
-from jobcast.ingest.logs.slurm.columns import JOB_COLUMNS, STEP_COLUMNS, SlurmJobs
+from jobcast.ingest.logs.slurm.columns import JOB_COLUMNS, SlurmJobs
+from jobcast.ingest.logs.slurm.steps import STEP_COLUMNS
 from jobcast.ingest.parsing.cells import Cells
 from jobcast.ingest.parsing.json_records import has_keys, records_under
-from jobcast.ingest.parsing.states import state_named
 from jobcast.ingest.parsing.values import number
 from jobcast.ingest.source import Source
 
 # Slurm's "no value" and "infinite" in 32 bits.
 _NO_VALUE = 4294967294
+
+# Some releases give these steps' numbers in place of their names.
+_STEP_NAMES = {
+    str(code - offset): name
+    for offset in (0, 2**32)
+    for code, name in ((0xFFFFFFFA, "interactive"), (0xFFFFFFFB, "batch"), (0xFFFFFFFC, "extern"))
+}
 
 
 def is_sacct_json(source: Source) -> bool:
@@ -32,19 +38,15 @@ def is_squeue_json(source: Source) -> bool:
     return has_keys(source, "jobs") and has_keys(source, "job_state|last_backfill|Slurm|slurm")
 
 
-def is_key_values(source: Source) -> bool:
-    return bool(re.match(r"\s*JobId=\d+ ", source.head))
-
-
 def read_sacct_json(source: Source) -> Iterator[Batch]:
     others: dict[str, Any] = {}
-    yield from _batches(source, records_under(source, "jobs", others), _accounted)
+    yield from record_batches(source, records_under(source, "jobs", others), _accounted)
     _check_reply(source, others)
 
 
 def read_squeue_json(source: Source) -> Iterator[Batch]:
     others: dict[str, Any] = {}
-    batches = list(_batches(source, records_under(source, "jobs", others), _queued))
+    batches = list(record_batches(source, records_under(source, "jobs", others), _queued))
     _check_reply(source, others)
     stamp = json_number(others.get("last_update"))
     return as_listing(batches, source, stamp if isinstance(stamp, int) and stamp > 0 else np.nan)
@@ -60,7 +62,7 @@ def _check_reply(source: Source, others: dict[str, Any]) -> None:
         )
 
 
-def _batches(
+def record_batches(
     source: Source, records: Iterable[Record], parse: Callable[[Any], dict[str, Any]]
 ) -> Iterator[Batch]:
     jobs = SlurmJobs(source)
@@ -69,7 +71,7 @@ def _batches(
         owners = np.repeat(np.arange(len(rows)), [len(row.get("steps", ())) for row in rows])
         steps = [step for row in rows for step in row.get("steps", ())]
         cells = Cells.of_records(rows, JOB_COLUMNS)
-        yield from jobs.batches(cells, Cells.of_records(steps, STEP_COLUMNS), owners, steps_are_rows=False)
+        yield from jobs.batches(cells, Cells.of_records(steps, STEP_COLUMNS), owners)
 
 
 def json_number(value: Any) -> Any:
@@ -79,13 +81,25 @@ def json_number(value: Any) -> Any:
     return None if value in (_NO_VALUE, _NO_VALUE + 1) else value
 
 
+def _limit_minutes(value: Any) -> Any:
+    infinite = value.get("infinite") if isinstance(value, dict) else value == _NO_VALUE + 1
+    return "UNLIMITED" if infinite else json_number(value)
+
+
+def _suspended(start: Any, changed_at: Any, ran_seconds: Any) -> Any:
+    """The controller keeps when a job was last suspended or resumed, and how long it had run by then."""
+    if not all(isinstance(value, int) for value in (start, changed_at, ran_seconds)):
+        return None
+    return max(changed_at - start - ran_seconds, 0) if changed_at and start else 0
+
+
 def _state(value: Any) -> Any:
     """From 23.11 on, a list: the state, then flags. A requeued job's record may be only flagged as such."""
     words = value if isinstance(value, list) else [value]
     return "REQUEUED" if "REQUEUED" in words and words[0] not in ("PENDING", "RUNNING") else words[0]
 
 
-def _job_id(raw: Any, array: Any, task: Any, tasks: Any, het: Any, offset: Any) -> dict[str, Any]:
+def job_ids(raw: Any, array: Any, task: Any, tasks: Any, het: Any, offset: Any) -> dict[str, Any]:
     job_id = raw
     if json_number(array) and tasks:
         job_id = f"{json_number(array)}_[{tasks}]"
@@ -118,8 +132,9 @@ def _accounted(job: Any) -> dict[str, Any]:
     time, tres, required = job["time"], job.get("tres") or {}, job.get("required") or {}
     array, het, state = job.get("array") or {}, job.get("het") or {}, job.get("state") or {}
     ids = job["job_id"], array.get("job_id"), array.get("task_id"), array.get("task")
+    named = job_ids(*ids, het.get("job_id"), het.get("job_offset"))
     return {
-        **_job_id(*ids, het.get("job_id"), het.get("job_offset")),
+        **named,
         **{name: job.get(name) for name in ("user", "account", "partition", "qos", "cluster")},
         **{name: json_number(time.get(name)) or None for name in ("eligible", "start", "end")},
         "submit": json_number(time["submission"]) or None,
@@ -131,22 +146,34 @@ def _accounted(job: Any) -> dict[str, Any]:
         "reason": state.get("reason"),
         "priority": json_number(job.get("priority")),
         "nodelist": job.get("nodes"),
-        "timelimitraw": json_number(time.get("limit")),
+        "timelimitraw": _limit_minutes(time.get("limit")),
+        "elapsedraw": json_number(time.get("elapsed")),
+        "suspended": json_number(time.get("suspended")),
         "reqcpus": required.get("CPUs"),
         "allocnodes": job.get("allocation_nodes"),
         "reqtres": _tres(tres.get("requested"), "M"),
         "alloctres": _tres(tres.get("allocated"), "M"),
         "totalcpu": _cpu_seconds(time),
-        "steps": [_step(step) for step in job.get("steps") or ()],
+        "steps": [_step(step, named["jobid"]) for step in job.get("steps") or ()],
     }
 
 
-def _step(step: Any) -> dict[str, Any]:
+def _step(step: Any, job_id: Any) -> dict[str, Any]:
     """The names mislead: `requested` is what was measured going in, and `consumed` what went out."""
-    tres = step.get("tres") or {}
+    tres, time, nodes = (step.get(name) or {} for name in ("tres", "time", "nodes"))
+    going_in, name = tres.get("requested") or {}, (step.get("step") or {}).get("id")
+    name = str(name.get("step_id") if isinstance(name, dict) else name).rpartition(".")[2]
     return {
-        "totalcpu": _cpu_seconds(step.get("time") or {}),
-        "tresusageintot": _tres((tres.get("requested") or {}).get("total")),
+        "jobid": f"{job_id}.{_STEP_NAMES.get(name, name)}",
+        **{name: json_number(time.get(name)) or None for name in ("start", "end")},
+        "ntasks": json_number((step.get("tasks") or {}).get("count")),
+        "nnodes": json_number(nodes.get("count")),
+        "nodelist": nodes.get("range"),
+        "alloctres": _tres(tres.get("allocated"), "M"),
+        "totalcpu": _cpu_seconds(time),
+        "tresusageintot": _tres(going_in.get("total")),
+        "tresusageinmax": _tres(going_in.get("max")),
+        "tresusageinmin": _tres(going_in.get("min")),
         "tresusageouttot": _tres((tres.get("consumed") or {}).get("total")),
     }
 
@@ -156,7 +183,7 @@ def _queued(job: Any) -> dict[str, Any]:
     per_cpu, per_node = (json_number(job.get(f"memory_per_{name}")) for name in ("cpu", "node"))
     memory = f"{per_cpu}Mc" if per_cpu else f"{per_node}Mn" if per_node else None
     return {
-        **_job_id(*(job.get(name) for name in names)),
+        **job_ids(*(job.get(name) for name in names)),
         **{name: job.get(name) for name in ("account", "partition", "qos", "cluster", "dependency")},
         **{
             name: json_number(job.get(f"{name}_time")) or None
@@ -168,17 +195,29 @@ def _queued(job: Any) -> dict[str, Any]:
         "reservation": job.get("resv_name"),
         "interactive": int(not job["batch_flag"]) if "batch_flag" in job else None,
         "state": _state(job["job_state"]),
-        "reason": job.get("state_reason"),
+        "reason": job.get("state_description") or job.get("state_reason"),
         "priority": json_number(job.get("priority")),
         "nodelist": job.get("nodes") or "None assigned",
-        "timelimitraw": json_number(job.get("time_limit")),
+        "timelimitraw": _limit_minutes(job.get("time_limit")),
+        "suspended": _suspended(
+            *(json_number(job.get(f"{name}_time")) for name in ("start", "suspend", "pre_sus"))
+        ),
         "ncpus": json_number(job.get("cpus")),
         "nnodes": json_number(job.get("node_count")),
         "alloccpus": _allocated_cpus(job.get("job_resources") or {}),
         "reqtres": job.get("tres_req_str"),
         "alloctres": job.get("tres_alloc_str"),
+        **{f"tresper{each}": job.get(f"tres_per_{each}") for each in ("job", "node", "socket", "task")},
+        "mempertres": job.get("memory_per_tres"),
+        "ntasks": json_number(job.get("tasks")),
+        "socketspernode": _sockets(json_number(job.get("sockets_per_node"))),
         "reqmem": None if "mem=" in (job.get("tres_req_str") or "") else memory,
     }
+
+
+def _sockets(count: Any) -> Any:
+    """Before 23.02, a count that is not set may be "no value" in 16 bits."""
+    return None if count == 0xFFFE else count
 
 
 def _allocated_cpus(resources: Any) -> Any:
@@ -188,73 +227,3 @@ def _allocated_cpus(resources: Any) -> Any:
         return None if count is True else count
     sockets = [socket for node in nodes.get("allocation", ()) for socket in node.get("sockets", ())]
     return sum("ALLOCATED" in core["status"] for socket in sockets for core in socket["cores"])
-
-
-_KEYS = {
-    "jobidraw": "JobId",
-    "account": "Account",
-    "qos": "QOS",
-    "partition": "Partition",
-    "state": "JobState",
-    "priority": "Priority",
-    "reason": "Reason",
-    "dependency": "Dependency",
-    "nodelist": "NodeList",
-    **{name: f"{name.title()}Time" for name in ("submit", "eligible", "start", "end")},
-    "ncpus": "NumCPUs|ProcCnt",
-    "nnodes": "NumNodes|NodeCnt",
-    "cluster": "Cluster",
-    "reqtres": "ReqTRES|TRES|Tres",
-    "alloctres": "AllocTRES",
-    "reservation": "Reservation|ReservationName",
-}
-_FREE_VALUES = {
-    "jobname": re.compile(r"(?s)\s(?:Job)?Name=(.*?)(?:\n +| )(?=UserId=|JobState=|HetJobIdSet=)"),
-    "workdir": re.compile(r"(?s)\sWorkDir=(.*?)(?:\s+(?=[A-Z]\w+=)|\s*\Z)"),
-}
-
-
-def read_key_values(source: Source) -> Iterator[Batch]:
-    """`scontrol show job`, and the log of jobcomp/filetxt."""
-    return _batches(source, _key_value_records(source), _shown)
-
-
-def _key_value_records(source: Source) -> Iterator[Record]:
-    begun, length, lines = 0, 0, list[str]()
-    for line_number, line in source.lines():
-        if line.startswith("JobId=") or length > limits.LINE_CHARACTERS:
-            if lines:
-                yield begun, "\n".join(lines), "\n".join(lines)
-            length, lines = 0, []
-        if lines or line.strip():
-            begun, length = begun if lines else line_number, length + len(line) + 1
-            lines.append(line)
-    if lines and source.growing and "ExitCode=" not in lines[-1]:
-        source.next_line = begun
-    elif lines:
-        yield begun, "\n".join(lines), "\n".join(lines)
-
-
-def _shown(record: str) -> dict[str, Any]:
-    job: dict[str, Any] = {}
-    for name, pattern in _FREE_VALUES.items():
-        if found := pattern.search(record):
-            job[name], record = found[1], f"{record[: found.start()]} {record[found.end() :]}"
-    given = dict(reversed(re.findall(r"(?:^|\s)(\w+)=(\S*)", record)))
-    if "ExitCode" not in given:
-        raise RowError("the record is cut short: it has no ExitCode")
-    job |= {
-        name: next((given[key] for key in keys.split("|") if key in given), None)
-        for name, keys in _KEYS.items()
-    }
-    task = given.get("ArrayTaskId", "")
-    array = given.get("ArrayJobId"), task or None, None if task.isdigit() else task
-    job |= _job_id(given["JobId"], *array, given.get("HetJobId"), given.get("HetJobOffset"))
-    job["user"] = given.get("UserId", "").partition("(")[0]
-    job["nodelist"] = job["nodelist"] or "None assigned"
-    job["interactive"] = {"0": 1, "1": 0}.get(given.get("BatchFlag", ""))
-    in_log = "ProcCnt" in given
-    job["timelimitraw" if in_log else "timelimit"] = given.get("TimeLimit")
-    if in_log and state_named(job["state"] or "") == "pending":
-        job["state"] = "REQUEUED"
-    return job

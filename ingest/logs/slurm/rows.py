@@ -4,7 +4,7 @@ Lines with the right number of delimiters are split in bulk. Any other line, wit
 one by one.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from jobcast.ingest.batches import Record, RowError
 from jobcast.ingest.logs.slurm.layout import Layout
+from jobcast.ingest.logs.slurm.messages import message_in
 from jobcast.ingest.logs.slurm.multiline import is_blank_or_comment, join_lines
 from jobcast.ingest.parsing.cells import Cells, strings
 from jobcast.ingest.parsing.delimited import Header, cells_of
@@ -20,9 +21,9 @@ from jobcast.ingest.parsing.values import matches
 
 
 class RowSplitter:
-    def __init__(self, header: Header, places: Mapping[str, int]) -> None:
+    def __init__(self, header: Header, places: Mapping[str, int], names: Sequence[str]) -> None:
         self._header, self._places = header, places
-        self._layout = Layout(header, places.get("jobid", places.get("jobidraw", 0)))
+        self._layout = Layout(header, places.get("jobid", places.get("jobidraw", 0)), names)
 
     def split(self, first: int, block: str, unended_line: int | None) -> Cells:
         """The block's records, in order. `first` is the number of its first line."""
@@ -43,7 +44,12 @@ class RowSplitter:
         headings = {name: self._header.names[place] for name, place in self._places.items()}
         cells = Cells(columns, numbers[plain], lines.take(plain), headings=headings)
         rest = np.flatnonzero(suspect & (numbers > self._header.line))
-        records: list[Record] = []
+        titles = lines[: max(self._header.line - first, 0)].to_pylist()
+        records: list[Record] = [
+            (number, line, message)
+            for number, line in enumerate(titles, first)
+            if (message := message_in(line))
+        ]
         for run in np.split(rest, np.flatnonzero(np.diff(rest) > 1) + 1) if len(rest) else ():
             texts = lines[run[0] : run[-1] + 1].to_pylist()
             records += self._records(int(numbers[run[0]]), texts, unended_line)
@@ -53,6 +59,8 @@ class RowSplitter:
         for line, text, fields in join_lines(self._layout, first, lines):
             if fields:
                 yield line, text, fields
+            elif message := message_in(text):
+                yield line, text, message
             elif not is_blank_or_comment(text) and not self._layout.is_header(text):
                 yield line, text, split_damaged(self._layout, text, may_be_cut=line == unended_line)
 

@@ -28,6 +28,16 @@ from support.inputs import GIB, MIB, T0, by_id, has, ingest, pbs, read, stored
         ({"Exit_status": -27}, {"state": "out_of_memory"}),
         ({"Exit_status": 271, "Resource_List__walltime": "00:01:00"}, {"state": "timeout"}),
         ({"Exit_status": 271, "Resource_List__walltime": "01:00:00"}, {"state": "cancelled"}),
+        ({"Exit_status": -12}, {"state": "timeout"}),
+        ({"Exit_status": -10, "run_count": 1}, {"state": "failed"}),
+        ({"end": T0 + 1010, "resources_used__walltime": "00:01:40"}, {"suspended_seconds": 900}),
+        ({"resources_used__walltime": "00:00:50"}, {"suspended_seconds": 0}),
+        (
+            {"Resource_List__mppwidth": 48, "Resource_List__pvmem": "1gb"},
+            {"requested_memory_bytes": 48 * GIB},
+        ),
+        ({"Resource_List__nodes": "1:ppn=all", "exec_host": "n1/0-7"}, {"cpus": 8}),
+        ({"exec_host": "n1/0+n1/1", "resources_used__mem": "1mb"}, {"mem_max_node_bytes": MIB}),
         ({"Exit_status": 2}, {"state": "failed"}),
     ],
 )
@@ -109,3 +119,32 @@ def test_qstat_without_jobs_is_an_empty_queue_unless_a_table_comes_first():
 
 def test_a_select_with_no_count_is_one_chunk_as_in_a_script():
     has(read(pbs("E", Resource_List__select="ncpus=8:ngpus=2")).job, cpus=8, gpus=2)
+
+
+ROUTED = [pbs("Q", queue="route"), pbs("Q", queue="next"), pbs("Q", queue="small")]
+RAN = [pbs("S", queue="small"), pbs("E", queue="small")]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [ROUTED],
+        [ROUTED[:1], ROUTED[1:] + RAN],
+        [ROUTED[2:] + RAN, ROUTED[:1]],
+        [ROUTED[:1], [pbs("Q", queue="small", qtime=T0 + 5)]],
+    ],
+)
+def test_a_routed_job_asked_for_the_queue_that_it_reached(home, files):
+    for lines in files:
+        ingest(home, "".join(line.replace("7.srv", f"{n}.srv") for n in range(8) for line in lines))
+    assert stored(home)["queue"].tolist() == ["small"] * 8
+
+
+def test_a_limit_that_was_raised_is_in_force_and_the_request_stays(home):
+    ingest(home, pbs("Q", Resource_List__walltime="01:00:00") + pbs("S", Resource_List__walltime="10:00:00"))
+    has(by_id(stored(home))["7.srv"], requested_seconds=3600, limit_seconds=36_000)
+
+
+@pytest.mark.parametrize("line", ["R;7.srv;", "R;7.srv", "Q;7.srv;queue=batch", "T;7.srv;"])
+def test_a_bare_record_is_not_a_bad_row(line):
+    has(read(f"11/14/2023 23:14:30;{line}\n" + pbs("E")).job, state="completed")

@@ -1,7 +1,7 @@
 import pytest
 
 from jobcast.errors import InputError
-from support.inputs import GIB, MIB, T0, has, read
+from support.inputs import GIB, MIB, T0, has, read, table_csv
 
 
 @pytest.mark.parametrize(
@@ -67,3 +67,11 @@ def test_a_sites_own_columns():
     with pytest.raises(InputError, match="no column 'Nope'"):
         read("job_id,submit\n1,5\n", mapping={"user": "Nope"})
     has(read("7.0,5\n", columns=["job_id", "submit"]).job, job_id="7", submit=5)
+
+
+def test_suspended_time_lengthens_a_job_and_one_nodes_peak_is_the_jobs():
+    job = {"job_id": 1, "submit": T0, "start": T0, "runtime_seconds": 60, "suspended_seconds": 40}
+    job |= {"nodes": 1, "mem_max_bytes": 9}
+    has(read(table_csv(job)).job, end=T0 + 100, mem_max_node_bytes=9)
+    has(read(table_csv(job | {"nodes": 2})).job, mem_max_node_bytes=None)
+    has(read(table_csv(job | {"mem_max_node_bytes": ""})).job, mem_max_node_bytes=None)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobcast.errors import InputError
 from support.inputs import T0, has, read, table_csv
 
 
@@ -47,3 +48,23 @@ def test_a_local_time_reads_as_zoneinfo_has_it(moment, zone):
     local = datetime.fromtimestamp(moment, ZoneInfo(zone)).replace(fold=0)
     job = read(f"job_id,submit\n1,{local:%Y-%m-%d %H:%M:%S}\n", timezone=zone).job
     assert job["submit"] == local.astimezone(UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        ("Tue Nov 14 05:13:20 PM EST 2023", {}),
+        ("14.11.2023 23:13:20 CET", {"timezone": "Asia/Tokyo"}),
+        ("2023-11-14T14:13:20PST", {}),
+        ("2023-11-14 16:13:20 CST", {"timezone": "America/Chicago"}),
+        ("2023-11-15 06:13:20 CST", {"timezone": "Asia/Shanghai"}),
+        ("23:13:20 CET 14-11-2023", {"date_format": "%H:%M:%S %Z %d-%m-%Y"}),
+    ],
+)
+def test_a_zones_abbreviation_gives_its_offset(text, settings):
+    has(read(table_csv({"job_id": 1, "submit": text}), **settings).job, submit=T0)
+
+
+def test_an_abbreviation_of_several_zones_needs_the_sites():
+    with pytest.raises(InputError, match=r"line 2: several time zones are called CST.*--timezone"):
+        read(table_csv({"job_id": 1, "submit": "Tue Nov 14 16:13:20 CST 2023"}))

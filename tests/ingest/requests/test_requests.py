@@ -25,11 +25,16 @@ def options(text):
         ("gpus=8 gpus-per-node=a100:4 mem-per-gpu=1024", Request(2, 2, 8, 8 * GIB)),
         ("ntasks=4 gpus-per-task=2", Request(None, 4, 8)),
         ("gpus=4 gpus-per-task=1 cpus-per-task=3", Request(None, 12, 4)),
+        ("ntasks=2 nodes=3", Request(2, 2)),
+        ("nodes=1-3 ntasks=24 ntasks-per-node=8", Request(3, 24)),
+        ("gres=gpu:2 cpus-per-gpu=2 ntasks=8", Request(None, 8, 2)),
+        ("gpus=a100", Request(1, 1, 1)),
         ("gpus=2 ntasks-per-gpu=3", Request(None, 6, 2)),
         ("nodes=3 gpus-per-socket=1 sockets-per-node=2", Request(3, 3, 6)),
         ("ntasks=2 tres-per-task=cpu=4,gres/gpu=1", Request(None, 8, 2)),
         ("gres=gpu:1,gpumem:20G mem=0", Request(1, 1, 1)),
         ("mem=MaxMemPerNode", Request(1, 1, unreadable=("mem",))),
+        ("gres=gpu:$N", Request(1, 1, unreadable=("gres",))),
         ("ntasks=many mem-per-cpu=1G", Request(unreadable=("ntasks",))),
     ],
 )
@@ -41,6 +46,7 @@ def test_slurm(given, expected):
     ("text", "count"),
     [
         *(("gpu", 1), ("gpu:a100", 1), ("gres:gpu:4", 4), ("gres/gpu:1g.5gb:3", 3), ("gpu:2(IDX:0-1)", 2)),
+        ("gres/gpu=2K", 2048),
         *(("gres/gpu:a=1,gres/gpu:b=2", 3), ("gres/gpu:a=1,gres/gpu=1", 1), ("gres/gpumem=9,gpuutil=3", 0)),
     ],
 )
@@ -59,8 +65,10 @@ def test_gpus_in_a_list(text, count):
         ("nodes=1:ppn=4#shared vmem=28gb gpus=1", Request(1, 4, 1, 28 * GIB)),
         ("procs=6 pvmem=1gb", Request(None, 6, None, 6 * GIB)),
         ("nodect=2:ppn=3", Request(2, 6)),
+        ("size=48", Request(cpus=48)),
         ("mppwidth=48", Request(cpus=48)),
         ("mppwidth=8 mppdepth=6 mppnppn=4 mppmem=1gb nodect=1 ncpus=1", Request(2, 48, None, 8 * GIB)),
+        ("select=$N:ncpus=4", Request(unreadable=("select",))),
         ("nodes=1:ppn=all pmem=1gb", Request(1, unreadable=("nodes",))),
     ],
 )
@@ -83,6 +91,7 @@ def test_pbs(given, expected):
         ({"-n": "8", "-gpu": "num=1/task:mode=shared"}, None, Request(None, 8, 8)),
         ({"-n": "4", "-R": "rusage[ngpus_excl_p=2]"}, None, Request(None, 4, 2)),
         ({"-nnodes": "3", "-gpu": "-"}, None, Request(3, 1, 3)),
+        ({"-gpu": "num=$N", "-R": "span[ptile='!']"}, None, Request(cpus=1, unreadable=("-gpu",))),
         ({"-M": "lots"}, None, Request(cpus=1, unreadable=("-M",))),
     ],
 )

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from support.inputs import GIB, MIB, T0, has, read, sacct
@@ -57,6 +59,15 @@ NEVER_RAN = {"State": "CANCELLED by 5", "Start": "None"}
             {"State": "PENDING", "Reason": "Priority", "Priority": 9, "QOS": "low", "Reservation": "r"},
             {"start": None, "pending_reason": "Priority", "priority": 9, "qos": "low", "reservation": "r"},
         ),
+        (
+            {"State": "EXPEDITING", "Partition": "a,b"},
+            {"state": "pending", "queue": "a,b", "allocated_queue": None},
+        ),
+        ({"TimelimitRaw": "UNLIMITED"}, {"requested_seconds": None, "limit_seconds": math.inf}),
+        ({"ElapsedRaw": 20}, {"suspended_seconds": 40}),
+        ({"Suspended": "00:00:45"}, {"suspended_seconds": 45}),
+        ({"NNodes": "1K", "ReqGRES": "gpu:2"}, {"nodes": 1024, "gpus": 2048}),
+        ({"NNodes": 2, "ReqGRES": "PER_JOB:gpu:2"}, {"gpus": 2}),
         ({"Reason": "BeginTime"}, {"pending_reason": None}),
     ],
 )
@@ -80,7 +91,7 @@ def test_steps_fold_into_their_own_attempt():
     )
     first, second = (job.to_dict() for _, job in result.table.iterrows())
     has(first, state="requeued", mem_max_bytes=MIB, read_bytes=5, write_bytes=1024)
-    has(second, submit=T0 + 5, mem_max_bytes=3 * MIB, read_bytes=30, write_bytes=2048)
+    has(second, submit=T0 + 5, mem_max_bytes=5 * MIB, read_bytes=30, write_bytes=2048)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobcast.ingest.logs.slurm.layout import Layout
 from jobcast.ingest.logs.slurm.rows import split_damaged
 from jobcast.ingest.parsing.delimited import Header
-from support.inputs import T0, read, sacct
+from support.inputs import T0, has, read, sacct
 
 NAMES = st.text("ab1 |\n\"'é,#", min_size=1, max_size=8).filter(
     lambda name: name.strip("|, \n") == name and "\n#" not in name
@@ -47,3 +47,54 @@ def test_a_cut_row_is_reported_and_does_not_swallow_the_next():
 def test_a_damaged_row_keeps_its_fields_if_they_can_be_placed(line, may_be_cut, expected):
     layout = Layout(Header(["JobID", "State", "End"], "|"), id_place=0)
     assert str(split_damaged(layout, line, may_be_cut)) == expected
+
+
+_ORDERS = st.permutations(["JobID", "User", "State", "Submit", "End", "JobName", "WorkDir", "Partition"])
+
+
+@settings(max_examples=60)
+@given(_ORDERS, st.lists(st.tuples(st.integers(0, 5), st.booleans()), min_size=2, max_size=4), st.booleans())
+def test_mending_a_row_never_swallows_another_job(order, damage, trailing):
+    """Rows lose fields at their end, or the newline before them. Each must be read alone or be reported."""
+    text, lines = "|".join(order) + ("|" if trailing else ""), []
+    for number, (lost, glued) in enumerate(damage):
+        row = {"JobID": 900 + number, "User": "ann", "State": "FAILED", "Submit": T0, "End": T0 + 9}
+        row |= {"JobName": "run", "WorkDir": "/w", "Partition": "cpu"}
+        fields = [str(row[name]) for name in order][: len(order) - lost]
+        text += ("" if glued and lines and not lost else "\n") + "|".join(fields)
+        lines.append(fields)
+    result = read(text + "\n")
+    reported = "\n".join(result.rows.dropna(subset="fault")["text"])
+    for number, fields in enumerate(lines, 900):
+        assert str(number) in result.jobs or str(number) in reported or str(number) not in fields
+    for job in result.jobs.values():
+        assert str(T0) not in job.get("name", "") + job.get("workdir", "")
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "sacct: error: Problem talking to the database: Connection refused",
+        "slurm_load_jobs error: Socket timed out on send/recv operation",
+        "Connection to login1 closed by remote host.",
+        "Killed",
+        "[ann@login1 ~]$ ",
+    ],
+)
+@pytest.mark.parametrize("place", [0, 2, 3])
+def test_a_message_is_reported_wherever_it_is(message, place):
+    lines = ["JobID|Submit|JobName", f"1|{T0}|a", f"2|{T0}|b"]
+    result = read("\n".join([*lines[:place], message, *lines[place:], ""]))
+    assert result.table["name"].tolist() == ["a", "b"]
+    assert message in result.faults[place + 1]
+
+
+def test_a_listing_that_broke_off_is_not_the_whole_queue():
+    result = read(f"JOBID|ST|SUBMIT_TIME|NAME\n1|PD|{T0}|a|b\nsqueue: error: Socket timed out\n")
+    has(result.jobs["1"], name="a|b")
+    assert result.batches[0].listing is None
+
+
+def test_rows_may_end_in_a_delimiter_that_the_header_lacks():
+    result = read(f"JobID|Submit|JobName|Partition\n1|{T0}|a|cpu|\n2|{T0}|b|gpu|\n")
+    assert result.table[["name", "queue"]].to_numpy().tolist() == [["a", "cpu"], ["b", "gpu"]]

@@ -43,7 +43,7 @@ def test_exports_laid_end_to_end_and_saved_by_a_spreadsheet():
     ("content", "cause"),
     [
         ("JobID|JobName|State\n1|a|FAILED\n", "no Submit column"),
-        ("JobID   JobName   Submit\n----- ------- ------\n", "fixed-width columns"),
+        ("JOBID   NAME   SUBMIT_TIME\n7  run  5\n", "fixed-width columns"),
         ("JOBID|STATE|TIME_LIMIT\n1|PENDING|5:00\n", "no SUBMIT_TIME column"),
         ('{"jobs": [], "last_backfill": 0, "errors": [{"error": "down"}]}', "answered with an error"),
     ],

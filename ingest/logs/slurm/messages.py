@@ -1,0 +1,21 @@
+"""Messages of Slurm's commands and of the shell, which land in an export that is saved with `2>&1`."""
+
+import re
+
+from jobcast.ingest.batches import RowError
+
+INCOMPLETE = "the export may be incomplete"
+
+# The first kind may come in the middle of a row, since rows are written in blocks.
+_MESSAGE = re.compile(
+    r"\b(sacct|squeue|scontrol): (error|fatal|warning): .*"
+    r"|^(sacct|squeue|scontrol|slurm_\w+( error)?|ssh|sudo|-?bash|client_loop|packet_write_wait): .*"
+    r"|^(Killed|Terminated|Segmentation fault.*|(Shared c|C)onnection (to|closed by|reset by) .*)$"
+    r"|^\[?[\w.-]+@[\w.-]+[ :]\S*[$#]( .*)?$"
+)
+
+
+def message_in(line: str) -> RowError | None:
+    """The fault for a line that is such a message."""
+    found = _MESSAGE.search(line)
+    return RowError(f"{INCOMPLETE}, since it has the message {found[0][:200]!r}") if found else None
