@@ -57,6 +57,13 @@ class Components:
             np.maximum.at(jobs[name], self.carriers[carried], jobs[name][carried])
         jobs["release"][carried] = np.inf
 
+    def too_large(self, merged: Records, partitions: Records) -> list[int]:
+        """The carriers that need more than their partition has."""
+        rows = np.unique(self.carriers[self.carried])
+        needs, has = merged[rows], partitions[merged["partition"][rows]]
+        found: list[int] = rows[(needs["cpus"] > has["cpus"]) | (needs["gpus"] > has["gpus"])].tolist()
+        return found
+
     def longest(self, runtimes: Floats) -> Floats:
         """A carrier runs until its last component ends. There is a row for each future."""
         longest = runtimes.copy()

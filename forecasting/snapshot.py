@@ -16,6 +16,7 @@ from jobcast.jobs import (
     Mask,
     Rows,
     Submissions,
+    Texts,
     column_array,
     is_queued,
     with_values_in_force,
@@ -23,7 +24,7 @@ from jobcast.jobs import (
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.cluster import UNKNOWN_QUEUE
 from jobcast.simulation.dependencies import Dependencies, dependencies_of
-from jobcast.simulation.workload import Limits, Records, Workload, job_records, partition_records
+from jobcast.simulation.workload import Records, Workload, job_records, partition_records
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,7 @@ def take_snapshot(
     jobs, said = Submissions.of_table(table), column_array(table, "pending_reason")
     waiting = table["start"].isna().to_numpy()
     queued, sets = np.flatnonzero(waiting[:size]), component_sets(jobs.job_id[:size], waiting[:size])
-    # Where the scheduler says that an array is at its throttle, the tasks that run now tell what that is.
-    throttled = set(jobs.array_id[said == "JobArrayTaskLimit"])
-    throttles = dict(Counter(array for array in jobs.array_id[~waiting] if array in throttled))
-    throttles |= cluster.array_throttles
+    throttles = _throttles(jobs, said, waiting) | cluster.array_throttles
 
     choices = Choices.of(table, jobs, cluster, throttles)
     single = jobs.reservation != ""
@@ -117,9 +115,8 @@ def take_snapshot(
 
     cpus, components = records["cpus"][:size].copy(), Components.of(sets, records["partition"][:size])
     components.merge(records)
-    for row in np.unique(components.carriers[components.carried]).tolist():
-        if any(records[name][row] > partitions[name][records["partition"][row]] for name in ("cpus", "gpus")):
-            blocked.setdefault(row, "Its components do not fit together.")
+    too_large = components.too_large(records, partitions)
+    blocked = dict.fromkeys(too_large, "Its components do not fit together.") | blocked
     links = np.column_stack([components.carriers[depends.links[:, :2]], depends.links[:, 2]])
     choosing = set(placed.alternatives.rows.tolist() if placed.alternatives else ())
     held_up = [row for row in queued.tolist() if reasons.is_maintenance(said[row]) and row not in choosing]
@@ -128,6 +125,12 @@ def take_snapshot(
     return Snapshot(
         _with_reservations(workload, reservations, size), len(arrivals), blocked, never, cpus, components
     )
+
+
+def _throttles(jobs: Submissions, said: Texts, waiting: Mask) -> dict[str, int]:
+    """Where the scheduler says that an array is at its throttle, the tasks that run now tell what that is."""
+    throttled = set(jobs.array_id[said == "JobArrayTaskLimit"])
+    return dict(Counter(array for array in jobs.array_id[~waiting] if array in throttled))
 
 
 def _dependencies(past: pd.DataFrame, queue: Submissions, waiting: Rows) -> Dependencies:
@@ -159,14 +162,13 @@ def _maintenance_links(
 
 def _with_reservations(workload: Workload, reservations: Records, place: int) -> Workload:
     """They go after the `place` queued jobs."""
-    places, limits, others = [place] * len(reservations), workload.limits, workload.alternatives
-    ids, amounts = (np.insert(part, places, 0, axis=0) for part in (limits.ids, limits.amounts))
+    limits, others = workload.limits.inserted(np.full(len(reservations), place), 0, 0), workload.alternatives
     if others:
         others = replace(
             others, rows=np.where(others.rows < place, others.rows, others.rows + len(reservations))
         )
     jobs = np.concatenate([workload.jobs[:place], reservations, workload.jobs[place:]])
-    return replace(workload, jobs=jobs, limits=Limits(limits.allowances, ids, amounts), alternatives=others)
+    return replace(workload, jobs=jobs, limits=limits, alternatives=others)
 
 
 def _lay_out(

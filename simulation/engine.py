@@ -11,7 +11,6 @@ from jobcast.simulation.workload import (
     PARTITION,
     PLACEMENT,
     Alternatives,
-    Limits,
     Policy,
     Workload,
 )
@@ -42,15 +41,8 @@ def _with_copies(workload: Workload, alternatives: Alternatives) -> tuple[Worklo
     rows, limits = alternatives.rows[waiting], alternatives.limits.take(waiting)
     copies = workload.jobs[rows]
     copies[PLACEMENT] = alternatives.jobs[waiting][PLACEMENT]
-    jobs, ids, amounts, owners = (
-        np.insert(own, rows + 1, added, axis=0)
-        for own, added in (
-            (workload.jobs, copies),
-            (workload.limits.ids, limits.ids),
-            (workload.limits.amounts, limits.amounts),
-            (np.arange(len(workload.jobs)), rows),
-        )
-    )
+    jobs = np.insert(workload.jobs, rows + 1, copies)
+    owners = np.insert(np.arange(len(workload.jobs)), rows + 1, rows)
     edges = np.searchsorted(owners, np.arange(len(workload.jobs) + 1)).tolist()
     links = [
         (copy, edges[leader], at_end)
@@ -58,7 +50,7 @@ def _with_copies(workload: Workload, alternatives: Alternatives) -> tuple[Worklo
         for copy in range(edges[follower], edges[follower + 1])
     ]
     dependencies = np.array(links, dtype=np.int64).reshape(-1, 3)
-    limits = Limits(limits.allowances, ids, amounts)
+    limits = workload.limits.inserted(rows + 1, limits.ids, limits.amounts)
     return Workload(jobs, workload.partitions, limits, dependencies, workload.begin), owners
 
 

@@ -82,6 +82,11 @@ class Limits:
     def take(self, rows: Rows) -> "Limits":
         return Limits(self.allowances, self.ids[rows], self.amounts[rows])
 
+    def inserted(self, places: Rows, ids: Rows | int, amounts: Floats | float) -> "Limits":
+        """With a further job before each of the rows `places`."""
+        all_ids = np.insert(self.ids, places, ids, axis=0)
+        return Limits(self.allowances, all_ids, np.insert(self.amounts, places, amounts, axis=0))
+
 
 @dataclass(frozen=True)
 class Alternatives:

@@ -23,7 +23,8 @@ MATCH_SECONDS = 86400.0
 
 def ids_of(jobs: pd.DataFrame) -> list[str]:
     """Every distinct id that these jobs go by."""
-    return pd.concat([jobs[name] for name in ID_COLUMNS]).dropna().unique().tolist()
+    ids: list[str] = pd.concat([jobs[name] for name in ID_COLUMNS]).dropna().unique().tolist()
+    return ids
 
 
 def merge_records(records: pd.DataFrame) -> pd.DataFrame:
