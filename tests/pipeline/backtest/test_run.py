@@ -59,7 +59,7 @@ def test_a_measured_series_is_the_truth():
 
 @pytest.mark.parametrize("family", ["last2", "rf", "mlp", "precedent"])
 def test_later_outcomes_do_not_move_earlier_forecasts(site_jobs, family, monkeypatch):
-    jobs, count, moments, at = site_jobs[:300], 100, [], Site.at
+    jobs, count, moments, at = site_jobs[:500], 100, [], Site.at
     monkeypatch.setattr(Site, "at", lambda site, moment: moments.append(moment) or at(site, moment))
     real = backtest(jobs, count=count, forecasts=8, family=family)
     made_at = np.array(moments[-len(real.io["whole_horizon"].p90) :])
