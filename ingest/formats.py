@@ -62,7 +62,7 @@ FORMATS = {
 # Listings that are made for people: each one's sign, what it is, and what to export instead.
 _LISTINGS = (
     (r"<Data><Job>", "Torque's qstat -x", "qstat -f -t > qstat.txt"),
-    (r"Job I[Dd] +(Name|Username) ", "qstat's table", "qstat -f -t > qstat.txt"),
+    (r"Job [Ii][Dd] +(Name|Username) ", "qstat's table", "qstat -f -t > qstat.txt"),
     (r"JOBID +USER +STAT +QUEUE ", "LSF's bjobs", EXPORTS["lsf"][0].command),
     (r"Job <\d+(\[\d+\])?>, ", "LSF's bjobs, bhist or bacct", EXPORTS["lsf"][0].command),
     (r"={20,}\nqname +\S", "Grid Engine's qacct", EXPORTS["sge"][0].command),

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jobcast.ingest.parsing.values import captured
+from jobcast.ingest.parsing.values import captured, matches
 
 _OFFSETS = {
     "+0000": "UTC GMT WET",
@@ -56,7 +56,7 @@ class AmbiguousZone(ValueError):
 
 def with_offsets(times: pa.Array, timezone: str | None) -> pa.Array:
     """`09:00 CEST` becomes `09:00 +0200`. The site's own zone has the first say on what a name means."""
-    if not pc.any(pc.match_substring(times, " ")).as_py():
+    if not matches(times, "[A-Z]{3}").any():
         return times
     found = captured(times, _AFTER_CLOCK + r"(?P<name>[A-Z]{3,5})(?: |$)")["name"]
     for name in pc.unique(found.drop_null()).to_pylist():

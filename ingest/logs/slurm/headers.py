@@ -79,10 +79,11 @@ def _rows_end_in_delimiter(source: Source, header: Header) -> bool:
     if len(counts) < len(rows) or not header.names[-1]:
         return False
     if header.line:
+        layout = Layout(header, 0)
         return (
             len(rows) > 1
             and set(counts) == {len(header.names)}
-            and all(Layout(header, 0).align(row[: -len(header.delimiter)]) for row in rows)
+            and all(layout.align(row[: -len(header.delimiter)]) for row in rows)
         )
     return all(count >= len(header.names) for count in counts)
 

@@ -60,6 +60,7 @@ class Layout:
             for place, name in enumerate(names)
             if (found := _for(name, free))
         }
+        self._formless = [place for place, name in enumerate(names) if not _for(name, _FORMS)]
         self.starts_with_free_text = 0 in self._free
 
     def is_header(self, line: str) -> bool:
@@ -74,11 +75,24 @@ class Layout:
         has_id = len(self._fixed(line)) > self.id_place
         return has_id and line.count(self.delimiter) >= 2 and self.may_start_row(line)
 
-    def has_id(self, line: str) -> bool:
+    def id_in(self, line: str) -> str | None:
+        """The job's id, if the line has one in its column and every field fits the column that it is under."""
         fields = line.split(self.delimiter)
-        return len(fields) > self.id_place and bool(
-            self._forms[self.id_place].fullmatch(fields[self.id_place])
-        )
+        fits = all(form.fullmatch(field) for form, field in zip(self._forms, fields[:-1], strict=False))
+        job_id = fields[self.id_place] if fits and len(fields) > self.id_place else ""
+        return job_id if self._forms[self.id_place].fullmatch(job_id) else None
+
+    def is_another_row(self, line: str, before: str) -> bool:
+        """Whether a line is a row that lacks its end, and not the rest of the row that `before` starts."""
+        job_id, own_id = self.id_in(line), self.id_in(before)
+        if job_id is None or _is_sign(job_id):
+            return False
+        fields = line.split(self.delimiter)
+        if any(
+            _is_sign(field) for place, field in enumerate(fields[: self.width]) if place not in self._formless
+        ):
+            return True
+        return own_id is not None and len(job_id) >= 3 and abs(len(job_id) - len(own_id)) <= 1
 
     def _fixed(self, line: str) -> list[str]:
         """The fields before the first free text. The line's last field is left out, since it may be cut."""
@@ -113,17 +127,27 @@ class Layout:
 
         found = best(0, 0)
         best.cache_clear()
-        return list(found[1]) if found and not any(map(self._holds_a_row, found[1])) else None
+        if found is None or ((extra or "\n" in text) and self._holds_another_row(found[1], extra)):
+            return None
+        return list(found[1])
 
-    def _holds_a_row(self, cell: str) -> bool:
-        """Whether a cell has taken in another job's row, on another line or on its own."""
-        if self.delimiter not in cell:
-            return False
-        fields = cell.replace("\n", self.delimiter).split(self.delimiter)
-        has_time = any(_TIME.fullmatch(field) for field in fields)
-        if "\n" not in cell:
-            return has_time and len(fields) >= self.width - 1
-        return has_time or any(_STATE.fullmatch(field) and state_named(field) for field in fields)
+    def _holds_another_row(self, cells: Sequence[str], extra: int) -> bool:
+        """Whether times and states have ended up in columns of text, or as the id. One alone may be part of a name."""
+        if _is_sign(cells[self.id_place]) and any("\n" in cell for cell in cells):
+            return True
+        signs = 0
+        for place in self._formless:
+            cell = cells[place]
+            fields = cell.replace("\n", self.delimiter).split(self.delimiter)
+            found = sum(_is_sign(field) for field in fields if place in self._free or not field.isdecimal())
+            if found and "\n" in cell and self.delimiter in cell:
+                return True
+            signs += found
+        return signs > 1 or (signs == 1 and extra >= self.width - 2)
+
+
+def _is_sign(field: str) -> bool:
+    return bool(_TIME.fullmatch(field) or (_STATE.fullmatch(field) and state_named(field)))
 
 
 def _for(name: str, table: Mapping[str, Any]) -> Any:

@@ -57,6 +57,8 @@ def newline_in_middle(layout: Layout, pieces: Sequence[Piece], at: int) -> Joine
         following = pieces[end]
         if following.fields or (layout.id_place == 0 and layout.surely_starts_row(following.text)):
             break
+        if layout.is_another_row(following.text, start.text):
+            break
         delimiters += following.text.count(layout.delimiter)
         if delimiters >= layout.width - 1 and (row := _as_row(layout, pieces[at : end + 1])):
             return row
@@ -80,7 +82,7 @@ def newline_in_first_column(layout: Layout, pieces: Sequence[Piece], at: int) ->
     if not layout.starts_with_free_text or is_blank_or_comment(pieces[at].text):
         return None
     last = at + _count_stray(layout, pieces, at)
-    return _as_row(layout, pieces[at : last + 1]) if at < last < len(pieces) else None
+    return _as_row(layout, pieces[at : last + 1]) if at < last < len(pieces) and pieces[last].fields else None
 
 
 def is_blank_or_comment(line: str) -> bool:
@@ -91,7 +93,7 @@ def is_stray(layout: Layout, piece: Piece) -> bool:
     """Whether it is neither a row, nor a damaged row, nor a header, and so may be part of some free text."""
     if piece.fields or layout.surely_starts_row(piece.text) or layout.is_header(piece.text):
         return False
-    if message_in(piece.text) or (layout.id_place and layout.has_id(piece.text)):
+    if message_in(piece.text) or (layout.id_place and layout.id_in(piece.text)):
         return False
     return piece.text.count(layout.delimiter) < max(layout.width - 2, 3)
 

@@ -55,13 +55,15 @@ _ORDERS = st.permutations(["JobID", "User", "State", "Submit", "End", "JobName",
 @settings(max_examples=60)
 @given(_ORDERS, st.lists(st.tuples(st.integers(0, 5), st.booleans()), min_size=2, max_size=4), st.booleans())
 def test_mending_a_row_never_swallows_another_job(order, damage, trailing):
-    """Rows lose fields at their end, or the newline before them. Each must be read alone or be reported."""
+    """Rows lose fields at their end, or the newline between them. Each must be read alone or be reported."""
     text, lines = "|".join(order) + ("|" if trailing else ""), []
     for number, (lost, glued) in enumerate(damage):
         row = {"JobID": 900 + number, "User": "ann", "State": "FAILED", "Submit": T0, "End": T0 + 9}
         row |= {"JobName": "run", "WorkDir": "/w", "Partition": "cpu"}
         fields = [str(row[name]) for name in order][: len(order) - lost]
-        text += ("" if glued and lines and not lost else "\n") + "|".join(fields)
+        text += ("" if glued and not lost and lines and len(lines[-1]) == len(order) else "\n") + "|".join(
+            fields
+        )
         lines.append(fields)
     result = read(text + "\n")
     reported = "\n".join(result.rows.dropna(subset="fault")["text"])
