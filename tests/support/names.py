@@ -13,7 +13,10 @@ from jobcast.settings import Settings
 from support.docs import ROOT
 
 # Other programs' names, which the docs mention and jobcast's own code has no use for.
-FOREIGN = {"--gantt", "--parsable", "job_cleanup_interval", "jobid_name"}
+FOREIGN = {
+    *("--gantt", "--job", "--ntasks-per-node", "--parsable", "--time-min"),
+    *("job_cleanup_interval", "jobid_name"),
+}
 
 _SOURCE_FOLDERS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"][
     "package-dir"
