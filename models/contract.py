@@ -10,9 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from jobcast.advice import LIMITS
 from jobcast.errors import JobcastError
 from jobcast.features.history import Examples, History, Queries
 from jobcast.jobs import Floats, Mask, Submissions
+from jobcast.models.advising import advise
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.targets import MIN_JOBS, RUNTIME, Target
 
@@ -187,9 +189,10 @@ def check_answers(model: Model, history: History) -> None:
     """A test request: the latest job as it runs, and one of which nothing is known. It also builds the indexes."""
     latest, unknown = history.jobs.take(slice(-1, None)), Submissions.of_records([{"submit": time.time()}])
     for jobs, elapsed in (latest, 60.0), (unknown, 0.0):
-        prediction = model.predict(
-            Queries(jobs, jobs.submit, np.full(len(jobs), elapsed)), history, explain=True
-        )
+        queries = Queries(jobs, jobs.submit, np.full(len(jobs), elapsed))
+        prediction = model.predict(queries, history, explain=True)
+        if model.target.name in LIMITS:
+            advise(model.target, prediction, queries, history, risk=0.05)
         for numbers in prediction.columns().values():
             if len(numbers) != len(jobs) or not (np.isfinite(numbers) & (numbers >= 0)).all():
                 raise ValueError(f"its answer is {numbers}")
