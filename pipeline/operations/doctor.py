@@ -101,9 +101,11 @@ def _sources(home: Home, site: str) -> None:
             )
 
 
-def _slurm(home: Home, site: str) -> None:
-    if lacks := slurm_of(home, site).lacks():
+def _slurm(home: Home, site: str) -> str | None:
+    slurm = slurm_of(home, site)
+    if lacks := slurm.lacks():
         raise JobcastError(" ".join(lacks))
+    return " ".join(slurm.cautions()) or None
 
 
 def _tokens(home: Home, site: str) -> None:

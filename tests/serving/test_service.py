@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobcast.client import jobcast_client
 from jobcast.features.history import History
 from jobcast.jobs import SUBMISSION_COLUMNS
 from jobcast.models.registry.versions import Registry
@@ -190,6 +191,23 @@ def test_a_site_with_no_champion_gets_a_labelled_fallback_that_follows_new_jobs(
     store(home, "b", steady_jobs(20, 60, lambda _: 50))
     eventually(lambda: runtime_answer(url, "b")["estimate"] == 50)
     assert runtime_answer(url, "b")["little_evidence"]
+
+
+def test_the_one_file_client_gives_no_figures_on_little_evidence(url, tmp_path):
+    (script := tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH -t 4:00:00\n")
+    command = [
+        sys.executable,
+        "-I",
+        "-S",
+        jobcast_client.__file__,
+        "predict",
+        script,
+        "--site=b",
+        f"--url={url}",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout == ""
+    assert "too few jobs have finished" in done.stderr
 
 
 @pytest.mark.parametrize(

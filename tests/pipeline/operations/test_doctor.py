@@ -30,7 +30,7 @@ def break_champions(home):
 @pytest.mark.parametrize("count", [0, 40])
 def test_a_site_that_is_too_new_to_train_has_no_fault_and_is_not_told_to_train(new_home, count):
     jobs = steady_jobs(0, 40, by_user)
-    jobs.loc[count:, ["end", "state"]] = None, "running"
+    jobs.loc[count:, ["end", "state"]] = float("nan"), "running"
     store(home := new_home(), "s", jobs)
     for command in "doctor", "status", "models list --site s":
         assert prescribed(home, *command.split()) == []
@@ -47,7 +47,7 @@ def test_training_is_not_prescribed_while_its_settings_are_wrong(new_home):
 @pytest.mark.parametrize(
     "command",
     [
-        "when 7 --site s",
+        pytest.param("when 7 --site s", marks=pytest.mark.stack),
         "models promote --site s",
         "models promote --site s --version 9",
         "undo 9 --site s",
