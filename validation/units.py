@@ -30,7 +30,7 @@ class Change:
 
     @property
     def typical(self) -> float:
-        return float(np.exp(np.log(self.factors).median()))
+        return float(np.exp(np.median(np.log(self.factors))))
 
     @property
     def sizes(self) -> "pd.Series[float]":

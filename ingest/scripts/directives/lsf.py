@@ -23,10 +23,10 @@ def read_lsf(options: Options, memory_unit: str | None) -> ScriptRequest:
                     options.set(option, value.partition("/")[0] if option == "-W" else value, number, option)
     resources = lsf_request(given, memory_unit)
     reserved = re.search(r"rusage\s*\[[^\]]{0,1000}\bmem\s*=", given.get("-R", ""))
-    option = "-R" if reserved else "-M" if "-M" in given else None
-    if option and not (memory_unit or resources.memory_bytes or option in resources.unreadable):
+    asking = "-R" if reserved else "-M" if "-M" in given else None
+    if asking and not (memory_unit or resources.memory_bytes or asking in resources.unreadable):
         options.note(
-            options.line_of(option),
+            options.line_of(asking),
             "the memory is unknown, because each site chooses LSF's unit. "
             "Write one, as in 8GB, or set ingest.lsf_memory_unit.",
         )
@@ -42,7 +42,7 @@ def read_lsf(options: Options, memory_unit: str | None) -> ScriptRequest:
     }
     # Whether the amount is for a task, a host or the job is the site's choice too.
     memory: tuple[str, MemoryPer] = ("rusage[mem]" if reserved else "-M", "other")
-    return options.request(resources, columns, memory if option else None)
+    return options.request(resources, columns, memory if asking else None)
 
 
 def _add_requirement(options: Options, requirement: str, number: int) -> None:

@@ -90,7 +90,8 @@ class Options:
             on_a_node = (resources.cpus, resources.gpus) if resources.nodes == 1 else (None, None)
         known = {name: value for name, value in (columns | resources.columns()).items() if value is not None}
         notes = tuple(sorted(self._notes, key=self._notes.__getitem__))
-        return ScriptRequest(known, notes, *(memory or (None, None)), *on_a_node)
+        option, per = memory or (None, None)
+        return ScriptRequest(known, notes, option, per, *on_a_node)
 
     def _note_unreadable(self, name: str) -> None:
         line, spelling = self._places[name]

@@ -117,6 +117,10 @@ def test_ordinary_scripts_are_asked_for_once():
     assert len(calls) == 1
 
 
+def test_a_job_that_accounting_does_not_have_gives_nothing():
+    assert asked({}, ["1"]) == {}
+
+
 def test_a_script_cannot_name_a_waiting_task_of_another_array():
     scripts = {"1": f"#!1\n{heading('2_1')}#!other\n", "2_[0-5]": "#!2\n"}
     assert asked(scripts, ["1", "2"]) == {"1": scripts["1"], "2": "#!2\n"}
