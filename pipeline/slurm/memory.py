@@ -34,14 +34,15 @@ class _Kept(BaseModel):
 class Progress(_Kept):
     """How far accounting has been read, and what Slurm has refused, so that it is not asked again.
 
-    `last_end` is the latest end of a job in accounting. The refused scripts are by job id, each with the time
-    when it was last wanted.
+    `last_end` is the latest end of a job in accounting, and `window_digest` stands for the last answer of
+    sacct. The refused scripts are by job id, each with the time when it was last wanted.
     """
 
     FILE = "slurm.json"
 
     pulled_until: float | None = None
     last_end: float | None = None
+    window_digest: str | None = None
     widest_window_seconds: float | None = None
     version_without_json: str | None = None
     refused_by_accounting: dict[str, float] = Field(default_factory=dict)

@@ -1,5 +1,6 @@
 """Follows a live Slurm: its queue, its shape, its history in windows, and its scripts."""
 
+import hashlib
 import re
 import shutil
 import tempfile
@@ -130,8 +131,6 @@ class SlurmSource:
                 # slurmdbd's MaxQueryTimeRange, which only an operator can look up.
                 kept.widest_window_seconds = (end - begin) // 2
                 continue
-            if keeps_scripts(self.config):
-                self._reports += self._scripts.from_accounting(stored.job_ids)
             # A job that was still running in this window may have ended after it.
             kept.last_end = max(kept.last_end or first, min(stored.last_end, end))
             kept.pulled_until = begin = end
@@ -151,11 +150,17 @@ class SlurmSource:
 
     def _pull_window(self, begin: float, end: float) -> _Stored:
         with self.slurm.accounting(begin, end) as output:
-            # A window with no job is the header alone.
-            has_jobs = output.readline() and output.readline()
-            stored = self._store("sacct", output, int(time.time()), (begin, end)) if has_jobs else _Stored()
+            digest = f"{begin} {hashlib.file_digest(output, 'sha256').hexdigest()}"
+            output.seek(0)
+            # A window with no job is the header alone, and a quiet cluster gives the same answer again and again.
+            if not (output.readline() and output.readline()) or digest == self._progress.window_digest:
+                return _Stored()
+            stored = self._store("sacct", output, int(time.time()), (begin, end))
         if stored.begun_earlier:
             self._pull_whole_jobs(sorted(stored.begun_earlier))
+        if keeps_scripts(self.config):
+            self._reports += self._scripts.from_accounting(stored.job_ids)
+        self._progress.window_digest = digest
         return stored
 
     def _pull_whole_jobs(self, job_ids: list[str]) -> None:

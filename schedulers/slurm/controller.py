@@ -5,10 +5,10 @@ import os
 import re
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from jobcast.errors import InputError
 from jobcast.ingest.exports import SACCT_COLUMNS
@@ -114,7 +114,8 @@ class Slurm:
             document = self._json_queue() if try_json else None
             from_json = document is not None
             if document is None:
-                document = json.dumps({"slurm": {}, "jobs": self._text_queue()}, ensure_ascii=False)
+                records = self._with_throttles(self._text_queue())
+                document = json.dumps({"slurm": {}, "jobs": records}, ensure_ascii=False)
             encoded = document.encode(errors="replace")
             jobs = [QueuedJob.of(record) for record in json.loads(encoded)["jobs"]]
         except (ValueError, KeyError, TypeError) as error:
@@ -130,9 +131,21 @@ class Slurm:
                 raise
             return None
 
-    def _text_queue(self, *options: str) -> list[dict[str, object]]:
+    def _text_queue(self, *options: str) -> list[dict[str, Any]]:
         form = TextFormat()
-        return form.records(self.text(*_SQUEUE, "--noheader", "--noconvert", form.option, *options))
+        return form.records(self.text(*_SQUEUE, *form.options, *options))
+
+    def _with_throttles(self, records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """squeue's text lacks them, so each array that waits for its throttle is asked about."""
+        for record in records:
+            if record.get("array_task_string") and record["state_reason"] == "JobArrayTaskLimit":
+                with suppress(InputError):  # It has ended since.
+                    shown = self.text(
+                        "scontrol", "--oneliner", "--local", "show", "job", str(record["job_id"])
+                    )
+                    if found := re.search(r" ArrayTaskThrottle=([1-9]\d*)", shown):
+                        record["array_task_string"] += f"%{found[1]}"
+        return records
 
     def look_again(self, job: QueuedJob) -> QueuedJob | None:
         """The record as it is at this moment, or None if it has gone. slurmctld sends that one job alone."""
@@ -142,7 +155,11 @@ class Slurm:
             if is_unreachable(error):
                 raise
             return None
-        return next((fresh for fresh in map(QueuedJob.of, records) if fresh.key == job.key), None)
+        fresh = next((each for each in map(QueuedJob.of, records) if each.raw_id == job.raw_id), None)
+        if fresh and job.array and fresh.is_waiting and not fresh.array:
+            # In the text, an array with one task left looks like that task.
+            return replace(fresh, id=f"{job.array}_[{fresh.id.partition('_')[2]}]")
+        return fresh
 
     def pool(self, licence: str) -> int | None:
         pools = [each for each in self.shown("licenses") if each.get("LicenseName") == licence]

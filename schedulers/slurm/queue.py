@@ -4,6 +4,7 @@ import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Self
 
 from jobcast.ingest.batches import RowError
@@ -23,7 +24,6 @@ _TEXTS = {
     "resv_name": "Reservation",
     "dependency": "Dependency",
     "nodes": "NodeList",
-    "array_task_string": "ArrayTaskID",
     "tres_req_str": "tres-alloc",
     "tres_per_job": "tres-per-job",
     "tres_per_node": "tres-per-node",
@@ -34,6 +34,7 @@ _TEXTS = {
 _NUMBERS = {
     "job_id": "JobID",
     "array_job_id": "ArrayJobID",
+    "array_task_id": "ArrayTaskID",
     "het_job_id": "HetJobID",
     "het_job_offset": "HetJobOffset",
     "batch_flag": "BatchFlag",
@@ -141,19 +142,40 @@ def new_separator() -> str:
 
 
 class TextFormat:
-    """The `option` that makes squeue print what its JSON holds."""
+    """The `options` that make squeue print what its JSON holds.
+
+    Without --array, squeue shows a task that someone has edited as part of its array, with the array's values.
+    With it, each task has a line, and the tasks of one record share their number.
+    """
 
     def __init__(self) -> None:
         self._separator = new_separator()
-        self.option = "--Format=" + ",".join(f"{field}:0{self._separator}" for field in _FIELDS.values())
+        fields = ",".join(f"{field}:0{self._separator}" for field in _FIELDS.values())
+        self.options = "--noheader", "--noconvert", "--array", f"--Format={fields}"
 
     def records(self, text: str) -> list[dict[str, Any]]:
-        """As `squeue --json` would give them."""
+        """As `squeue --json` would give them, but with no array's throttle."""
         values, width = text.split(self._separator)[:-1], len(_FIELDS)
         if len(values) % width:
             raise ValueError(f"its records do not have the {width} fields that were asked for")
-        rows = (values[first : first + width] for first in range(0, len(values), width))
-        return [_record(dict(zip(_FIELDS, [row[0].strip(), *row[1:]], strict=True))) for row in rows]
+        records: dict[str, dict[str, Any]] = {}
+        tasks: dict[str, list[int]] = {}
+        for first in range(0, len(values), width):
+            row = values[first : first + width]
+            shown = dict(zip(_FIELDS, [row[0].strip(), *row[1:]], strict=True))
+            if shown["job_id"] not in records:
+                records[shown["job_id"]] = _record(shown)
+            if shown["array_task_id"].isdigit():
+                tasks.setdefault(shown["job_id"], []).append(int(shown["array_task_id"]))
+        for job_id, own in tasks.items():
+            if len(own) > 1:
+                records[job_id] |= {"array_task_id": None, "array_task_string": _as_ranges(sorted(own))}
+        return list(records.values())
+
+
+def _as_ranges(tasks: list[int]) -> str:
+    runs = [[task for _, task in run] for _, run in groupby(enumerate(tasks), lambda pair: pair[1] - pair[0])]
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _record(shown: dict[str, str]) -> dict[str, Any]:
@@ -168,10 +190,7 @@ def _record(shown: dict[str, str]) -> dict[str, Any]:
     for key in _MINUTES:
         seconds = seconds_of(shown[key])
         record[key] = seconds // 60 if seconds else {"set": False, "infinite": shown[key] == "UNLIMITED"}
-    tasks = record["array_task_string"]
-    if tasks.isdigit():
-        record |= {"array_task_id": int(tasks), "array_task_string": ""}
-    elif not tasks:
+    if record["array_task_id"] is None:
         record["array_job_id"] = None
     if record["nodes"]:  # The same field holds the request until the job has its nodes.
         record["tres_alloc_str"] = record["tres_req_str"]

@@ -30,7 +30,7 @@ def test_ids_as_scontrol_takes_them(listed, taken):
 
 def printed(form, **values):
     """What squeue prints for one record."""
-    fields = (field.split(":0") for field in form.option.removeprefix("--Format=").split(","))
+    fields = (field.split(":0") for field in form.options[-1].removeprefix("--Format=").split(","))
     return "".join(values.get(name, "N/A") + separator for name, separator in fields) + "\n"
 
 
@@ -42,3 +42,14 @@ def test_no_comment_can_pass_for_another_record(text):
     assert [(job.id, job.state, job.comment) for job in jobs] == [
         (job_id, "PENDING", comment) for job_id in "67"
     ]
+
+
+def test_the_lines_of_an_arrays_tasks_become_its_records():
+    form = TextFormat()
+    lines = [("7", 0, "1:00:00"), ("8", 3, "10:00:00"), *(("7", task, "1:00:00") for task in (1, 2, 4, 6, 7))]
+    listing = "".join(
+        printed(form, JobID=number, ArrayJobID="7", ArrayTaskID=str(task), TimeLimit=limit)
+        for number, task, limit in lines
+    )
+    jobs = map(QueuedJob.of, form.records(listing))
+    assert [(job.id, job.limit_seconds) for job in jobs] == [("7_[0-2,4,6-7]", 3600), ("7_3", 36_000)]

@@ -220,7 +220,8 @@ def _start_accounting(cluster):
     options += ["--innodb-flush-log-at-trx-commit=0"]
     cluster.run("mariadb-install-db", *options, "--skip-test-db", "--auth-root-authentication-method=normal")
     options += [f"--socket={folder}/database.socket", "--bind-address=127.0.0.1"]
-    options += ["--character-set-server=utf8mb4"]
+    # With snapshot isolation, slurmdbd dies when two of its writes meet.
+    options += ["--character-set-server=utf8mb4", "--loose-innodb-snapshot-isolation=OFF"]
     cluster.start("mariadbd", "mariadbd", *options, ready="mariadb-admin --no-defaults -h 127.0.0.1 ping")
     cluster.start("slurmdbd", "slurmdbd", "-D", ready="sacctmgr -n show cluster")
     cluster.run("sacctmgr", "--immediate", "add", "cluster", "test")
@@ -229,8 +230,8 @@ def _start_accounting(cluster):
 def _start_slurm(cluster, version, accounting):
     conf = (HERE / "slurm.conf").read_text() + (ACCOUNTING_CONF if accounting else "")
     cluster.write("slurm.conf", conf.format(folder=cluster.folder))
-    if version != INSTALLED:
-        cluster.write("cgroup.conf", "CgroupPlugin=disabled\n")
+    # No cgroup is used. The oldest Slurm cannot be told so, but its plugin for version 1 touches none by itself.
+    cluster.write("cgroup.conf", f"CgroupPlugin={'cgroup/v1' if version == INSTALLED else 'disabled'}\n")
     gpus = [f"NodeName=g1 Name=gpu Type=a100 File=/dev/{stand_in}\n" for stand_in in ("zero", "full")]
     cluster.write("gres.conf", "".join(gpus))
     cluster.set_hooks()

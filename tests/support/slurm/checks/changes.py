@@ -1,8 +1,12 @@
 """Which jobs are changed, and above all which are not."""
 
+import time
+
 import pytest
 
+from jobcast.jobs import job_table
 from jobcast.schedulers.slurm.controller import Slurm
+from support.sites import store
 from support.slurm.site import EVERY_CHANGE, HEAVY, LONG, await_state, hold
 
 UNTOUCHED = {"TimeLimit": "1:00:00", "Licenses": "(null)", "Comment": "(null)"}
@@ -78,15 +82,17 @@ class TestChanges:
         assert shown(cluster, job) == shown(cluster, array) == UNTOUCHED
 
     def test_an_array_with_a_step_is_changed_but_for_the_task_that_someone_extended(self, site, cluster):
-        array = hold(cluster, HEAVY, "--array=0-98:2%3")
+        whole, array = (hold(cluster, HEAVY, "--array=0-98:2%3") for _ in range(2))
         site.poll()
         cluster.update(f"{array}_98", "TimeLimit=10:00:00")
-        assert f"{array}_[0-96:2%3]" in cluster.job(array, "JobArrayID")
-        assert site.poll(EVERY_CHANGE)["changes"] == {"done": 3}
+        assert site.poll(EVERY_CHANGE)["changes"] == {"done": 6}
+        assert cluster.job(whole, "JobArrayID") == f"{whole}_[0-98:2%3]"
+        assert is_changed(cluster, whole)
         assert is_changed(cluster, f"{array}_0")
         assert is_changed(cluster, f"{array}_96")
         assert shown(cluster, f"{array}_98") == UNTOUCHED | {"TimeLimit": "10:00:00"}
-        assert len(cluster.job(array, "JobArrayID").split()) == 2
+        # The other tasks are still one record in slurmctld.
+        assert cluster.run("scontrol", "show", "job", array).stdout.count("ArrayJobId=") == 2
 
     def test_the_command_line_the_partitions_default_and_time_min_are_the_users_own(self, site, cluster):
         overridden, least = hold(cluster, HEAVY, "--time=2:00:00"), hold(cluster, HEAVY, "--time-min=25")
@@ -98,13 +104,28 @@ class TestChanges:
         assert limits == ["15:00", "25:00", "15:00"]
         assert cluster.job(overridden, "admin_comment") == "JS1:Short"
 
+    def test_after_a_lowered_limit_killed_a_job_its_like_keep_theirs(self, site, cluster):
+        now = time.time() // 1
+        killed = {"job_id": "killed", "user": "root", "name": "copy2", "state": "timeout"}
+        killed |= {"submit": now - 2, "start": now - 2, "end": now - 1}
+        store(site.home, "live", job_table([killed | {"requested_seconds": 3600, "limit_seconds": 900}]))
+        twin, alike = hold(cluster, HEAVY), hold(cluster, HEAVY, "--job-name=copy2")
+        polled = site.poll(EVERY_CHANGE)
+        assert is_changed(cluster, twin)
+        assert cluster.job(alike, "TimeLimit") == "1:00:00"
+        assert polled["left_alone"] == {
+            alike: "a job of the same user and name ran into a lowered time limit"
+        }
+
     def test_licences_go_to_a_heterogeneous_jobs_leader_alone_and_to_no_running_job(self, site, cluster):
         running = cluster.submit(HEAVY + LONG)
         await_state(cluster, running, "RUNNING")
         whole = hold(cluster, HEAVY, "-n1", ":", "-n1", "-Jcopy", "-t60")
         assert "failed" not in site.poll(EVERY_CHANGE)["changes"]
-        assert cluster.job(f"{whole}+0", "Licenses") == "iobw:100"
-        assert shown(cluster, f"{whole}+1") == UNTOUCHED
+        parts = cluster.run(
+            "squeue", "--noheader", f"--jobs={whole}", "--format=%i %W %l"
+        ).stdout.splitlines()
+        assert sorted(parts) == [f"{whole}+0 iobw:100 1:00:00", f"{whole}+1 (null) 1:00:00"]
         assert cluster.job(running, "Licenses") == "(null)"
         assert cluster.job(running, "TimeLimit") == "1:00:00"
         assert "[jobcast: " in cluster.job(running, "Comment")

@@ -63,7 +63,8 @@ class TestHooks:
         )
         assert cluster.run("sbatch", "-J", "forbidden", "job.sh", check=False).returncode != 0
         printed = run_client("predict", cluster.folder / "job.sh")
-        assert re.match(r"runtime: 0:00:0\d .*; ask for 0:05:00\nreads: ", printed)
+        assert re.match(r"runtime: 0:00:0\d .*; ask for 0:05:00\n", printed)
+        assert "\nreads: " in printed
 
     def test_an_edit_to_the_sites_own_script_applies_at_once_unless_it_is_broken(self, site, cluster):
         def comment_under(policy):
@@ -81,6 +82,9 @@ class TestHooks:
             pytest.skip("configless Slurm ships cli_filter.lua only in later versions")
         cluster.write("job.sh", LIGHT)
         cluster.set_hooks("cli_filter.lua", settings=SETTINGS)
+        # Until it has a configuration, slurmd looks for munged in the usual place.
+        cluster.run("mkdir", "/run/munge")
+        cluster.run("ln", "-s", cluster.folder / "munge.socket", "/run/munge/munge.socket.2")
         with cluster.another("configless", CONFIGLESS, "cli_filter.lua", "cgroup.conf") as conf:
             fetching = "env", "-u", "SLURM_CONF", "slurmd", "-D", "-N", "far", "--conf-server=127.0.0.1:6830"
             cache = conf.parent / "spool" / "conf-cache"

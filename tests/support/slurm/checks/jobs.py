@@ -149,10 +149,12 @@ class TestJobs:
     def test_a_qos_may_pass_its_partitions_time_limit(self, site, cluster):
         cluster.run("sacctmgr", "--immediate", "add", "qos", "long", "Flags=PartitionTimeLimit")
         cluster.run("sacctmgr", "--immediate", "modify", "user", "root", "set", "qos+=long")
+        too_long = cluster.submit(LONG, "-p", "cpu", "-t", "2-00:00:00")
+        cluster.await_reason(too_long, "PartitionTimeLimit")
         blocker = running(cluster, "-n", "48", "-t", "30")
         allowed = cluster.submit_when_accepted(LONG, "--qos=long", "-p", "cpu", "-t", "2-00:00:00")
-        too_long = cluster.submit(LONG, "-p", "cpu", "-t", "2-00:00:00")
         forecast = forecast_of(site)
+        assert site.home.scheduler_cluster("live").qos_over_max_seconds == ["long"]
         assert forecast[allowed]["status"] == "waiting"
         assert forecast[too_long]["status"] in ("never", "blocked")
         cluster.run("scancel", blocker)

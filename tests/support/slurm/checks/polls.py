@@ -67,6 +67,8 @@ class TestPolls:
         waiting = hold(cluster, LIGHT, "--comment=two\nlines | 1 PENDING", "-p", "cpu,short")
         array, whole = hold(cluster, HEAVY, "--array=0-4:2%2"), hold(cluster, LONG, "-n1", ":", "-n2")
         ids = [started, waiting, f"{array}_0", f"{array}_4", f"{whole}+0", f"{whole}+1"]
+        throttled = cluster.submit(LONG, "--array=1-3%1")
+        cluster.await_reason(throttled, "JobArrayTaskLimit")
         plugins = cluster.folder / "plugins"
         plugins.mkdir()
         for plugin in cluster.root.glob("usr/lib/*/slurm-wlm/*.so"):
@@ -77,6 +79,7 @@ class TestPolls:
         polls = []
         assert calls_during(cluster, lambda: polls.append(read(new_site)))["REQUEST_JOB_INFO"] == 1
         assert polls[0].ingests[0].file == "squeue"
+        assert new_site.home.scheduler_cluster("new").array_throttles == {throttled: 1}
         site.poll()
         columns = [
             "submit",
@@ -109,6 +112,8 @@ class TestPolls:
         await_records(cluster)
         assert "sacct --jobs" in [each.file for each in read(new_site).ingests]
         assert new_site.job(f"{job}_1")["mem_max_node_bytes"] > 300 * 2**20
+        read(new_site)
+        assert "sacct" not in [each.file for each in read(new_site).ingests]
 
     def test_records_that_reach_slurmdbd_late_are_read(self, cluster, new_site, monkeypatch):
         """slurmdbd moves to a port that sacct knows and slurmctld does not, so slurmctld holds its records back."""

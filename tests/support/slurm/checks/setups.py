@@ -35,9 +35,10 @@ class TestSetups:
         cluster.write("federated.conf", f"{cluster.conf.read_text()}FederationParameters=fed_display\n")
         federated = cluster.folder / "federated.conf"
         with cluster.another("sister", BIG_NODES) as conf:
-            shown("sbatch", "--hold", "--job-name=theirs", "--wrap=true", conf=conf)
             cluster.run("sacctmgr", "--immediate", "add", "federation", "both", "clusters=test,sister")
             try:
+                eventually(lambda: "Synced:Yes" in shown("scontrol", "show", "federation", conf=conf))
+                shown("sbatch", "--hold", "--clusters=sister", "--job-name=theirs", "--wrap=true", conf=conf)
                 eventually(lambda: "theirs" in shown("squeue", conf=federated))
                 assert "whole" in shown("sinfo", conf=federated)
                 variables = {"SLURM_CLUSTERS": "sister", "SQUEUE_USERS": "nobody", "SACCT_FORMAT": "JobID"}
