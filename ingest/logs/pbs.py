@@ -98,7 +98,7 @@ def _logged(line: str) -> dict[str, Any]:
         key: value[1:-1] if value[:1] in "\"'" else value for key, value in _PAIR.findall(found[9] or "")
     }
     # Torque writes some of these with no values, or only the queue.
-    if kind in ("Q", "R") and not given.keys() & {"ctime", "qtime"}:
+    if kind != "E" and not given.keys() & {"ctime", "qtime", "start"}:
         return {}
     if kind == "E" and not given.keys() & {"end", "Exit_status"}:
         raise RowError("the record is cut short: it has no end or Exit_status")

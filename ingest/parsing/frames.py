@@ -44,7 +44,9 @@ def json_parts(source: Source, places: Places, check: Check) -> Iterator[Cells]:
         if known:
             check(list(dict.fromkeys(key for keys in known for key in keys)))
         columns = {
-            name: strings(rows[name].astype("str")) for name in rows if name not in ("line", "text", "fault")
+            str(name): strings(rows[name].astype("str"))
+            for name in rows
+            if name not in ("line", "text", "fault")
         }
         faults = rows["fault"].tolist() if "fault" in rows else None
         yield Cells(columns, rows["line"], strings(rows["text"]), faults)

@@ -15,7 +15,7 @@ from jobcast.ingest.parsing.cells import Cells
 from jobcast.ingest.parsing.values import captured, floats, matches, numbers
 from jobcast.ingest.parsing.zones import AmbiguousZone, with_offsets
 from jobcast.ingest.source import Source
-from jobcast.jobs import Floats, Mask
+from jobcast.jobs import Floats, Mask, Rows
 
 DATE_FORMATS = ("day-first", "month-first", "epoch", "spreadsheet")
 
@@ -63,15 +63,15 @@ class Clock:
             late[key] = np.where(local, second, moments)[places]
         return _likeliest(early, late, np.full(len(cells), np.nan) if elapsed is None else elapsed)
 
-    def _distinct(self, cells: Cells, name: str) -> tuple[pa.Array, Floats]:
+    def _distinct(self, cells: Cells, name: str) -> tuple[pa.Array, Rows]:
         values, places = cells.distinct(name)
         try:
             return with_offsets(values, self._source.timezone), places
         except AmbiguousZone as error:
-            row = np.flatnonzero(matches(cells.raw(name), error.abbreviation))[0]
+            row = int(np.flatnonzero(matches(cells.raw(name), error.abbreviation))[0])
             raise self._source.error(str(error), int(cells.lines[row])) from None
 
-    def _infer_format(self, cells: Cells, columns: Iterable[tuple[pa.Array, Floats]]) -> None:
+    def _infer_format(self, cells: Cells, columns: Iterable[tuple[pa.Array, Rows]]) -> None:
         """Decides between readings that only the file as a whole can tell apart, or refuses to guess."""
         votes = {"day-first": 0, "month-first": 0}
         ambiguous: list[tuple[int, str]] = []

@@ -80,7 +80,7 @@ class SlurmJobs:
         owners, jobs = pd.factorize(ids.str.replace(r"\..*", "", regex=True))
         first, unknown = np.unique(owners, return_index=True)[1], np.full(len(jobs), np.nan)
         nodes = pd.Series(first_known(held_nodes(steps), count(steps, "reqnodes"))).groupby(owners).max()
-        usage = Steps(steps, owners, nodes.to_numpy(), unknown, self.clock).usage(self._source.findings)
+        usage = Steps(steps, owners, np.asarray(nodes), unknown, self.clock).usage(self._source.findings)
         origin = _origin(steps, owners)
         rows = usage.assign(
             source=STEPS,

@@ -27,7 +27,11 @@ class Resaved:
         self._source, self._decimal, self._has_jobs = source, source.settings.decimal, False
 
     def mended(self, cells: Cells) -> Cells:
-        marked = [name for name in _WHOLE_NUMBERS if matches(cells.distinct(name)[0], _MARKED).any()]
+        marked = [
+            name
+            for name in _WHOLE_NUMBERS
+            if name in cells and matches(cells.distinct(name)[0], _MARKED).any()
+        ]
         if marked and self._decimal is None:
             self._decimal = self._decimal_mark(cells, marked)
         for name in marked:

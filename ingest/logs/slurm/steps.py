@@ -138,7 +138,7 @@ class Steps:
     def _most_cpus(self) -> Floats:
         """The most that a job can have held on one node: the first, or another with all but a few of the rest."""
         first = self._first_node_cpus
-        return np.maximum(first, self._job_cpus - first - (self._job_nodes - 2))
+        return np.asarray(np.maximum(first, self._job_cpus - first - (self._job_nodes - 2)))
 
     def _times(self, wanted: Mask) -> tuple[Floats, Floats]:
         start, end = np.full((2, len(wanted)), np.nan)
@@ -151,7 +151,7 @@ class Steps:
         known = once & ~np.isnan(self._numbers)
         last = np.full(len(self._job_nodes), -1.0)
         np.maximum.at(last, self._owners[known], self._numbers[known])
-        return last + 1 > self._sum(known)
+        return np.asarray(last + 1 > self._sum(known))
 
     def _sum(self, steps: Mask) -> Rows:
         return np.bincount(self._owners[steps], minlength=len(self._job_nodes))
