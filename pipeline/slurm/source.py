@@ -64,6 +64,13 @@ class _Stored:
         self.last_end = max(self.last_end, rows["end"].fillna(0).to_numpy().max(initial=0))
 
 
+def _digest(output: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    for line in output:
+        digest.update(line)
+    return digest.hexdigest()
+
+
 def _drop_partial_usage(rows: pd.DataFrame, begin: float, end: float) -> set[str]:
     """A job that reaches outside the window may lack steps, and its memory would then be learned too low.
 
@@ -150,7 +157,7 @@ class SlurmSource:
 
     def _pull_window(self, begin: float, end: float) -> _Stored:
         with self.slurm.accounting(begin, end) as output:
-            digest = f"{begin} {hashlib.file_digest(output, 'sha256').hexdigest()}"
+            digest = f"{begin} {_digest(output)}"
             output.seek(0)
             # A window with no job is the header alone, and a quiet cluster gives the same answer again and again.
             if not (output.readline() and output.readline()) or digest == self._progress.window_digest:

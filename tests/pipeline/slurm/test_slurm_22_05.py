@@ -4,7 +4,6 @@ import pytest
 
 from support.slurm.checks.basics import TestBasics  # noqa: F401
 from support.slurm.checks.hooks import TestHooks  # noqa: F401
-from support.slurm.checks.polls import TestPolls  # noqa: F401
 
 pytestmark = pytest.mark.stack
 

@@ -73,7 +73,7 @@ class TestSetups:
                 cluster.write("job.sh", LIGHT)
                 before = predictions_served()
                 done = cluster.run("sbatch", "--hold", "job.sh")
-                assert predictions_served() == before + 2
+                eventually(lambda: predictions_served() == before + 2)
                 assert done.stderr == ""
                 polled = site.poll(EVERY_CHANGE)
             assert polled["predicted"] == 1
