@@ -10,6 +10,7 @@ from jobcast.ingest.logs.queues import as_listing
 from jobcast.ingest.logs.slurm import headers
 from jobcast.ingest.logs.slurm.columns import SlurmJobs
 from jobcast.ingest.logs.slurm.messages import INCOMPLETE
+from jobcast.ingest.logs.slurm.resaved import Resaved
 from jobcast.ingest.logs.slurm.sacct import delimited_parts
 from jobcast.ingest.parsing.cells import Cells, strings
 from jobcast.ingest.parsing.values import captured, matches
@@ -25,8 +26,8 @@ def read_squeue(source: Source) -> Iterator[Batch]:
 
 
 def read_squeue_parts(source: Source, parts: Iterable[Cells]) -> Iterator[Batch]:
-    jobs = SlurmJobs(source)
-    batches = [batch for cells in parts for batch in jobs.batches(_as_in_sacct(cells))]
+    jobs, resaved = SlurmJobs(source), Resaved(source)
+    batches = [batch for cells in parts for batch in jobs.batches(_as_in_sacct(resaved.mended(cells)))]
     # A listing that broke off must not end the jobs that it did not reach.
     if any(batch.rows["fault"].str.startswith(INCOMPLETE).any() for batch in batches):
         return iter(batches)

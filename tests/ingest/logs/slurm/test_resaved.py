@@ -62,6 +62,10 @@ def test_separators_in_whole_numbers(cpus, minutes, settings):
     has(job, cpus=1200, requested_seconds=60_000)
 
 
+def test_separators_in_squeues_numbers():
+    has(read(f"JOBID;ST;SUBMIT_TIME;CPUS\n5;PD;{T0};1.200\n").job, cpus=1200)
+
+
 def test_a_number_that_may_have_decimals_or_thousands_is_refused():
     with pytest.raises(InputError, match=r"line 2: cannot tell whether AllocCPUS 4\.000 has .* --decimal"):
         read(sacct({"AllocCPUS": "4.000"}, delimiter=";"))
