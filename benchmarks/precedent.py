@@ -21,7 +21,7 @@ from jobcast.models.precedent.model import Precedent
 from jobcast.models.replay import BATCH_JOBS, replay, scored_rows
 from jobcast.models.scores import pinball_loss
 from jobcast.prediction import REPORTED_LEVELS
-from jobcast.scores import is_covered, relative_accuracy
+from jobcast.scores import relative_accuracy
 from jobcast.targets import RUNTIME, TARGETS
 
 LOGS = ("ricc", "hpc2n", "gaia", "sdsc96", "kth")
@@ -69,22 +69,23 @@ def runtime_column(path):
     accuracy = relative_accuracy(ours.actual, ours.prediction.estimate)
     levels = (0.1, 0.5, 0.9, 0.95, 0.99)
     return {
-        "mean relative accuracy, %": percent(scores["mean_accuracy"]),
-        "the same of `last2`": percent(last2.scores["mean_accuracy"]),
-        "mean absolute error of the median, minutes": f"{scores['p50_absolute_error'] / 60:.1f}",
-        "the same of `last2`'s estimate": f"{last2.scores['mean_absolute_error'] / 60:.1f}",
+        "Mean relative accuracy, %": percent(scores["mean_accuracy"]),
+        "Mean relative accuracy of `last2`, %": percent(last2.scores["mean_accuracy"]),
+        "Mean absolute error of p50, minutes": f"{scores['p50_absolute_error'] / 60:.1f}",
+        "Mean absolute error of `last2`, minutes": f"{last2.scores['mean_absolute_error'] / 60:.1f}",
         **{
-            f"at or under p{100 * at:.0f}, %": percent(
-                is_covered(ours.actual, ours.prediction.quantile(at), ours.prediction.limits).mean()
-            )
+            f"Coverage of p{100 * at:.0f}, %": percent((ours.actual <= ours.prediction.quantile(at)).mean())
             for at in levels
         },
-        "pinball loss, minutes": f"{scores['pinball_loss'] / 60:.1f}",
-        "the same of the user's own quantiles": f"{own_loss / 60:.1f}",
-        "little evidence, % (accuracy there)": f"{percent(little.mean())} ({percent(accuracy[little].mean())})",
-        "jobs": f"{len(history):,}",
-        "whole replay, s (of that, fits)": f"{seconds:.0f} ({sum(ours.fit_seconds):.0f})",
-        "peak memory, GB": f"{peak_kib * 1024 / 1e9:.1f}",
+        "Coverage of p90 within the limit, %": percent(scores["p90_coverage_within_limit"]),
+        "Pinball loss, minutes": f"{scores['pinball_loss'] / 60:.1f}",
+        "Pinball loss of the user's own quantiles, minutes": f"{own_loss / 60:.1f}",
+        "Jobs with `little_evidence`, % (their accuracy)": (
+            f"{percent(little.mean())} ({percent(accuracy[little].mean())})"
+        ),
+        "Jobs": f"{len(history):,}",
+        "Time for the replay, s (time spent fitting)": f"{seconds:.0f} ({sum(ours.fit_seconds):.0f})",
+        "Peak memory, GB": f"{peak_kib * 1024 / 1e9:.1f}",
     }
 
 

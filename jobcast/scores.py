@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jobcast.jobs import Floats, Mask
+from jobcast.jobs import Floats
 
 # The longest that a scheduler is taken to need to stop a job at its time limit.
 LONGEST_GRACE_SECONDS = 600
@@ -13,13 +13,11 @@ def relative_accuracy(actual: Floats, predicted: Floats) -> Floats:
     return accuracy
 
 
-def is_covered(actual: Floats, quantile: Floats, limits: Floats | None) -> Mask:
-    """Whether each amount is at or under its quantile.
+def coverage_within_limit(runtimes: Floats, quantile: Floats, limits: Floats) -> float:
+    """The coverage when a job that was stopped at its limit counts as ending there.
 
-    No predicted runtime passes the job's limit, but the log of a job that is stopped there shows some seconds
-    more. Such a job counts as ending at its limit.
+    No served runtime passes the job's limit, but the log of such a job shows some seconds more. Plain coverage
+    therefore counts every one of them as a miss.
     """
-    if limits is None:
-        return actual <= quantile
-    stopped = (actual > limits) & (actual <= limits + LONGEST_GRACE_SECONDS)
-    return np.where(stopped, limits, actual) <= quantile
+    stopped = (runtimes > limits) & (runtimes <= limits + LONGEST_GRACE_SECONDS)
+    return float((np.where(stopped, limits, runtimes) <= quantile).mean())

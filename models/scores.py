@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from jobcast.jobs import Floats
 from jobcast.prediction import REPORTED_LEVELS, Prediction
-from jobcast.scores import is_covered, relative_accuracy
+from jobcast.scores import coverage_within_limit, relative_accuracy
 from jobcast.targets import CLASSES, Target
 
 
@@ -62,7 +62,7 @@ def _class_scores(actual: Floats, prediction: Prediction) -> dict[str, float]:
 def _amount_scores(actual: Floats, prediction: Prediction) -> dict[str, float]:
     accuracy = relative_accuracy(actual, prediction.estimate)
     quantiles = {name: prediction.quantile(level) for name, level in REPORTED_LEVELS.items()}
-    return {
+    found = {
         "mean_accuracy": accuracy.mean(),
         "median_accuracy": float(np.median(accuracy)),
         "weighted_accuracy": np.average(accuracy, weights=actual) if actual.sum() > 0 else np.nan,
@@ -70,7 +70,9 @@ def _amount_scores(actual: Floats, prediction: Prediction) -> dict[str, float]:
         "p50_absolute_error": metrics.mean_absolute_error(actual, quantiles["p50"]),
         "under_predicted": (prediction.estimate < actual).mean(),
         "pinball_loss": pinball_loss(actual, np.array(list(quantiles.values()))),
-    } | {
-        f"{name}_coverage": is_covered(actual, quantile, prediction.limits).mean()
-        for name, quantile in quantiles.items()
-    }
+    } | {f"{name}_coverage": (actual <= quantile).mean() for name, quantile in quantiles.items()}
+    if prediction.limits is not None:
+        found["p90_coverage_within_limit"] = coverage_within_limit(
+            actual, quantiles["p90"], prediction.limits
+        )
+    return found

@@ -26,7 +26,8 @@ groups:
         annotations: {summary: "{{ $labels.site }}: {{ $labels.target }} is 10 points less accurate than when promoted."}
       - alert: JobcastRangesTooNarrow
         expr: >-
-          jobcast_live_score{score="p90_coverage"} < 0.8
+          (jobcast_live_score{score="p90_coverage_within_limit"}
+          or ignoring (score) jobcast_live_score{score="p90_coverage"}) < 0.8
           and ignoring (score) jobcast_live_score{score="jobs"} >= 200
         for: 1d
         annotations: {summary: "{{ $labels.site }}: over 20 % of jobs exceed the p90 of {{ $labels.target }}."}

@@ -12,7 +12,7 @@ from jobcast.jobs import latest_moment
 from jobcast.models.registry.tracking import Run, explained
 from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.slurm.starts import start_scores
-from jobcast.scores import is_covered, relative_accuracy
+from jobcast.scores import coverage_within_limit, relative_accuracy
 from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import open_database
 from jobcast.store.health import Health, save_health
@@ -97,10 +97,11 @@ def live_scores(served: pd.DataFrame, history: History) -> dict[str, dict[str, f
             found[target.name]["accuracy"] = float((actual == estimate).mean())
         else:
             found[target.name]["mean_accuracy"] = float(relative_accuracy(actual, estimate).mean())
-            limits = history.jobs.requested_seconds[own["row"].to_numpy()[known]]
             p90 = own["p90"].to_numpy(dtype=float)[known]
-            covered = is_covered(actual, p90, limits if target is RUNTIME else None)
-            found[target.name]["p90_coverage"] = float(covered.mean())
+            found[target.name]["p90_coverage"] = float((actual <= p90).mean())
+            if target is RUNTIME:
+                limits = history.jobs.requested_seconds[own["row"].to_numpy()[known]]
+                found[target.name]["p90_coverage_within_limit"] = coverage_within_limit(actual, p90, limits)
     return found
 
 

@@ -164,7 +164,9 @@ def test_only_a_forecast_is_told_that_a_job_is_stopped_a_little_after_its_limit(
     served = model.predict(queries, history)
     assert served.quantiles.max() == 600
     for actual, coverage in (630.0, 1), (6000.0, 0):
-        assert score(RUNTIME, np.array([actual]), served)["p90_coverage"] == coverage
+        scores = score(RUNTIME, np.array([actual]), served)
+        assert scores["p90_coverage"] == 0
+        assert scores["p90_coverage_within_limit"] == coverage
 
 
 def test_a_sweep_is_not_learned_from_until_it_is_over():

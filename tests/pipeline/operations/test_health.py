@@ -15,7 +15,8 @@ def test_served_predictions_are_scored_and_a_fall_makes_training_due(trained, mo
     serve_for(trained, jobs[250:], 200, delay=900)  # and none given after the job had ended.
     monkeypatch.setattr(time, "time", lambda: jobs["end"].max())
     health = check_health(trained, "s")
-    assert health.live == {"runtime": pytest.approx({"jobs": 250, "mean_accuracy": 0.5, "p90_coverage": 0})}
+    expected = {"jobs": 250, "mean_accuracy": 0.5, "p90_coverage": 0, "p90_coverage_within_limit": 0}
+    assert health.live == {"runtime": pytest.approx(expected)}
     assert "down from 100 %" in health.retrain
 
 
