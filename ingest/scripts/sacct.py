@@ -8,7 +8,7 @@ tells that from a real one. So whatever may be a heading ends a script, and no j
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO
 
 from jobcast.ingest import limits
@@ -79,7 +79,21 @@ def sections(
     counts: Callable[[str, str], bool] = _script_follows,
     heading: re.Pattern[str] = HEADING,
 ) -> Iterator[Section]:
-    """After the first, a heading is one if it `counts`, given its job and the line under its rule."""
+    """After the first, a heading is one if it `counts`, given its job and the line under its rule.
+
+    Under a heterogeneous job's later parts, sacct can print the script of an unrelated job. They get their leader's.
+    """
+    leaders: dict[str, str | None] = {}
+    for section in _as_printed(lines, counts, heading):
+        leader, _, offset = section.job.partition("+")
+        if offset == "0":
+            leaders[leader] = section.script
+        yield replace(section, script=leaders.get(leader, _NONE)) if offset else section
+
+
+def _as_printed(
+    lines: Iterable[tuple[int, str]], counts: Callable[[str, str], bool], heading: re.Pattern[str]
+) -> Iterator[Section]:
     job, begun, length = None, 0, 0
     held: list[str] = []
 

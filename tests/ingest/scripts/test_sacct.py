@@ -117,6 +117,11 @@ def test_ordinary_scripts_are_asked_for_once():
     assert len(calls) == 1
 
 
+def test_a_heterogeneous_jobs_later_parts_never_get_what_sacct_prints_for_them():
+    printout = printed({"8+0": "#!ours", "8+1": "#!theirs", "20+1": "#!theirs"}, "")
+    assert by_job(read(printout).batches) == {"8+0": "#!ours\n", "8+1": "#!ours\n"}
+
+
 def test_a_job_that_accounting_does_not_have_gives_nothing():
     assert asked({}, ["1"]) == {}
 

@@ -50,8 +50,10 @@ class TestJobs:
             scripts[cluster.submit(script)] = script
         array = cluster.submit("#!/bin/sh\n# array\n", "--array=1-5:2")
         scripts |= {f"{array}_{task}": "#!/bin/sh\n# array\n" for task in (1, 3, 5)}
-        whole = cluster.submit("#!/bin/sh\n# parts\n", "-n1", ":", "-n2")
-        scripts |= {f"{whole}+{part}": "#!/bin/sh\n# parts\n" for part in (0, 1)}
+        # For a later part of the second of these, sacct prints the first one's script.
+        for script in "#!/bin/sh\n# parts\n", "#!/bin/sh\n# other parts\n":
+            whole = cluster.submit(script, "-n1", ":", "-n2")
+            scripts |= {f"{whole}+{part}": script for part in (0, 1)}
         cluster.run("srun", "--job-name=no script", "true")
         await_records(cluster)
         jobs = new_site.add().jobs().set_index("job_id")
