@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
@@ -114,8 +114,7 @@ class Slurm:
             document = self._json_queue() if try_json else None
             from_json = document is not None
             if document is None:
-                records = self._with_throttles(self._text_queue())
-                document = json.dumps({"slurm": {}, "jobs": records}, ensure_ascii=False)
+                document = json.dumps({"slurm": {}, "jobs": self._text_queue()}, ensure_ascii=False)
             encoded = document.encode(errors="replace")
             jobs = [QueuedJob.of(record) for record in json.loads(encoded)["jobs"]]
         except (ValueError, KeyError, TypeError) as error:
@@ -133,19 +132,23 @@ class Slurm:
 
     def _text_queue(self, *options: str) -> list[dict[str, Any]]:
         form = TextFormat()
-        return form.records(self.text(*_SQUEUE, *form.options, *options))
-
-    def _with_throttles(self, records: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """squeue's text lacks them, so each array that waits for its throttle is asked about."""
+        records = form.records(self.text(*_SQUEUE, *form.options, *options))
         for record in records:
-            if record.get("array_task_string") and record["state_reason"] == "JobArrayTaskLimit":
-                with suppress(InputError):  # It has ended since.
-                    shown = self.text(
-                        "scontrol", "--oneliner", "--local", "show", "job", str(record["job_id"])
-                    )
-                    if found := re.search(r" ArrayTaskThrottle=([1-9]\d*)", shown):
-                        record["array_task_string"] += f"%{found[1]}"
+            # The text has no throttle, and it leaves out the last task of an array with a step.
+            tasks = record.get("array_task_string", "")
+            if "," in tasks or (tasks and record["state_reason"] == "JobArrayTaskLimit"):
+                record["array_task_string"] = self._waiting_tasks(record["job_id"]) or tasks
         return records
+
+    def _waiting_tasks(self, array: int) -> str | None:
+        try:
+            shown = self.text("scontrol", "--oneliner", "--local", "show", "job", str(array))
+        except InputError:  # It has ended since.
+            return None
+        found = re.findall(
+            rf"(?m)^JobId={array} (?:SLUID=\S+ )?ArrayJobId={array} ArrayTaskId=([\d,:%-]+) ", shown
+        )
+        return found[0] if len(found) == 1 else None
 
     def look_again(self, job: QueuedJob) -> QueuedJob | None:
         """The record as it is at this moment, or None if it has gone. slurmctld sends that one job alone."""

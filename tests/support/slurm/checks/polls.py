@@ -51,6 +51,8 @@ class TestPolls:
         assert calls["REQUEST_BATCH_SCRIPT"] > 0
         assert set(site.jobs()["job_id"][:70]) <= set(new_site.jobs()["job_id"])
         assert pd.isna(new_site.job(job)["script"])
+        # A poll asks for at most 200, and the queue may list more from earlier tests.
+        eventually(lambda: "REQUEST_BATCH_SCRIPT" not in calls_during(cluster, lambda: read(new_site)))
         another = hold(cluster, LIGHT)
         assert calls_during(cluster, lambda: read(new_site))["REQUEST_BATCH_SCRIPT"] == 1
         calls = calls_during(cluster, lambda: subprocess.run([sys.executable, "-P", "-c", POLL], check=True))
@@ -65,8 +67,8 @@ class TestPolls:
         started = cluster.submit(LONG, "-p", "gpu", "--gres=gpu:1", "-n", "3", "-t", "30")
         await_state(cluster, started, "RUNNING")
         waiting = hold(cluster, LIGHT, "--comment=two\nlines | 1 PENDING", "-p", "cpu,short")
-        array, whole = hold(cluster, HEAVY, "--array=0-4:2%2"), hold(cluster, LONG, "-n1", ":", "-n2")
-        ids = [started, waiting, f"{array}_0", f"{array}_4", f"{whole}+0", f"{whole}+1"]
+        array, whole = hold(cluster, HEAVY, "--array=0-38:2%2"), hold(cluster, LONG, "-n1", ":", "-n2")
+        ids = [started, waiting, f"{array}_0", f"{array}_38", f"{whole}+0", f"{whole}+1"]
         throttled = cluster.submit(LONG, "--array=1-3%1")
         cluster.await_reason(throttled, "JobArrayTaskLimit")
         plugins = cluster.folder / "plugins"
@@ -79,7 +81,7 @@ class TestPolls:
         polls = []
         assert calls_during(cluster, lambda: polls.append(read(new_site)))["REQUEST_JOB_INFO"] == 1
         assert polls[0].ingests[0].file == "squeue"
-        assert new_site.home.scheduler_cluster("new").array_throttles == {throttled: 1}
+        assert new_site.home.scheduler_cluster("new").array_throttles == {array: 2, throttled: 1}
         site.poll()
         columns = [
             "submit",
