@@ -1,4 +1,4 @@
-"""Finds the finished jobs most like a job, and lets a learned model say how far to trust each."""
+"""Finds the finished jobs most similar to a job, and lets a learned model say how far to trust each."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,15 +14,15 @@ from jobcast.features.precedents.index import past_of
 from jobcast.features.precedents.search import PRECEDENTS
 from jobcast.features.precedents.traits import Float32s
 from jobcast.jobs import Floats, Rows, Submissions
-from jobcast.models.contract import Model, RefitSchedule
+from jobcast.models.contract import ENOUGH_OWN_JOBS, Model, RefitSchedule
 from jobcast.models.precedent.mixture import summarise
 from jobcast.models.precedent.network import ANCHORS, PER_CANDIDATE, mixture, softmax
 from jobcast.prediction import LEVELS, Prediction
+from jobcast.scores import LONGEST_GRACE_SECONDS
 from jobcast.targets import RUNTIME
 
 WEIGHTS_FILE = "network.npz"
 REASONS = 5
-ENOUGH_OWN_JOBS = 3
 # Few enough that the network's arrays stay in the processor's cache.
 CHUNK_JOBS = 16
 # Jobs that are close in time are not independent, so training weighs them in blocks: n jobs of one hour count as
@@ -31,7 +31,6 @@ BLOCK_DISCOUNT = 0.8
 CALIBRATION_SHARE = 0.1
 # Calibration starts from this many imagined jobs that the mixture fits perfectly.
 CALIBRATION_PRIOR_JOBS = 100
-LONGEST_GRACE_SECONDS = 600
 
 
 class Precedent(Model):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from jobcast.ingest.logs.slurm.layout import MOST_EXTRA_FIELDS, Layout
+from jobcast.ingest.logs.slurm.messages import message_in
 
 MOST_LINES = 2000
 
@@ -26,7 +27,10 @@ Parser = Callable[[Layout, Sequence[Piece], int], Joined]
 
 def join_lines(layout: Layout, first: int, lines: Sequence[str]) -> list[Piece]:
     """Every line ends up in exactly one piece. `first` is the number of the first line."""
-    pieces = [Piece(number, line, layout.align(line)) for number, line in enumerate(lines, first)]
+    pieces = [
+        Piece(number, line, None if message_in(line) else layout.align(line))
+        for number, line in enumerate(lines, first)
+    ]
     pieces = list(_scan(layout, pieces, newline_in_middle))
     return list(_scan(layout, pieces, _newline_at_edge))
 
@@ -53,6 +57,8 @@ def newline_in_middle(layout: Layout, pieces: Sequence[Piece], at: int) -> Joine
         following = pieces[end]
         if following.fields or (layout.id_place == 0 and layout.surely_starts_row(following.text)):
             break
+        if layout.is_another_row(following.text, start.text):
+            break
         delimiters += following.text.count(layout.delimiter)
         if delimiters >= layout.width - 1 and (row := _as_row(layout, pieces[at : end + 1])):
             return row
@@ -76,7 +82,7 @@ def newline_in_first_column(layout: Layout, pieces: Sequence[Piece], at: int) ->
     if not layout.starts_with_free_text or is_blank_or_comment(pieces[at].text):
         return None
     last = at + _count_stray(layout, pieces, at)
-    return _as_row(layout, pieces[at : last + 1]) if at < last < len(pieces) else None
+    return _as_row(layout, pieces[at : last + 1]) if at < last < len(pieces) and pieces[last].fields else None
 
 
 def is_blank_or_comment(line: str) -> bool:
@@ -87,6 +93,8 @@ def is_stray(layout: Layout, piece: Piece) -> bool:
     """Whether it is neither a row, nor a damaged row, nor a header, and so may be part of some free text."""
     if piece.fields or layout.surely_starts_row(piece.text) or layout.is_header(piece.text):
         return False
+    if message_in(piece.text) or (layout.id_place and layout.id_in(piece.text)):
+        return False
     return piece.text.count(layout.delimiter) < max(layout.width - 2, 3)
 
 
@@ -96,6 +104,8 @@ def _count_stray(layout: Layout, pieces: Sequence[Piece], at: int) -> int:
 
 
 def _as_row(layout: Layout, pieces: Sequence[Piece]) -> Joined:
+    if any(message_in(piece.text) for piece in pieces):
+        return None
     text = "\n".join(piece.text for piece in pieces)
     fields = layout.align(text)
     return (Piece(pieces[0].line, text, fields), len(pieces)) if fields else None

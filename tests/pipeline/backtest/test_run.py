@@ -59,7 +59,7 @@ def test_a_measured_series_is_the_truth():
 
 @pytest.mark.parametrize("family", ["last2", "rf", "mlp", "precedent"])
 def test_later_outcomes_do_not_move_earlier_forecasts(site_jobs, family, monkeypatch):
-    jobs, count, moments, at = site_jobs[:300], 100, [], Site.at
+    jobs, count, moments, at = site_jobs[:500], 100, [], Site.at
     monkeypatch.setattr(Site, "at", lambda site, moment: moments.append(moment) or at(site, moment))
     real = backtest(jobs, count=count, forecasts=8, family=family)
     made_at = np.array(moments[-len(real.io["whole_horizon"].p90) :])
@@ -83,6 +83,20 @@ def test_later_outcomes_do_not_move_earlier_forecasts(site_jobs, family, monkeyp
         assert earlier.sum() >= 2
         assert np.array_equal(first[earlier], second[earlier])
         assert not np.array_equal(first[~earlier], second[~earlier])
+
+
+def test_a_turnaround_forecast_does_not_know_which_partition_its_job_will_get():
+    """The last job finds `cpu` taken, and `big` free."""
+    cluster = {"partitions": {"cpu": {"cpus": 4}, "big": {"cpus": 4}}}
+    *earlier, last = (job | {"write_bytes": None} for job in regular_site())
+
+    def waits(got):
+        jobs = [job | {"queue": "cpu"} for job in earlier] + [
+            last | {"queue": "cpu,big", "allocated_queue": got}
+        ]
+        return backtest(jobs, cluster, count=2).turnarounds["simulated"].waits[-1].tolist()
+
+    assert waits("cpu") == waits("big") == [0, 0, 0]
 
 
 def test_too_few_jobs():
