@@ -117,11 +117,13 @@ class _PastNeeds:
     def __init__(self, history: History) -> None:
         jobs, peak = history.jobs, history.amounts(NODE_MEMORY)
         ran_out = (history.state == "out_of_memory") & np.isfinite(history.end)
-        self.nodes = _nodes(jobs)
+        whole_job = history.amounts(TARGETS["mem_max"])
+        # The scheduler may spread a job over more nodes than it asks for, and pack the next one into fewer.
+        self.nodes = np.fmax(_nodes(jobs), whole_job / np.where(peak > 0, peak, np.nan))
         self.node_cpus = np.where(jobs.cpus > 0, jobs.cpus / self.nodes, np.nan)
         self.too_little = np.where(ran_out, _node_request(jobs), np.nan)
         runtime = history.amounts(RUNTIME)
-        was_sampled = (runtime > UNSAMPLED_SECONDS) | np.isfinite(history.amounts(TARGETS["mem_max"]))
+        was_sampled = (runtime > UNSAMPLED_SECONDS) | np.isfinite(whole_job)
         measured = np.where(np.isnan(peak) & was_sampled, np.inf, peak)
         # The last sample before a job is killed says little: only its request tells how much was too little.
         more = np.where(np.isnan(self.too_little), np.inf, np.fmax(peak, self.too_little))
@@ -144,5 +146,6 @@ class _PastNeeds:
         return named
 
     def of_request(self, rows: Rows, requested_bytes: float) -> Rows:
-        """A job that asks for no amount may resemble any."""
-        return rows[self._requests[rows] == requested_bytes] if requested_bytes > 0 else rows
+        """A job with no amount, as with `--mem=0`, resembles only others with none."""
+        alike: Rows = rows[self._requests[rows] == np.nan_to_num(requested_bytes)]
+        return alike

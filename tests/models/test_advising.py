@@ -32,6 +32,12 @@ def advice_after(earlier, little_evidence=False, quantile=GIB, **job):
         pytest.param([FITS], {"name": "new"}, 5.125, id="the same request under a new name"),
         pytest.param([FITS], {"nodes": 1}, 10.125, id="fewer nodes"),
         pytest.param([FITS], {"nodes": None}, 10.125, id="perhaps one node"),
+        pytest.param(
+            [FITS | {"nodes": 1, "mem_max_bytes": 16 * GIB}],
+            {"nodes": None},
+            20.125,
+            id="spread over more nodes than it asked for",
+        ),
         pytest.param([FITS], {"cpus": 16}, 10.125, id="more CPUs on a node"),
         pytest.param([FITS, {"end": NOW - 98 * DAY + 2}], {}, 5.125, id="a crash before any sample"),
         pytest.param([FITS, {"mem_max_node_bytes": 20 * GIB, "end": NOW}], {}, 5.125, id="not yet ended"),
@@ -52,6 +58,7 @@ def test_memory_advice_holds_what_similar_jobs_needed(earlier, job, gibibytes):
         pytest.param([RAN_OUT], {"little_evidence": True, "requested_memory_bytes": GIB}, id="nor more"),
         pytest.param([FITS], {"requested_memory_bytes": 12 * GIB}, id="saves little"),
         pytest.param([FITS], {"name": "new", "requested_memory_bytes": 900 * GIB}, id="nothing similar"),
+        pytest.param([FITS], {"name": "new", "requested_memory_bytes": None}, id="a new job, all memory"),
         pytest.param([FITS, {"mem_max_bytes": GIB}, FITS], {}, id="only the whole job's memory"),
         pytest.param([FITS | {"name": "plot"}, {}], {}, id="only other jobs were measured"),
         pytest.param(
