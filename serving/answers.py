@@ -89,8 +89,8 @@ def answer(
     if request.check_partition:
         capacity = settings.capacity_cpus or (info.capacity_cpus if info else None)
         cluster = settings.forecast.cluster or home.scheduler_cluster(request.site) or Cluster()
-        for own, record in zip(answers, records, strict=True):
-            own["warnings"] = Partitions(cluster, capacity, history).warnings(record)
+        for own, record, script in zip(answers, records, scripts, strict=True):
+            own["warnings"] = Partitions(cluster, capacity, history).warnings(record, script)
     return answers
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.features.history import History
+from jobcast.ingest.scripts.directives import ScriptRequest
 from jobcast.jobs import cores, queues_in_force
 from jobcast.settings.forecast import Cluster
 from jobcast.settings.sizes import PartitionSize
@@ -37,9 +38,9 @@ class Partitions:
     capacity_cpus: int | None
     history: History
 
-    def warnings(self, job: Mapping[str, Any]) -> list[str]:
+    def warnings(self, job: Mapping[str, Any], script: ScriptRequest | None = None) -> list[str]:
         """`job` has the submission columns, with None for unknown."""
-        needs, described = self._needs(job), self._described()
+        needs, described = self._needs(job, script), self._described()
         names = list(dict.fromkeys(filter(None, map(str.strip, (job["queue"] or "").split(",")))))
         if names:
             return [line for name in names[:MOST_NAMES_SHOWN] for line in self._about(name, needs, described)]
@@ -84,7 +85,7 @@ class Partitions:
         sizes = (sizes | self.cluster.sizes) or {_ANY_QUEUE: PartitionSize(cpus=self.capacity_cpus or None)}
         return {name: size.model_dump(exclude_none=True) for name, size in sizes.items()}
 
-    def _needs(self, job: Mapping[str, Any]) -> Size:
+    def _needs(self, job: Mapping[str, Any], script: ScriptRequest | None) -> Size:
         needs = {field: job[field] for field in ("nodes", "cpus", "gpus")}
         if job["qos"] not in self.cluster.qos_over_max_seconds:
             needs["max_seconds"] = job["requested_seconds"]
@@ -92,6 +93,11 @@ class Partitions:
         if nodes := job["nodes"]:
             totals = {"cpus": job["cpus"], "gpus": job["gpus"], "memory_bytes": job["requested_memory_bytes"]}
             needs |= {f"node_{field}": np.ceil(total / nodes) for field, total in totals.items() if total}
+        elif script:
+            # But every node must have what --mem and --gres ask for.
+            needs["node_gpus"] = script.node_gpus
+            if script.memory_per == "node":
+                needs["node_memory_bytes"] = job["requested_memory_bytes"]
         return {field: need for field, need in needs.items() if need}
 
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from jobcast.features.history import History
+from jobcast.ingest.scripts.directives import script_request
 from jobcast.jobs import SUBMISSION_COLUMNS, job_table
 from jobcast.serving.partitions import Partitions
 from jobcast.settings.forecast import Cluster
@@ -29,9 +30,9 @@ LOG = job_table(
 )
 
 
-def warnings(job, cluster=None, capacity_cpus=None, log=LOG):
+def warnings(job, cluster=None, capacity_cpus=None, log=LOG, script=None):
     partitions = Partitions(Cluster.model_validate(cluster or {}), capacity_cpus, History(log))
-    return " ".join(partitions.warnings(dict.fromkeys(SUBMISSION_COLUMNS) | job))
+    return " ".join(partitions.warnings(dict.fromkeys(SUBMISSION_COLUMNS) | job, script))
 
 
 @pytest.mark.parametrize(
@@ -65,6 +66,20 @@ def test_a_job_that_cannot_run_is_told_why(job, expected):
 )
 def test_a_job_that_fits_gets_no_warning(job):
     assert warnings(job, DESCRIBED) == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--mem=20G", "20 GiB on one node"),
+        ("--gres=gpu:3", "3 GPUs on one node"),
+        ("--mem-per-cpu=5G --gpus=3", None),
+    ],
+)
+def test_a_request_for_each_node_is_checked_with_no_number_of_nodes(options, expected):
+    script = script_request(f"#SBATCH -p gpu -n 4 {options}", "job.sh")
+    found = warnings(script.columns, {"sizes": {"gpu": NODES | {"gpus": 8, "node_gpus": 2}}}, script=script)
+    assert expected in found if expected else not found
 
 
 def test_with_no_description_the_log_tells_what_is_known():
