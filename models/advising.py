@@ -19,6 +19,8 @@ UNSAMPLED_SECONDS = 60
 # A job that ran out of memory is taken to need this many times what it had.
 OUT_OF_MEMORY_FACTOR = 2
 SIMILAR_JOBS = 10
+# A job that ended in one of these ways may have been far from its peak.
+CUT_SHORT = ("failed", "cancelled", "preempted", "node_fail", "requeued")
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,8 @@ def _similar_jobs_needs(queries: Queries, history: History) -> tuple[Floats, Flo
     the latest job of its name ran out of memory, if it did.
 
     Similar jobs are the user's latest of the same name, or else with the same memory request. Their needs grow
-    in proportion if this job has fewer nodes, or more CPUs on a node. With none measured, the need is infinite.
+    in proportion if this job has fewer nodes, or more CPUs on a node. Jobs that were cut short can
+    only raise the need: with no other measured, it is infinite.
     """
     past, jobs = history.cached("memory needs", lambda: _PastNeeds(history)), queries.jobs
     seen, too_little = np.full(len(jobs), np.inf), np.full(len(jobs), np.nan)
@@ -102,8 +105,9 @@ def _similar_jobs_needs(queries: Queries, history: History) -> tuple[Floats, Flo
             too_little[job] = past.too_little[rows[-1]]
         else:
             rows = past.of_request(own, jobs.requested_memory_bytes[job])
-        rows = rows[-SIMILAR_JOBS:]
-        if len(rows := rows[~np.isnan(past.needed[rows])]):
+        rows = np.union1d(rows[-SIMILAR_JOBS:], rows[past.ran_through[rows]][-SIMILAR_JOBS:])
+        rows = rows[~np.isnan(past.needed[rows])]
+        if past.ran_through[rows].any():
             growth = np.fmax(
                 past.nodes[rows] / nodes[job], jobs.cpus[job] / nodes[job] / past.node_cpus[rows]
             )
@@ -117,6 +121,7 @@ class _PastNeeds:
     def __init__(self, history: History) -> None:
         jobs, peak = history.jobs, history.amounts(NODE_MEMORY)
         ran_out = (history.state == "out_of_memory") & np.isfinite(history.end)
+        self.ran_through = ~np.isin(history.state, CUT_SHORT)
         whole_job = history.amounts(TARGETS["mem_max"])
         # The scheduler may spread a job over more nodes than it asks for, and pack the next one into fewer.
         self.nodes = np.fmax(_nodes(jobs), whole_job / np.where(peak > 0, peak, np.nan))

@@ -11,6 +11,7 @@ from support.queues import DAY, HOUR, NOW, between, finished
 
 JOB = {"user": "ada", "name": "solve", "nodes": 2, "cpus": 8, "requested_memory_bytes": 64 * GIB}
 FITS = {"mem_max_node_bytes": 4 * GIB}
+CRASHED = {"state": "failed", "mem_max_node_bytes": GIB}
 RAN_OUT = {"state": "out_of_memory", "mem_max_node_bytes": GIB, "requested_memory_bytes": 16 * GIB}
 
 
@@ -29,6 +30,8 @@ def advice_after(earlier, little_evidence=False, quantile=GIB, **job):
         pytest.param([FITS], {"quantile": 8 * GIB}, 10.125, id="the model expects more"),
         pytest.param([FITS] + [{"mem_max_node_bytes": GIB}] * 9, {}, 5.125, id="the highest of ten"),
         pytest.param([FITS] + [{"name": "plot", "mem_max_node_bytes": 1}] * 30, {}, 5.125, id="among others"),
+        pytest.param([FITS] + [CRASHED] * 10, {}, 5.125, id="before ten crashes"),
+        pytest.param([FITS, CRASHED | {"mem_max_node_bytes": 8 * GIB}], {}, 10.125, id="a crash held more"),
         pytest.param([FITS], {"name": "new"}, 5.125, id="the same request under a new name"),
         pytest.param([FITS], {"nodes": 1}, 10.125, id="fewer nodes"),
         pytest.param([FITS], {"nodes": None}, 10.125, id="perhaps one node"),
@@ -59,6 +62,7 @@ def test_memory_advice_holds_what_similar_jobs_needed(earlier, job, gibibytes):
         pytest.param([FITS], {"requested_memory_bytes": 12 * GIB}, id="saves little"),
         pytest.param([FITS], {"name": "new", "requested_memory_bytes": 900 * GIB}, id="nothing similar"),
         pytest.param([FITS], {"name": "new", "requested_memory_bytes": None}, id="a new job, all memory"),
+        pytest.param([CRASHED, CRASHED | {"state": "cancelled"}], {}, id="none ran to its end"),
         pytest.param([FITS, {"mem_max_bytes": GIB}, FITS], {}, id="only the whole job's memory"),
         pytest.param([FITS | {"name": "plot"}, {}], {}, id="only other jobs were measured"),
         pytest.param(
