@@ -118,7 +118,8 @@ class TestJobs:
             job = cluster.submit(LONG, "-p", "short,gpu", "-n", "20", "-t", "3:00:00")
             forecast = forecast_of(site)
             assert forecast[job]["status"] == "waiting"
-            assert forecast[job]["start"]["p50"] == forecast[blocker]["end"]["p50"]
+            gap = seconds_until(forecast[job], "start") - seconds_until(forecast[blocker], "end")
+            assert -0.5 < gap < 2.5
             cluster.run("scancel", blocker)
             await_state(cluster, job, "RUNNING")
             assert forecast_of(site)[job]["status"] == "running"

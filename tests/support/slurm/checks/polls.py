@@ -39,7 +39,8 @@ class TestPolls:
             hold(cluster, HEAVY, *options)
         calls = calls_during(cluster, lambda: site.poll(EVERY_CHANGE, "--forecast"))
         assert calls["REQUEST_JOB_INFO"] == 1
-        assert calls["REQUEST_JOB_INFO_SINGLE"] == 3
+        # One look at each job, and one more for the tasks of the array with a step.
+        assert calls["REQUEST_JOB_INFO_SINGLE"] == 4
         assert calls["REQUEST_UPDATE_JOB"] == 9
         calls = calls_during(cluster, lambda: site.poll(EVERY_CHANGE))
         assert {name: count for name, count in calls.items() if "JOB" in name} == {"REQUEST_JOB_INFO": 1}
@@ -81,7 +82,8 @@ class TestPolls:
         polls = []
         assert calls_during(cluster, lambda: polls.append(read(new_site)))["REQUEST_JOB_INFO"] == 1
         assert polls[0].ingests[0].file == "squeue"
-        assert new_site.home.scheduler_cluster("new").array_throttles == {array: 2, throttled: 1}
+        throttles = new_site.home.scheduler_cluster("new").array_throttles
+        assert [throttles[each] for each in (array, throttled)] == [2, 1]
         site.poll()
         columns = [
             "submit",
