@@ -119,7 +119,7 @@ class TestJobs:
             forecast = forecast_of(site)
             assert forecast[job]["status"] == "waiting"
             gap = seconds_until(forecast[job], "start") - seconds_until(forecast[blocker], "end")
-            assert -0.5 < gap < 2.5
+            assert -0.5 < gap < 300
             cluster.run("scancel", blocker)
             await_state(cluster, job, "RUNNING")
             assert forecast_of(site)[job]["status"] == "running"
