@@ -40,7 +40,7 @@ def status(as_json: JsonOption = False) -> None:
         return f"{100 * scores['runtime']['mean_accuracy']:.1f} %" if "runtime" in scores else ""
 
     print_table(
-        ["site", ">jobs", "logs", "runtime model", ">held out", ">live", "forecast"],
+        ["site", ">jobs", "newest data", "runtime model", ">holdout accuracy", ">live accuracy", "forecast"],
         [
             [
                 f"{site.name} (generated)" if site.generated else site.name,
@@ -58,7 +58,7 @@ def status(as_json: JsonOption = False) -> None:
         for name, scores in site.health.starts.items():
             error = format_duration(scores["median_absolute_error"])
             say(
-                f"{site.name}: start times by {name}: a median error of {error}, over {scores['jobs']:,.0f} jobs"
+                f"{site.name}: start times from {name} have a median error of {error} ({scores['jobs']:,.0f} jobs)"
             )
         for warning in site.warnings:
             say(f"{site.name}: {warning}", "yellow")
@@ -106,11 +106,23 @@ def backup(
     """Save the databases, models and settings in one archive. This is safe while jobcast runs."""
     from jobcast.home import Home
     from jobcast.pipeline.operations.backup import back_up
+    from jobcast.store.database import open_database
+    from jobcast.store.sites import site_names
 
-    back_up(Home(), archive)
+    home = Home()
+    back_up(home, archive)
+    sites = site_names(open_database(home))
+    if not sites:
+        # Another user, or a shell without JOBCAST_HOME, gets a new home, and would trust a backup of nothing.
+        say(
+            f"Warning: the backup holds no jobs, because {home.path} has no site. Check JOBCAST_HOME.",
+            "yellow",
+            stderr=True,
+        )
     if as_json:
-        return print_json({"archive": str(archive)})
-    say(f"Wrote {archive}. It holds job scripts and your settings, so keep it private.")
+        return print_json({"archive": str(archive), "sites": sites})
+    say(f"Wrote {archive}. Sites: {', '.join(sites) or 'none'}.")
+    say("It holds job scripts and your settings, so keep it private.")
 
 
 @app.command()

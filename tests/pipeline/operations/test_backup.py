@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import sqlite3
@@ -61,11 +62,19 @@ def test_a_backup_on_sqlite(new_home, tmp_path):
     home, jobs = new_home(), steady_jobs(0, 300, by_user)
     store(home, "s", jobs)
     train_site(home, "s")
-    jobcast_here("backup", tmp_path / "backup.tar.gz", home=home)
+    done = jobcast_here("backup", tmp_path / "backup.tar.gz", home=home)
+    assert "Sites: s." in done.stdout
+    assert "Warning" not in done.stderr
     (tmp_path / "half.tar.gz").write_bytes((tmp_path / "backup.tar.gz").read_bytes()[:5000])
     with pytest.raises(JobcastError, match="not a whole archive"):
         restore(Home(), tmp_path / "half.tar.gz")
     check_restored(home, Home(), tmp_path, jobs)
+
+
+def test_a_backup_of_the_wrong_home_says_that_it_holds_no_jobs(new_home, tmp_path):
+    done = jobcast_here("backup", tmp_path / "backup.tar.gz", "--json", home=(home := new_home()))
+    assert f"{home.path} has no site" in done.stderr
+    assert json.loads(done.stdout)["sites"] == []
 
 
 def test_no_table_of_mlflows_keeps_the_old_homes_path(trained, tmp_path):
