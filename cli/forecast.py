@@ -59,7 +59,7 @@ def forecast(
     for line in made.summary():
         say(line)
     for burst in made.io.bursts if made.io else ():
-        causes = ", ".join(cause.job_id for cause in burst.causes) or "none in the queue yet"
+        causes = ", ".join(cause.job_id for cause in burst.causes) or "none of the queued jobs"
         say(f"  {burst.format(made.timezone)}. Jobs: {causes}")
     waiting = sorted((job for job in made.jobs if job.status == "waiting"), key=lambda job: job.next_event)
     if waiting:
@@ -100,7 +100,7 @@ def when(
     if site is None:
         names = site_names(open_database(home))
         if len(names) != 1:
-            raise JobcastError(f"Say which site with --site. Known sites: {', '.join(names) or 'none yet'}.")
+            raise JobcastError(f"Give the site with --site. Known sites: {', '.join(names) or 'none yet'}.")
         site = names[0]
     latest = latest_forecast(home, site, job_id.strip())
     if latest is None:
@@ -157,13 +157,13 @@ def simulate(
         "mean_bounded_slowdown": (">Slowdown", "{:,.2f}".format),
         "longest_wait_seconds": (">Longest wait", format_duration),
         "utilisation": (">Utilisation", lambda share: f"{100 * share:.1f} %"),
-        "minutes_over_io_limit": (">Minutes over", "{:,}".format),
-        "bytes_over_io_limit": (">Bytes over", format_bytes),
+        "minutes_over_io_limit": (">Minutes of burst", "{:,}".format),
+        "bytes_over_io_limit": (">Bytes over threshold", format_bytes),
     }
     columns = {name: column for name, column in columns.items() if name in found.logged}
     rows = [("as logged", "", found.logged), *((s.policy, s.estimates, s.figures) for s in found.schedules)]
     limit = found.io_limit_bytes_per_second
-    scope = f", with an IO limit of {format_bytes(limit)}/s" if limit else ""
+    scope = f", with an IO threshold of {format_bytes(limit)}/s" if limit else ""
     say(f"{found.logged['jobs']:,} jobs on {found.capacity_cpus:,} CPUs{scope}.")
     print_table(
         ["Policy", "Estimates", *(heading for heading, _ in columns.values())],
@@ -217,7 +217,7 @@ def backtest(
         say()
     if not result.io:
         say(NO_IO)
-    say(f"The plots, of generated jobs: {out}" if logs.generated else f"The plots: {out}")
+    say(f"Wrote the plots to {out}" + (" (the jobs are generated)" if logs.generated else ""))
     return None
 
 
@@ -251,5 +251,5 @@ def _format(times: "Range | None", timezone: str | None) -> str:
 def _tell(job: "JobTimes", timezone: str | None) -> str:
     if job.status in ("blocked", "never"):
         return f"Job {job.job_id} {'can never start' if job.status == 'never' else 'has no forecast'}. {job.reason}"
-    start = "has run since" if job.status == "running" else "should start"
+    start = "has been running since" if job.status == "running" else "should start"
     return f"Job {job.job_id} {start} {_format(job.start, timezone)} and should end {_format(job.end, timezone)}."

@@ -106,7 +106,7 @@ def ingest(
             [report for report in reports if not (refusal and report.refused in refusal.causes)], site
         )
         if len(reports) > 1:
-            say("In all: " + ", ".join(f"{totals[name]:,} {name}" for name in _COUNTS))
+            say("Total: " + ", ".join(f"{totals[name]:,} {name}" for name in _COUNTS))
         elif not reports:
             say("The site's sources have nothing new.")
     if refusal:
@@ -134,7 +134,7 @@ def _without_counts(note: str) -> str:
 
 
 def show_reports(reports: "list[IngestReport]", site: str) -> None:
-    """Of many files, only those that need a look are shown. A note is shown the first time that it comes."""
+    """Of many files, only those with a note or a problem are shown. Each note is shown once."""
     noted: set[str] = set()
     for report in reports:
         notes = [note for note in report.notes if _without_counts(note) not in noted]
@@ -142,13 +142,13 @@ def show_reports(reports: "list[IngestReport]", site: str) -> None:
         needs_a_look = notes or report.quarantined or report.warnings or report.refused
         if len(reports) > _MOST_FILES_SHOWN and not needs_a_look:
             continue
-        say(f"{'Passed over' if report.refused else f'Ingest {report.ingest}:'} {report.summary()}")
+        say(f"{'Skipped' if report.refused else f'Ingest {report.ingest}:'} {report.summary()}")
         for note in notes:
             say(f"  {note}")
         for warning in report.warnings:
             say(f"  Warning: {warning}", style="yellow")
         if report.warnings:
-            say(f"  To take it back: jobcast undo {report.ingest} --site {site}")
+            say(f"  To undo this ingest: jobcast undo {report.ingest} --site {site}")
         if report.quarantined:
             say(f"  To see the bad rows: jobcast quarantine {report.ingest} --site {site}")
 
@@ -204,7 +204,8 @@ def ingests(
         [">ingest", "at", "file", "format", *(f">{name}" for name in (*_COUNTS[:4], "warnings"))], rows
     )
     for source, names in unmatched.items():
-        say(f"Kept from {source} with no job: {len(names):,} ids, such as {', '.join(names[:3])}")
+        examples = ", ".join(names[:3])
+        say(f"Data from {source} matches no job yet, and is kept: {len(names):,} ids, such as {examples}")
 
 
 @app.command()
@@ -247,9 +248,11 @@ def quarantine(
             ]
             for row in rows[:most]
         ]
-        print_table([">ingest", "file", ">line", "reason", "begins"], shown)
+        print_table([">ingest", "file", ">line", "reason", "start of the row"], shown)
         if len(rows) > len(shown):
-            say("There are more. --limit shows them, and --json gives each row's text.")
+            say(
+                "There are more bad rows. Raise --limit to see them, or add --json for each row's whole text."
+            )
     else:
         say("No rows are in quarantine.")
 

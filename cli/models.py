@@ -1,4 +1,4 @@
-"""`jobcast models`: the registry."""
+"""`jobcast models`: the commands of the model registry."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -35,11 +35,11 @@ def list_(
     if not listings:
         return say(f"{site} has no models yet. {first_training(Home(), site)}")
     print_table(
-        ["target", ">version", "model", "role", "trained", "why"],
+        ["target", ">version", "model", "role", "trained (UTC)", "reason"],
         [
             [
                 *(each.version.target, each.version.number, each.version.family),
-                ", ".join([*each.aliases, "held"] if each.held else each.aliases),
+                ", ".join([*each.aliases, "chosen by hand"] if each.held else each.aliases),
                 *(iso(each.version.created)[:16].replace("T", " "), each.version.reason),
             ]
             for each in listings
@@ -92,4 +92,4 @@ def _announce(version: "Version", site: str, as_json: bool) -> None:
     if as_json:
         return print_json(asdict(version) | {"version": version.number, "held": True})
     release = f"jobcast models release --site {site} --target {version.target}"
-    say(f"{version.family} v{version.number} is the champion of {version.target} until `{release}`.")
+    say(f"{version.family} v{version.number} is the champion of {version.target} until you run `{release}`.")

@@ -109,7 +109,7 @@ def _run(home: "Home", site: str, paths: list[str], out: Path | None, as_json: b
     if reading.get("generated"):
         say("This site is generated: its figures say nothing about any real cluster.", "yellow")
     ingest.show_reports(result.ingests, site)
-    say(f"\n{site} has {result.training.jobs:,} jobs. On the latest of them, held out:", "bold")
+    say(f"\n{site} has {result.training.jobs:,} jobs. Scores on the latest of them:", "bold")
     print_training(result.training, reasons=False)
     say("\nForecast", "bold")
     for line in result.forecast.summary():
@@ -118,5 +118,5 @@ def _run(home: "Home", site: str, paths: list[str], out: Path | None, as_json: b
     say(f"  Open {result.report}")
     if "JOBCAST_HOME" in os.environ:
         say(f"  export JOBCAST_HOME={shlex.quote(str(home.path))}")
-    say(f"  jobcast predict job.sh --site {site}    what a job will use")
-    say("  jobcast up    serve the champions, keep learning, and open MLflow")
+    say(f"  jobcast predict job.sh --site {site}    # predicts what a job will use")
+    say("  jobcast up    # starts the service, MLflow and the scheduled training")

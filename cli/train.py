@@ -53,19 +53,19 @@ def train(
 
 
 def print_training(result: "TrainingResult", reasons: bool) -> None:
-    """Without `reasons`, the gate's is given only where the top scorer is not the one served."""
+    """Without `reasons`, the gate's reason is printed only where the best family is not the champion."""
     from jobcast.models.families import FAMILIES
 
     families = [family for family in FAMILIES if any(family in each.scores for each in result.decisions)]
     print_table(
-        ["target", "score, %", *(f">{family}" for family in families), "served"],
+        ["target", "score, %", *(f">{family}" for family in families), "champion"],
         [
             [each.target, each.score.removeprefix("mean_")]
             + [
                 f"{100 * each.scores[name][each.score]:.1f}" if name in each.scores else ""
                 for name in families
             ]
-            + [f"{each.family} v{each.version}" if each.family else "nothing"]
+            + [f"{each.family} v{each.version}" if each.family else "none"]
             for each in result.decisions
         ],
     )
@@ -78,7 +78,7 @@ def print_training(result: "TrainingResult", reasons: bool) -> None:
     for name, reason in result.left_out.items():
         names_by_reason.setdefault(reason, []).append(name)
     for reason, names in names_by_reason.items():
-        say(f"No {', '.join(names)}: {'each' if names[1:] else 'it'} {reason}.", "dim")
+        say(f"Not trained: {', '.join(names)}. {'Each' if names[1:] else 'It'} {reason}.", "dim")
 
 
 @app.command()
@@ -140,11 +140,11 @@ def _print_scores(target: "Target", scores: dict[str, dict[str, float]]) -> None
         "kappa": ("kappa", "{:.2f}".format),
         "auc": ("AUC", "{:.2f}".format),
         "mean_accuracy": ("mean accuracy", percent),
-        "median_accuracy": ("median", percent),
+        "median_accuracy": ("median accuracy", percent),
         "mean_absolute_error": ("mean error", target.format),
         "under_predicted": ("too low", percent),
         "p90_coverage": ("within p90", percent),
-        "fit_seconds": ("a fit", "{:.2f} s".format),
+        "fit_seconds": ("time per fit", "{:.2f} s".format),
     }
     first = next(iter(scores.values()))
     shown = [name for name in columns if name in first]
@@ -178,7 +178,9 @@ def compare(
     if as_json:
         return print_json({"site": site, "target": target, "scores": scores})
     _print_scores(target_named(target), scores)
-    say(f"The runs and their box plots are in MLflow's experiment jobcast-{site}; `jobcast up` opens it.")
+    say(
+        f"The runs and their box plots are in MLflow's experiment jobcast-{site}. `jobcast up` starts MLflow."
+    )
 
 
 @app.command()
@@ -196,7 +198,7 @@ def users(site: SiteOption, as_json: JsonOption = False) -> None:
     if as_json:
         return print_json({"site": site, "users": [asdict(own) for own in profiles]})
     print_table(
-        ["user", "profile", ">jobs", ">core-hours", ">used", ">left idle"],
+        ["user", "profile", ">jobs", ">core-hours", ">used", ">unused"],
         [
             [own.user or "(no user)", own.profile]
             + [
@@ -208,5 +210,6 @@ def users(site: SiteOption, as_json: JsonOption = False) -> None:
     )
     if all(own.used_core_hours is None for own in profiles):
         say(
-            "No job has cpu_seconds, so use is unknown. Ingest accounting records with usage, or Colmet files."
+            "The used core-hours are unknown, because no job has cpu_seconds. "
+            "Ingest accounting records with usage, or Colmet files."
         )

@@ -50,7 +50,7 @@ def misfits(
 
     blocked = rows(records["partition"] == UNKNOWN_QUEUE, "Its queue is not in the cluster's description.")
     too_much = (limits.amounts > limits.allowances[limits.ids]).sum(axis=1) > 0
-    never = rows(too_much, "It asks for more than a running limit allows.")
+    never = rows(too_much, "It asks for more than a limit on running jobs allows.")
     for number, partition in enumerate(cluster.partitions.values()):
         own = records["partition"] == number
         if partition.max_seconds:
@@ -61,7 +61,5 @@ def misfits(
             ("gpus", "GPUs", partition.gpus or 0, partition.down_gpus),
         ):
             blocked |= rows(own & (records[name] > max(has - down, 0)), "It needs nodes that are down.")
-            never |= rows(
-                own & (records[name] > has), f"It needs more than the {has:,} {label} that there are."
-            )
+            never |= rows(own & (records[name] > has), f"It needs more than its partition's {has:,} {label}.")
     return blocked, never

@@ -39,7 +39,9 @@ def backtest_tables(backtest: Backtest) -> dict[str, Table]:
     def shares(figures: Figures, *names: str) -> list[str]:
         return [percent(figures[name]) if name in figures else "" for name in names]
 
-    turnaround = Table(["Turnaround", "By", ">Mean accuracy", ">Median", ">In range", ">Wait in range"], [])
+    turnaround = Table(
+        ["Turnaround", "Method", ">Mean accuracy", ">Median", ">In range", ">Wait in range"], []
+    )
     for truth, turnarounds in backtest.turnarounds.items():
         figures = turnarounds.figures()
         for prefix, by in (
@@ -52,7 +54,9 @@ def backtest_tables(backtest: Backtest) -> dict[str, Table]:
             )
             title = "" if prefix else f"{TITLES[truth]}, {figures['jobs']:,} jobs"
             turnaround.rows.append([title, by, *shares(figures, *names)])
-    io = Table(["System IO", "By", ">Mean accuracy", ">In range", ">Sensitivity", ">Precision", ">Brier"], [])
+    io = Table(
+        ["System IO", "Method", ">Mean accuracy", ">In range", ">Sensitivity", ">Precision", ">Brier"], []
+    )
     for case, minutes in backtest.io.items():
         figures = minutes.figures(backtest.burst_probability)
         for prefix, by in (

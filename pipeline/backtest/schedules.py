@@ -98,7 +98,9 @@ def compare_schedules(
             schedules.append(Schedule(policy.name, name, figures, pd.DataFrame(columns)))
     logged = measure_schedule(ran, workload, ran["start"].to_numpy(), limit)
     if never := max(schedule.figures["never_started"] for schedule in schedules):
-        estimator.notes.append(f"{never:,} jobs do not fit the cluster as it is described, and never start.")
+        estimator.notes.append(
+            f"{never:,} jobs never start, because they do not fit the cluster's description."
+        )
     return Comparison(cluster.cpus, limit, logged, schedules, estimator.notes)
 
 

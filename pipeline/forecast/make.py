@@ -148,7 +148,7 @@ def _checked_moment(site: Site, moment: float) -> float:
     first = site.jobs["submit"].min()
     if not first <= moment <= max(time.time(), site.latest + 1, site.present):
         raise JobcastError(
-            f"{site.name} has no queue at that time. Its log runs from {iso(first)} to {iso(site.latest)}."
+            f"That time is outside the log of {site.name}, which runs from {iso(first)} to {iso(site.latest)}."
         )
     return moment
 
@@ -185,8 +185,8 @@ def _notes(
     if last_ingest and now.moment - last_ingest > OLD_DATA_SECONDS:
         yield f"The queue is as it was at the last ingest, {format_duration(now.moment - last_ingest)} earlier."
     if not site.described.partitions:
-        yield "The capacity is the most that the log shows in use. Set capacity_cpus if the machine is larger."
+        yield "The CPU count is the highest use seen in the log. Set capacity_cpus if the cluster is larger."
     if io is None and (has_io(now.past) or len(now.series)):
-        yield "There is some IO data, but too little yet to learn from."
+        yield "There is too little IO data to forecast IO."
     if io and len(now.queue) and has_io(now.past) and models.keys().isdisjoint(IO_TARGETS):
-        yield "No model of bytes is served, so each job's bytes come from similar jobs alone."
+        yield "No IO model is trained, so each job's IO is estimated only from similar jobs."

@@ -33,6 +33,6 @@ def announce_bursts(engine: Database, forecast: Forecast, url: HttpUrl | None) -
         except (OSError, HTTPException) as error:
             # The address is left out, since it is often the secret.
             cause = getattr(error, "reason", type(error).__name__)
-            return [f"The webhook could not be told of a burst ({cause}). The next forecast will try again."]
+            return [f"Sending a burst to the webhook failed ({cause}). The next forecast will try again."]
         record_announcement(engine, forecast.site, burst)
     return []

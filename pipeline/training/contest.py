@@ -1,6 +1,6 @@
-"""Who competes for a site's targets, on which jobs, and one contender's replay.
+"""Who competes for a site's targets, on which jobs, and one challenger's replay.
 
-A contender needs nothing but its arguments, so it can run on another machine.
+A challenger needs nothing but its arguments, so it can run on another machine.
 """
 
 import hashlib
@@ -44,7 +44,7 @@ class Contest:
 
 @dataclass(frozen=True)
 class Entry:
-    """A contender's replay, and its model's files as the last fit left them."""
+    """A challenger's replay, and its model's files as the last fit left them."""
 
     replay: Replay
     options: Mapping[str, object]

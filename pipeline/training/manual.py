@@ -69,6 +69,6 @@ def release(home: Home, site: str, target: str) -> None:
     with registry_of(home, site) as registry:
         if not registry.is_held(target_named(target).name):
             raise JobcastError(
-                f"The champion of {target} at {site} is not held, so there is nothing to release."
+                f"The champion of {target} at {site} was not chosen by hand, so there is nothing to release."
             )
         registry.release(target)

@@ -48,7 +48,7 @@ class Replayer:
 
     def replay(self, family: str, target: Target, options: Mapping[str, Any] | None = None) -> Replay:
         if reason := lack(target, self.history.table, least=1) or obstacle(family, target, self.history):
-            raise JobcastError(f"{family} does not apply to {target.name} at {self.site}: it {reason}.")
+            raise JobcastError(f"{family} cannot predict {target.name} at {self.site}: it {reason}.")
         chosen = self._settings.options.get(family, {}) | dict(options or {})
         model = family_named(family)(target, self._settings.seed, chosen)
         stage = " ".join(["Replaying", family, *map(str, (options or {}).values())])

@@ -1,4 +1,4 @@
-"""Training: replay the contenders, log each as an MLflow run, and promote what the gate lets through."""
+"""Training: replay the challengers, log each as an MLflow run, and promote what the gate lets through."""
 
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -38,7 +38,7 @@ from jobcast.units import iso
 
 @dataclass(frozen=True)
 class Decision:
-    """`family` and `version` are what is served after it; `scores` are each contender's."""
+    """`family` and `version` are what is served after it; `scores` are each challenger's."""
 
     target: str
     family: str | None
@@ -82,7 +82,7 @@ class Training:
         if not self.contests and self.until is None:
             target, reason = next(iter(self.left_out.items()))
             raise JobcastError(
-                f"{self.site} has too little to learn from for {target}: it {reason}. Ingest more logs."
+                f"{self.site} has too little data to train: {target} {reason}. Ingest more logs."
             )
         decisions = []
         for contest in self.contests:
@@ -113,8 +113,8 @@ class Training:
         if promoted and self.until is not None:
             self.registry.set_alias(promoted, past_alias(self.until))
         elif promoted and self.registry.is_held(target.name):
-            held = f"version {promoted.number} waits, since the champion was chosen by hand: {verdict.reason}"
-            promoted, verdict = None, Verdict(None, held)
+            held = f"version {promoted.number} is not promoted, because the champion was chosen by hand"
+            promoted, verdict = None, Verdict(None, f"{held}: {verdict.reason}")
         elif promoted:
             self.registry.promote(promoted)
         serving = promoted or champion
@@ -130,7 +130,7 @@ class Training:
         )
 
     def _register(self, contest: Contest, entry: Entry, run_id: str, reason: str) -> Version:
-        """Brings a contender up to date and registers it, if it answers after loading from the registry."""
+        """Brings a challenger up to date and registers it, if it answers after loading from the registry."""
         recipe = self._data_and_options(entry)
         # A training that was killed, or held back, may have registered this very model already.
         for version in self.registry.versions(contest.target):
@@ -159,7 +159,7 @@ class Training:
         try:
             serving = tested_model(self.registry, champion, self.history)
         except JobcastError:
-            return Verdict(verdict.family, f"{verdict.reason}; the champion no longer loads")
+            return Verdict(verdict.family, f"{verdict.reason}; the champion cannot be loaded")
         if champion.fingerprint == self._data_and_options(entries[verdict.family]):
             return Verdict(None, f"nothing has changed since version {champion.number}: {champion.reason}")
         unseen = frozen_replay(serving, contest, self.history, champion.known_until)

@@ -47,7 +47,7 @@ def test_each_partition_has_its_own_capacity_and_its_own_head():
     ]
     assert outcomes(jobs, partitions=partitions) == [
         *(3, 0, 9),
-        "never: It needs more than the 2 CPUs that there are.",
+        "never: It needs more than its partition's 2 CPUs.",
         "blocked: Its queue is not in the cluster's description.",
     ]
 
@@ -61,7 +61,7 @@ def test_whole_nodes():
 def test_gpus_count_only_where_the_partition_says_how_many_it_has():
     jobs = [waiting("1", gpus=2), waiting("2", gpus=1), waiting("3"), waiting("4", gpus=3)]
     assert outcomes(jobs) == [0, 0, 0, 0]
-    assert outcomes(jobs, {"gpus": 2}) == [0, 1, 0, "never: It needs more than the 2 GPUs that there are."]
+    assert outcomes(jobs, {"gpus": 2}) == [0, 1, 0, "never: It needs more than its partition's 2 GPUs."]
 
 
 def test_down_nodes_shrink_the_partition():
@@ -170,7 +170,7 @@ def test_running_limits_hold_back_only_their_own_jobs():
         waiting(str(n), cpus, qos=qos) for n, (cpus, qos) in enumerate([(1, "low"), (2, "low"), (3, "low")])
     ]
     found = outcomes([*jobs, waiting("3", 3, qos="high")], limits=[{"per": "qos", "qos": "low", "cpus": 2}])
-    assert found == [0, 1, "never: It asks for more than a running limit allows.", 0]
+    assert found == [0, 1, "never: It asks for more than a limit on running jobs allows.", 0]
 
 
 def test_a_job_does_not_run_into_maintenance():
@@ -230,7 +230,7 @@ def test_a_job_with_two_partitions_starts_in_the_first_to_be_free(cpu_hours, big
         ({"cpus": 6}, 3),
         ({"hours": 4, "pending_reason": "Resources"}, 3),
         ({"hours": 4, "pending_reason": "PartitionTimeLimit"}, 3),
-        ({"cpus": 9}, "never: It needs more than the 4 CPUs that there are."),
+        ({"cpus": 9}, "never: It needs more than its partition's 4 CPUs."),
     ],
 )
 def test_a_job_never_starts_only_if_none_of_its_partitions_can_take_it(asked, outcome):

@@ -129,7 +129,7 @@ def test_a_site_without_io_is_told_so_and_the_commands_tell_a_person(served, sit
         job.end.p90
     )
     assert "was not in the queue" in jobcast_here("when", "0", "--site", "plain", home=home, ok=False).stderr
-    with pytest.raises(JobcastError, match="Its log runs from"):
+    with pytest.raises(JobcastError, match="is outside the log of"):
         forecast_site(home, "plain", url, 0)
     with pytest.raises(JobcastError, match="Choose a later time"):
         forecast_site(home, "plain", url, site_jobs["submit"].min() + 60)
@@ -148,7 +148,7 @@ def test_a_live_site_announces_each_burst_once_and_goes_stale_without_the_servic
     statuses.append(500)
     first = forecast_site(home, "live", url)
     assert first.live and first.io.bursts and first.io.threshold_source == "settings"
-    assert received == [] and "webhook could not be told" in first.notes[-1]
+    assert received == [] and "to the webhook failed" in first.notes[-1]
     second = forecast_site(home, "live", url)
     assert [message["burst"] for message in received] == second.to_json()["io"]["bursts"]
     assert received[0]["text"].startswith("IO burst expected at live")

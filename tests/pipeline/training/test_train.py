@@ -6,11 +6,13 @@ import pytest
 
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
+from jobcast.models.families import FAMILIES
 from jobcast.models.registry.versions import CHAMPION, Registry, past_alias
 from jobcast.pipeline.training import manual
 from jobcast.pipeline.training.contest import plan_contests
 from jobcast.pipeline.training.train import ensure_past_models, train_site
 from jobcast.settings.training import TrainingSettings
+from jobcast.targets import TARGETS
 from support.sites import FIRST, QUICK, by_size, by_user, configured, steady_jobs, store
 
 
@@ -18,7 +20,7 @@ def decision(home):
     return train_site(home, "s").decisions[0]
 
 
-def test_each_contender_is_a_run_with_parameters_scores_and_a_plot(trained):
+def test_each_challenger_is_a_run_with_parameters_scores_and_a_plot(trained):
     tracking = Registry(trained, "s").tracking
     runs = [tracking.client.get_run(run.id) for run in tracking.latest_contest("runtime")]
     assert sorted(run.info.run_name for run in runs) == ["runtime/last2", "runtime/request", "runtime/rf"]
@@ -101,7 +103,9 @@ def test_a_site_is_told_what_its_data_lacks(site_jobs, new_home):
     assert "job scripts" in left_out["cnn2d"]
     assert "read_bytes" in left_out["read_class"]
     contests, left_out = plan_contests(History(site_jobs), TrainingSettings(budget="full"), {})
-    assert (len(contests), len(contests[-1].families), left_out) == (11, 8, {})
+    assert [each.target for each in contests] == list(TARGETS)
+    assert contests[-1].families == tuple(FAMILIES)
+    assert left_out == {}
     store(home := new_home(), "s", steady_jobs(0, 20, by_user))
-    with pytest.raises(JobcastError, match="too little to learn from"):
+    with pytest.raises(JobcastError, match="too little data to train"):
         train_site(home, "s")
