@@ -58,7 +58,7 @@ def main() -> None:
         if not isinstance(error, DatabaseUnavailable):
             raise
         cause = str(error.orig).strip().partition("\n")[0]
-        _fail(f"The database failed ({cause}). Nothing is half done: run this again once it is well.")
+        _fail(f"The database failed ({cause}). Nothing was half written. Try again when it works.")
 
 
 def _fail(message: str) -> None:

@@ -164,7 +164,7 @@ class Forecast(BaseModel):
         if wait is not None:
             queue += f", half of which should start within {format_duration(wait)}"
         if stuck := counts["blocked"] + counts["never"]:
-            queue += f"; {stuck:,} cannot start as things stand"
+            queue += f"; {stuck:,} are blocked or can never start"
         return [f"{queue}.", self._io_summary(), *([f"Stale: {self.stale_reason}"] if self.stale else [])]
 
     def _io_summary(self) -> str:
