@@ -29,6 +29,9 @@ local MAX_SCRIPT_BYTES, MAX_ANSWER_BYTES = 262144, 65536
 
 local own_path = debug.getinfo(1, "S").source:match("^@(.*)") or ""
 
+-- The hooks of version 0.1 load a file of this name. After this error they go on without it, and accept jobs.
+assert(not own_path:match("/jobcast%.lua$"), "copy jobcast.lua under the name cli_filter.lua or job_submit.lua")
+
 local function text_of(path)
     local file = io.open(path, "rb")
     local text = file and file:read("*a")
