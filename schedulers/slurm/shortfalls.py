@@ -32,8 +32,7 @@ def lacks_of(slurm: "Slurm") -> Iterator[str]:
         hidden = ", or even see them" if "jobs" in config.get("PrivateData", "") else ""
         yield (
             f"{user} is not a Slurm operator, so it cannot read other users' scripts "
-            f"or change their jobs{hidden}. "
-            f"To allow it: sacctmgr modify user {user} set adminlevel=operator"
+            f"or change their jobs{hidden}. {_how_to_allow(slurm, user, config)}"
         )
     if settings.licences != "off":
         if slurm.pool(settings.licence) is None:
@@ -66,6 +65,15 @@ def _wall_limits(slurm: "Slurm", config: Mapping[str, str]) -> list[str]:
     associations = slurm.listed("associations", "Account,GrpWall", f"cluster={config.get('ClusterName')}")
     holders += sorted({f"account {name}" for name, wall in associations if wall})
     return holders if len(holders) <= 5 else [*holders[:5], f"and {len(holders) - 5:,} more"]
+
+
+def _how_to_allow(slurm: "Slurm", user: str, config: Mapping[str, str]) -> str:
+    """sacctmgr needs slurmdbd and an administrator, and it can modify only a user that it knows."""
+    if not has_slurmdbd(config):
+        return "With no slurmdbd there are no operators, so run jobcast as Slurm's own user (SlurmUser)."
+    if slurm.listed("user", "User", user):
+        return f"Ask a Slurm administrator to run: sacctmgr modify user {user} set adminlevel=operator"
+    return f"Ask a Slurm administrator to add {user} to an account, with adminlevel=operator."
 
 
 def _is_operator(slurm: "Slurm", user: str, config: Mapping[str, str]) -> bool:

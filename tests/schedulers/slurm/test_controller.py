@@ -34,3 +34,10 @@ def test_a_controller_that_does_not_answer_has_not_refused_a_script(tmp_path):
     down = slurm_whose(tmp_path, "scontrol", "echo 'Unable to contact slurm controller' >&2; exit 1")
     with pytest.raises(InputError, match="Unable to contact"):
         down.queued_script("7")
+
+
+def test_with_no_slurmdbd_nobody_is_told_to_run_sacctmgr(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "nobody")
+    lacks = " ".join(slurm_whose(tmp_path, "scontrol", "echo 'AccountingStorageType = (null)'").lacks())
+    assert "run jobcast as Slurm's own user" in lacks
+    assert "sacctmgr" not in lacks
