@@ -1,7 +1,8 @@
 """Makes the changes that a site allows, and never undoes a person.
 
 A job is left alone once its limit, licences or comment differ from what it was submitted with, from what an
-earlier poll saw, or from what jobcast set. Each job is looked at once more just before it is changed.
+earlier poll saw, or from what jobcast set. So is a job that was moved to another partition or QOS while it waited.
+Each job is looked at once more just before it is changed.
 """
 
 from collections import Counter
@@ -15,7 +16,7 @@ import pandas as pd
 from jobcast.errors import InputError
 from jobcast.home import Home
 from jobcast.jobs import is_queued, limits_in_force
-from jobcast.pipeline.slurm.memory import Watch
+from jobcast.pipeline.slurm.memory import EDITS, Watch
 from jobcast.pipeline.slurm.requests import recent_changes
 from jobcast.pipeline.slurm.source import SlurmSource
 from jobcast.schedulers.slurm.changes import ACTIONS, Change, changes_for, value_of
@@ -109,7 +110,7 @@ class Editor:
             if origin.submit_line is not None:
                 self._watch.jobs[job.key].edited = edited
         if edited:
-            self.left_alone[job.id] = f"someone else changed its {ACTIONS[edited]}"
+            self.left_alone[job.id] = f"someone else changed its {EDITS[edited]}"
         return not edited
 
     def _edited(self, job: QueuedJob) -> str | None:
@@ -129,6 +130,8 @@ class Editor:
             return changes
         if not origin.agrees(job, "limits"):
             reason = "its time limit cannot be traced to its submission"
+        elif origin.asks_for_signal():
+            reason = "it asks for a signal before its time limit"
         elif job.submission in self._like_a_killed_job:
             reason = "a job of the same user and name ran into a lowered time limit"
         if reason:

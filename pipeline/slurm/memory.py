@@ -12,6 +12,9 @@ from jobcast.files import replacing
 from jobcast.schedulers.slurm.changes import ACTIONS, value_of
 from jobcast.schedulers.slurm.queue import QueuedJob
 
+# What someone else may be seen to change. A prediction is for the request, so it does not hold for a moved job.
+EDITS = ACTIONS | {"partition": "partition", "qos": "QOS"}
+
 
 class _Kept(BaseModel):
     FILE: ClassVar[str]
@@ -50,7 +53,7 @@ class Progress(_Kept):
 
 
 class Sighting(BaseModel):
-    """`digests` are of the job's values, by action. `edited` is the action whose value someone else changed."""
+    """`digests` are of the job's values, by the keys of `EDITS`. `edited` is the one that someone else changed."""
 
     digests: dict[str, str]
     edited: str | None = None
@@ -76,9 +79,14 @@ class Watch(_Kept):
 
     def _sighting(self, job: QueuedJob) -> Sighting:
         digests = {action: _digest(value_of(job, action)) for action in ACTIONS}
+        if job.is_waiting:  # Slurm reorders these lists, and picks one of each when the job starts.
+            for name, listed in ("partition", job.partition), ("qos", job.qos):
+                digests[name] = _digest(",".join(sorted(listed.split(","))))
         now = Sighting(digests=digests, expected_start=job.expected_start if job.is_waiting else None)
         if before := next((self.jobs[key] for key in job.keys if key in self.jobs), None):
-            differences = (action for action in ACTIONS if digests[action] != before.digests[action])
+            differences = (
+                name for name, digest in digests.items() if digest != before.digests.get(name, digest)
+            )
             now.edited = before.edited or next(differences, None)
         return now
 

@@ -16,7 +16,11 @@ _OPTIONS = {
     "limits": r"-t *|--time[= ]",
     "licences": r"-L *|--lic[a-z]*[= ]",
     "comment": r"--comm[a-z]*[= ]",
+    "signal": r"--sig[a-z]*[= ]",
 }
+# A job's directives end at the first command or the next component, and each at a `#` that is not quoted.
+_END = re.compile(r"(?mi)^[ \t]*(?:[^#\s]|#SBATCH[ \t]+(?:hetjob|packjob))")
+_DIRECTIVE = re.compile(r"""(?m)^[ \t]*#SBATCH([ \t](?:"[^"\n]*"|'[^'\n]*'|[^#\n])*)""")
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,15 @@ class Origin:
             return not value
         return any(re.match(rf"""{re.escape(value)}($|["'\s])""", text) for text in stated)
 
-    def _stated(self, action: str) -> list[str]:
-        """The text after each use of the option. The command line overrides the script."""
-        directives = "\n".join(re.findall(r"(?m)^\s*#SBATCH(\s.*)", self.script or ""))
-        option = re.compile(rf"""(?s)\s(?:{_OPTIONS[action]}) *["']?(?=(.*))""")
-        return option.findall(self.submit_line or "") or option.findall(directives)
+    def asks_for_signal(self) -> bool:
+        """`--signal` counts back from the limit, so a lower limit can stop the job as soon as it starts."""
+        return bool(self._stated("signal"))
+
+    def _stated(self, name: str) -> list[str]:
+        """The text after each use of the option on the command line, or else after its last use in the script."""
+        directives = "\n".join(_DIRECTIVE.findall(_END.split(self.script or "", maxsplit=1)[0]))
+        option = re.compile(rf"""(?s)\s(?:{_OPTIONS[name]}) *["']?(?=(.*))""")
+        return option.findall(self.submit_line or "") or option.findall(directives)[-1:]
 
 
 def _limits(stated: list[str]) -> list[int | None]:

@@ -66,6 +66,7 @@ class QueuedJob:
     licences: str = ""
     comment: str = ""
     submit_line: str | None = None
+    qos: str = ""
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> Self:
@@ -91,6 +92,7 @@ class QueuedJob:
             licences=record.get("licenses") or "",
             comment=record.get("comment") or "",
             submit_line=record.get("submit_line") or None,
+            qos=record.get("qos") or "",
         )
 
     @property

@@ -22,6 +22,20 @@ def test_an_edit_is_remembered_even_when_it_is_taken_back(tmp_path):
     assert "private" not in (tmp_path / Watch.FILE).read_text()
 
 
+@pytest.mark.parametrize(
+    ("later", "edited"),
+    [
+        ({"partition": "debug"}, "partition"),
+        ({"qos": "long"}, "qos"),
+        ({"partition": "big,cpu"}, None),
+        ({"partition": "big", "state": "RUNNING"}, None),
+    ],
+)
+def test_a_move_is_an_edit_but_the_schedulers_own_choice_is_not(tmp_path, later, edited):
+    job = replace(ARRAY, partition="cpu,big")
+    assert after_polls(tmp_path, [job], [replace(job, **later)]) == {"7_": edited}
+
+
 def test_a_task_that_leaves_its_array_is_compared_with_the_array(tmp_path):
     later = [
         replace(ARRAY, id="7_[3-9]"),

@@ -21,6 +21,12 @@ BARE = "#!/bin/sh\n"
         ("sbatch -t 0:90 job.sh", None, 2, True),
         ("sbatch -t 60 job.sh -threads 4", BARE, None, False),
         ("sbatch -t UNLIMITED job.sh", BARE, None, True),
+        ("sbatch job.sh", f"{BARE}#SBATCH -t 60\n#SBATCH hetjob\n#SBATCH -t 600\n", 60, True),
+        ("sbatch job.sh", f"{BARE}#SBATCH -t 60 # not -t 600\n", 600, False),
+        ("sbatch job.sh", f"{BARE}#SBATCH -t 600\n\n#SBATCH -J 'a#' -t 60", 600, False),
+        ("sbatch job.sh", f"{BARE}#SBATCH -t 600\n\n#SBATCH -J 'a#' -t 60", 60, True),
+        ("sbatch job.sh", f"{HOUR}cat >next.sh <<END\n#SBATCH -t 600\nEND\n", 600, False),
+        ("sbatch job.sh", f"{HOUR}cat >next.sh <<END\n#SBATCH -t 600\nEND\n", 60, True),
         ("sbatch job.sh", BARE, 1440, True),
         ("sbatch job.sh", BARE, 600, False),
         # The partition's default is also what an operator would raise a limit to.
@@ -52,3 +58,9 @@ def test_a_limit_is_traced_to_the_command_line_the_script_or_the_partition(line,
 def test_comments_and_licences_are_traced_too(line, directive, action, value, expected):
     origin = Origin(f"sbatch {line} job.sh", f"{BARE}#SBATCH {directive}\n")
     assert origin.agrees(replace(JOB, **{action: value}), action) is expected
+
+
+def test_a_signal_before_the_limit_is_found_on_the_command_line_and_in_the_script():
+    assert Origin("sbatch --signal=USR1@3600 job.sh", HOUR).asks_for_signal()
+    assert Origin(None, f"{BARE}#SBATCH --signal B:TERM@600\n").asks_for_signal()
+    assert not Origin("sbatch job.sh", f"{HOUR}scancel --signal=USR1 7\n").asks_for_signal()

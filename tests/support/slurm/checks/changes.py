@@ -104,6 +104,17 @@ class TestChanges:
         assert limits == ["15:00", "25:00", "15:00"]
         assert cluster.job(overridden, "admin_comment") == "JS1:Short"
 
+    def test_a_moved_job_and_one_that_wants_a_signal_keep_their_limits(self, site, cluster):
+        moved, warned = hold(cluster, HEAVY), hold(cluster, HEAVY, "--signal=USR1@1800")
+        site.poll()
+        cluster.update(moved, "Partition=short")
+        assert site.poll(EVERY_CHANGE)["left_alone"] == {
+            moved: "someone else changed its partition",
+            warned: "it asks for a signal before its time limit",
+        }
+        assert shown(cluster, moved) == UNTOUCHED
+        assert cluster.job(warned, "TimeLimit") == "1:00:00"
+
     def test_after_a_lowered_limit_killed_a_job_its_like_keep_theirs(self, site, cluster):
         now = time.time() // 1
         killed = {"job_id": "killed", "user": "root", "name": "copy2", "state": "timeout"}
