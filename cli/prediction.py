@@ -74,6 +74,8 @@ def _risk(advice: Fields) -> str:
 def _doubts(runtime: Fields) -> Iterator[str]:
     if runtime.get("fallback"):
         yield "This site has no trained model yet, so this is a rough guess and there is no advice."
+    elif runtime.get("model") == "request":
+        yield "No model at this site predicts better than the job's own request yet, so there is no advice."
     elif runtime.get("little_evidence"):
         yield "Too few of this user's jobs have finished, so this is a rough guess and there is no advice."
 

@@ -13,6 +13,7 @@ from jobcast.home import Home
 from jobcast.ingest.scripts.directives import ScriptRequest, script_request
 from jobcast.ingest.scripts.secrets import redacted
 from jobcast.jobs import Submissions
+from jobcast.models.baselines import Request
 from jobcast.models.contract import Model
 from jobcast.models.registry.versions import Stamp
 from jobcast.prediction import REPORTED_LEVELS, Prediction
@@ -45,9 +46,11 @@ class Served:
         return source if self.stamp else source | {"fallback": True}
 
     def predict(self, queries: Queries, history: History, explain: bool, past_limit: bool) -> Prediction:
-        """The fallback has passed no gate, so it always has little evidence."""
+        """The fallback has passed no gate, and `request` only repeats the job, so both have little evidence."""
         prediction = self.model.predict(queries, history, explain, past_limit)
-        return prediction if self.stamp else replace(prediction, little_evidence=np.full(len(queries), True))
+        if self.stamp and not isinstance(self.model, Request):
+            return prediction
+        return replace(prediction, little_evidence=np.full(len(queries), True))
 
 
 def answer(

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from jobcast.pipeline.ingest.files import ingest_files
+from jobcast.pipeline.training.manual import promote_family
 from jobcast.pipeline.training.train import train_site
 from jobcast.serving.answers import answer
 from jobcast.serving.champions import Champions
@@ -115,3 +116,14 @@ def test_predict_prints_the_option(home, tmp_path):
         "option"
     ]
     assert f"Advised memory: {option}, " in jobcast_here(*arguments, home=home).stdout
+
+
+def test_a_champion_that_repeats_the_request_has_little_evidence(home):
+    promote_family(home, "s", "runtime", "request")
+    state = Champions(home).state("s")
+    request = PredictRequest(site="s", jobs=[{"user": "ada", "requested_seconds": 14_400}])
+    (found,) = answer(home, request, state.models, state.history, state.info)
+    assert found["runtime"]["model"] == "request"
+    assert found["runtime"]["little_evidence"]
+    assert not found["runtime"]["may_exceed_request"]
+    assert not found["mem_max_node"]["little_evidence"]
