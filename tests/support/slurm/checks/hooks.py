@@ -10,6 +10,7 @@ import pytest
 
 from support.sites import eventually
 from support.slurm.checks.basics import run_client
+from support.slurm.cluster import HOOKS
 from support.slurm.site import LIGHT
 
 SETTINGS = 'site = "live", deadline_seconds = 20, pause_seconds = 600, '
@@ -76,6 +77,15 @@ class TestHooks:
         assert comment_under(POLICY) == "ours"
         assert comment_under(POLICY.replace("ours", "edited")) == "edited"
         assert comment_under("function slurm_job_submit(") == "edited"
+
+    def test_a_hook_that_loads_jobcast_lua_as_a_library_is_told_no(self, cluster):
+        """Version 0.1's hooks do. They survive an error, but not a file that loads and gives no library."""
+        cluster.write("jobcast.lua", (HOOKS / "jobcast.lua").read_text())
+        cluster.set_hooks()
+        loading = f'io.stderr:write(tostring(select(2, pcall(dofile, "{cluster.folder}/jobcast.lua"))))\n'
+        cluster.write("cli_filter.lua", loading + (cluster.folder / "cli_filter.lua").read_text())
+        cluster.write("job.sh", LIGHT)
+        assert "under the name cli_filter.lua" in cluster.run("sbatch", "--hold", "job.sh").stderr
 
     def test_a_node_without_files_of_its_own_gets_the_advice(self, site, cluster):
         if cluster.version < "23":
