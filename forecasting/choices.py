@@ -1,6 +1,6 @@
 """The partitions in which each job of a snapshot may run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -25,7 +25,8 @@ class Choices:
 
     @classmethod
     def of(cls, table: pd.DataFrame, jobs: Submissions, cluster: Cluster, throttles: dict[str, int]) -> Self:
-        jobs, owners = choices_of(jobs, cluster, table["start"].isna().to_numpy())
+        free = table["start"].isna().to_numpy()
+        jobs, owners = choices_of(_without_too_small(jobs, cluster, free), cluster, free)
         start, suspended, eligible, allocated = (
             column_array(table, name)[owners]
             for name in ("start", "suspended_seconds", "eligible", "allocated_cpus")
@@ -69,3 +70,24 @@ class Choices:
             self.records[kept], partition_records([]), self.limits.take(kept), self.owners[kept]
         )
         return placed, blocked, never
+
+
+def _without_too_small(jobs: Submissions, cluster: Cluster, waiting: Mask) -> Submissions:
+    """Takes from each job's list the partitions that cannot run it, unless that would leave none.
+
+    The simulator cannot tell: partitions that share nodes are one pool to it, with the size of them all.
+    """
+
+    def fits(row: int, name: str) -> bool:
+        if (size := cluster.sizes.get(name.strip())) is None:
+            return True
+        seconds = 0 if jobs.qos[row] in cluster.qos_over_max_seconds else jobs.requested_seconds[row]
+        asked = jobs.nodes[row], jobs.cpus[row], jobs.gpus[row], seconds
+        has = size.nodes, size.cpus, size.gpus, size.max_seconds
+        return not any(most is not None and amount > most for amount, most in zip(asked, has, strict=True))
+
+    queues = jobs.queue.copy()
+    for row in np.flatnonzero(waiting).tolist() if cluster.sizes else ():
+        if "," in queues[row]:
+            queues[row] = ",".join(name for name in queues[row].split(",") if fits(row, name)) or queues[row]
+    return replace(jobs, queue=queues)

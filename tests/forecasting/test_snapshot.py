@@ -238,6 +238,14 @@ def test_a_job_never_starts_only_if_none_of_its_partitions_can_take_it(asked, ou
     assert outcomes(jobs, partitions=TWO) == [outcome]
 
 
+@pytest.mark.parametrize(("asked", "start"), [({"cpus": 2}, 0), ({"cpus": 3}, 3), ({"hours": 4}, 3)])
+def test_a_small_partition_inside_an_idle_pool_takes_only_what_fits_in_it(asked, start):
+    partitions = {"cpu": {"cpus": 4, "queues": ["short"]}, "big": {"cpus": 8}}
+    sizes = {"short": {"cpus": 2, "max_seconds": 2 * HOUR}}
+    jobs = [running("0", 8, hours=3, queue="big"), waiting("1", queue="short,big", **asked)]
+    assert outcomes(jobs, partitions=partitions, sizes=sizes) == [start]
+
+
 def test_a_job_is_only_blocked_if_the_partition_that_could_take_it_is_down():
     partitions = TWO | {"big": {"cpus": 8, "down_cpus": 4}}
     found = outcomes([waiting("1", 6, queue="cpu,big")], partitions=partitions)

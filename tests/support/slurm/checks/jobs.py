@@ -111,20 +111,16 @@ class TestJobs:
 
     def test_a_job_that_names_two_partitions_takes_the_one_that_is_free_first(self, site, cluster):
         site.poll()
-        cluster.run("scontrol", "update", "NodeName=c[1-3]", "State=DRAIN", "Reason=test")
-        try:
-            blocker = running(cluster, "-p", "gpu", "-n", "32", "-t", "30")
-            # Too long for `short`, which comes first, and too wide for it.
-            job = cluster.submit(LONG, "-p", "short,gpu", "-n", "20", "-t", "3:00:00")
-            forecast = forecast_of(site)
-            assert forecast[job]["status"] == "waiting"
-            gap = seconds_until(forecast[job], "start") - seconds_until(forecast[blocker], "end")
-            assert -0.5 < gap < 300
-            cluster.run("scancel", blocker)
-            await_state(cluster, job, "RUNNING")
-            assert forecast_of(site)[job]["status"] == "running"
-        finally:
-            cluster.run("scontrol", "update", "NodeName=c[1-3]", "State=RESUME")
+        blocker = running(cluster, "-p", "gpu", "-n", "32", "-t", "30")
+        # Too long for `short`, which comes first, and too wide for it.
+        job = cluster.submit(LONG, "-p", "short,gpu", "-n", "20", "-t", "3:00:00")
+        forecast = forecast_of(site)
+        assert forecast[job]["status"] == "waiting"
+        gap = seconds_until(forecast[job], "start") - seconds_until(forecast[blocker], "end")
+        assert -0.5 < gap < 300
+        cluster.run("scancel", blocker)
+        await_state(cluster, job, "RUNNING")
+        assert forecast_of(site)[job]["status"] == "running"
         assert sorted(site.job(job)["queue"].split(",")) == ["gpu", "short"]
         assert site.job(job)["allocated_queue"] == "gpu"
 
