@@ -30,6 +30,7 @@ def ids_of(jobs: pd.DataFrame) -> list[str]:
 def merge_records(records: pd.DataFrame) -> pd.DataFrame:
     """One row for each `job`, as `id`: the request from its earliest state, and the rest from its latest."""
     records = _without_earlier_runs(records.reset_index(drop=True))
+    records["mem_max_node_bytes"] = records["mem_max_node_bytes"].mask(_lacks_memory(records))
     finished = records["end"].notna() | records["state"].isin(FINAL_STATES)
     running = records["start"].notna() | (records["state"] == "running")
     stage = np.where(finished, 2, np.where(running, 1, 0))
@@ -61,6 +62,12 @@ def merge_records(records: pd.DataFrame) -> pd.DataFrame:
     merged.loc[merged["start"].notna() & (merged["state"] == "pending"), "state"] = "running"
     merged.loc[merged["end"].notna() & ~merged["state"].isin(FINAL_STATES), "state"] = np.nan
     return merged.assign(monitor_id=merged["raw_id"].fillna(merged["job_id"]))
+
+
+def _lacks_memory(records: pd.DataFrame) -> "pd.Series[bool]":
+    """Where another record of the same run has a higher peak, as when an export left out the early steps."""
+    highest = records.groupby(["job", "end"], dropna=False)["mem_max_bytes"].transform("max")
+    return records["mem_max_bytes"] < 0.99 * highest
 
 
 def _without_earlier_runs(records: pd.DataFrame) -> pd.DataFrame:

@@ -77,9 +77,13 @@ class Steps:
         """Each step's total, and where that covers all its tasks."""
         mean, largest = (self._cells.parse(f"{kind}{stem}", sizes, "a size") for kind in ("ave", "max"))
         total = amounts.in_tres(self._cells, tres_column, tres_name)
-        if stem == "rss" and np.isnan(total).all():
-            largest = first_known(largest, amounts.in_tres(self._cells, "tresusageinmax", "mem"))
-        total = first_known(total, mean * self._tasks, largest * self._tasks)
+        total = first_known(total, mean * self._tasks)
+        if stem == "rss":
+            if np.isnan(largest).any():
+                largest = first_known(largest, amounts.in_tres(self._cells, "tresusageinmax", "mem"))
+            # A total below one task's peak is of some other moment. The margin is for rounded sizes.
+            total = np.where(total < 0.99 * largest, np.nan, np.maximum(total, np.nan_to_num(largest)))
+        total = first_known(total, largest * self._tasks)
         one_task = first_known(largest, mean)
         if (np.isnan(total) & (one_task > 0)).any():
             findings.note(

@@ -45,6 +45,9 @@ EVEN = step(0, [(1, 10)] * 4 + [(2, 10)] * 4)
         ([step(0, [(1, 50), (1, 8), (2, 8)])], (), (66, 58)),
         ([step(0, [(1, 50), (1, 8), (2, 8)])], ("TRESUsageInMin",), (66, 66)),
         ([EVEN | {"MaxRSS": "10M"}], ("TRESUsageInTot", "TRESUsageInMax"), (80, 70)),
+        # A total or a mean that is below one task's peak is not a sum of peaks.
+        ([step(0, [(1, 50), (2, 8)], TRESUsageInTot="mem=9M")], (), (100, 50)),
+        ([step(0, [(1, 50)], AveRSS="9M", MaxRSS="50M")], ("TRESUsageInTot", "TRESUsageInMax"), (50, 50)),
         ([BATCH, EVEN, EVEN], (), (81, 71)),
         ([BATCH, EVEN, {"JobID": "7.1", "End": T0 + 11}], (), (81, 71)),
     ],
@@ -136,3 +139,12 @@ def test_a_step_belongs_to_the_attempt_that_ran_it():
 )
 def test_hostlists(hostlist, expected):
     assert hosts(hostlist) == set(expected.split())
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_export_that_left_out_every_numbered_step_does_not_lower_a_nodes_peak(home, order):
+    whole = sacct({"NNodes": 1}, BATCH, step(0, [(1, 50)], end=20))
+    late = sacct({"NNodes": 1, "Account": "geo", "QOS": "high"}, BATCH)
+    for content in [whole, late][::order]:
+        ingest(home, content)
+    has(by_id(stored(home))["7"], account="geo", mem_max_node_bytes=51 * MIB)
