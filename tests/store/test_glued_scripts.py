@@ -91,7 +91,7 @@ def test_glued_scripts_go_back_to_their_jobs_and_nowhere_else(any_home, release,
     ids = ["1", "2", "3", "4+0", "4+1", "6_0", "6_1", "6_3", "7", "8", "9", "10", "11"]
     # Enough jobs to fill a page.
     jobs = [{"JobID": job, "Submit": T0 + (job != "1")} for job in [*ids, *range(100, 2200)]]
-    exported = EXPECTED["12"] + printed({"13": "#!/bin/sh\nof another site\n"})
+    exported = EXPECTED["12"] + printed({"9": "NONE\n", "13": "#!/bin/sh\nof another site\n"})
     files = {
         "jobs.psv": sacct(*jobs),
         "first.txt": printed(FIRST_POLL),
@@ -128,3 +128,16 @@ def test_glued_scripts_go_back_to_their_jobs_and_nowhere_else(any_home, release,
     assert scripts_of(any_home) == {job: EXPECTED[job] for job in ("2", "3", "10", "11", "12")}
     undo_ingest(engine, "s", numbers["second.txt"])
     assert scripts_of(any_home).keys() == {"11", "12"}
+
+
+def test_a_script_that_only_holds_a_heading_stays_whole(any_home, release, tmp_path):
+    def holding(job):
+        return "#!/bin/sh\ncat <<EOF\n" + printed({job: "#!/bin/sh\nan example\n"}) + "EOF\n./work\n"
+
+    scripts = {"1": holding("999"), "2": holding("3"), "3": "#!/bin/sh\nthree\n"}
+    files = {"jobs.psv": sacct(*({"JobID": job} for job in scripts))}
+    files |= {f"poll-{job}.txt": printed({job: script}) for job, script in scripts.items()}
+    paths = [write(tmp_path / "inputs" / name, text) for name, text in files.items()]
+    done = run_python(release, "-c", _INGEST, *paths)
+    assert done.returncode == 0, done.stderr
+    assert scripts_of(any_home) == scripts

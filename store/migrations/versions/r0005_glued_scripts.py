@@ -65,10 +65,16 @@ class _Site:
         self._moments: defaultdict[str, dict[int, float]] = defaultdict(dict)
 
     def mend(self) -> bool:
+        used = sa.select(_jobs.c.script).where(
+            _jobs.c.site_id == self._id, _jobs.c.script.in_(self._signed())
+        )
+        of_jobs = set(self._run(used).scalars())
         for key, text, exports in self._suspects():
             first, *others = _parts(text)
-            if others:
-                self._first_parts[key] = self._keep(first.script or "\n")
+            # Scripts that came before their jobs cannot be checked against them.
+            if not others or (key in of_jobs and not any(map(self._may_be_its_jobs, others))):
+                continue
+            self._first_parts[key] = self._keep(first.script or "\n")
             for part in others:
                 kept = self._keep(part.script) if part.script and not part.is_none else None
                 self._claims[part.monitor_id].add(kept)
@@ -82,10 +88,25 @@ class _Site:
         self._run(sa.update(_sites).where(_sites.c.id == self._id).values(revision=_sites.c.revision + 1))
         return True
 
+    def _signed(self) -> sa.Select[Any]:
+        return sa.select(_scripts.c.key).where(_scripts.c.site_id == self._id, _scripts.c.text.like(_SIGN))
+
+    def _may_be_its_jobs(self, part: Section) -> bool:
+        """A heading is only a script's own text if the site has no such job, or the job has another script."""
+        own = sa.and_(_scripts.c.site_id == self._id, _scripts.c.key == _jobs.c.script)
+        texts = sa.select(_scripts.c.text).select_from(_jobs.outerjoin(_scripts, own)).distinct()
+        return any(
+            text is None or (_parts(text)[0].script or "").strip() == (part.script or "").strip()
+            for column in _jobs.c["job_id", "monitor_id", "array_id"]
+            for text in self._run(texts.where(_jobs.c.site_id == self._id, column == part.monitor_id))
+            .scalars()
+            .all()
+        )
+
     def _suspects(self) -> Iterator[tuple[str, str, dict[int, float]]]:
         """Each text that may be glued, with the ingests that brought it. They are large, so one is read at a time."""
         ours = _scripts.c.site_id == self._id
-        keys = sa.select(_scripts.c.key).where(ours, _scripts.c.text.like(_SIGN))
+        keys = self._signed()
         exports: dict[str, dict[int, float]] = {key: {} for key in self._run(keys).scalars()}
         whole = set()
         brought = sa.select(
