@@ -12,11 +12,11 @@ from jobcast.ingest.parsing.values import captured, matches
 
 _OFFSETS = {
     "+0000": "UTC GMT WET",
-    "+0100": "CET MET WEST BST WAT",
-    "+0200": "CEST MEST EET SAST CAT",
+    "+0100": "CET MET MEZ WEST BST WAT",
+    "+0200": "CEST MEST MESZ EET SAST CAT",
     "+0300": "EEST MSK EAT IDT",
     "+0500": "PKT",
-    "+0700": "WIB",
+    "+0700": "WIB ICT",
     "+0800": "AWST HKT SGT",
     "+0900": "JST KST",
     "+0930": "ACST",
@@ -58,6 +58,8 @@ def with_offsets(times: pa.Array, timezone: str | None) -> pa.Array:
     """`09:00 CEST` becomes `09:00 +0200`. The site's own zone has the first say on what a name means."""
     if not matches(times, "[A-Z]{3}").any():
         return times
+    # dateutil would take GMT+2 to be west of Greenwich, as POSIX does.
+    times = pc.replace_substring_regex(times, rf"{_AFTER_CLOCK}(?:GMT|UTC)([+-]\d)", r"\1 \2")
     found = captured(times, _AFTER_CLOCK + r"(?P<name>[A-Z]{3,5})(?: |$)")["name"]
     for name in pc.unique(found.drop_null()).to_pylist():
         if offset := _names_in(timezone).get(name) or _OFFSET_OF.get(name):

@@ -28,6 +28,7 @@ _SQUEUE_NAMES = {
 }
 _SQUEUE_COLUMNS = {"arrayjobid", "arraytaskid", "hetjobid", "hetjoboffset", "nodelistreason"}
 _SQUEUE_ONLY = {"SUBMIT_TIME", "START_TIME", "TIME_LIMIT", "ST", "NODELIST(REASON)"}
+_SQUEUE_ONLY_IN_ANY_CASE = {"ST", "NODELIST(REASON)", "MIN_MEMORY", "MIN_CPUS", "TRES_PER_NODE", "TIME_LEFT"}
 _TABLE_NAMES = {plain_name(name) for name in (*COLUMNS, "wait_seconds", "runtime_seconds")}
 _SACCT_NAMES = (JOB_COLUMNS | STEP_COLUMNS | {"exitcode", "cputime"}) - {"interactive", "dependency"}
 
@@ -45,6 +46,10 @@ def are_sacct_names(names: Collection[str]) -> bool:
 
 
 def are_squeue_names(names: Collection[str]) -> bool:
+    """In another case than squeue's own, its commonest names may as well be those of a site's own table."""
+    upper = {name.upper() for name in names}
+    if {"JOBID", "SUBMIT_TIME"} <= upper and upper & _SQUEUE_ONLY_IN_ANY_CASE:
+        return True
     return len(_SQUEUE_ONLY.intersection(names)) >= (1 if "JOBID" in names else 2)
 
 

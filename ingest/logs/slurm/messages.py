@@ -8,10 +8,13 @@ INCOMPLETE = "the export may be incomplete"
 
 # The first kind may come in the middle of a row, since rows are written in blocks.
 _MESSAGE = re.compile(
-    r"\b(sacct|squeue|scontrol): (error|fatal|warning): .*"
+    r"(sacct|squeue|scontrol): (error|fatal|warning): .*"
+    r"|^([\w./-]+: )?(error|fatal): [^|\x1f]*$|^[\w./-]*sh: line \d+: .*"
+    r"|^(real|user|sys)\t\d+m[\d.,]+s$"
     r"|^(sacct|squeue|scontrol|slurm_\w+( error)?|ssh|sudo|-?bash|client_loop|packet_write_wait): .*"
     r"|^(Killed|Terminated|Segmentation fault.*|(Shared c|C)onnection (to|closed by|reset by) .*)$"
-    r"|^\[?[\w.-]+@[\w.-]+[ :]\S*[$#]( .*)?$"
+    r"|^(\^C.*|logout|Timeout, server .*)$"
+    r"|^(\([\w.-]+\) )?\[?[\w.-]+@[\w.-]+[ :]\S*[$#]( .*)?$"
 )
 
 

@@ -72,6 +72,7 @@ def newline_in_last_column(layout: Layout, pieces: Sequence[Piece], at: int) -> 
     if not pieces[at].fields:
         return None
     last = at + _count_stray(layout, pieces, at + 1)
+    last = next((end for end in range(at, last) if _is_cut_row(layout, pieces[end + 1], pieces[at])), last)
     while last > at and is_blank_or_comment(pieces[last].text):
         last -= 1
     return _as_row(layout, pieces[at : last + 1]) if last > at else None
@@ -96,6 +97,13 @@ def is_stray(layout: Layout, piece: Piece) -> bool:
     if message_in(piece.text) or (layout.id_place and layout.id_in(piece.text)):
         return False
     return piece.text.count(layout.delimiter) < max(layout.width - 2, 3)
+
+
+def _is_cut_row(layout: Layout, piece: Piece, row: Piece) -> bool:
+    """Whether a stray line is a row that broke off just after its id."""
+    if layout.delimiter in piece.text and layout.id_in(piece.text):
+        return True
+    return layout.is_another_row(piece.text, row.text)
 
 
 def _count_stray(layout: Layout, pieces: Sequence[Piece], at: int) -> int:

@@ -1,3 +1,5 @@
+import textwrap
+
 import pytest
 
 from support.inputs import MIB, T0, has, read
@@ -17,7 +19,16 @@ def table(*rows):
     return "".join("".join(map(cell, line, WIDTHS.values())) + "\n" for line in lines)
 
 
-@pytest.mark.parametrize("save", [str, lambda text: text.replace(" \n", "\n"), lambda text: text + text])
+@pytest.mark.parametrize(
+    "save",
+    [
+        str,
+        lambda text: text.replace(" \n", "\n"),
+        lambda text: text + text,
+        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
+        lambda text: textwrap.indent(text, "    "),
+    ],
+)
 def test_names_may_have_spaces_and_accents(save):
     result = read(save(table([7, "é b  c++", "FAILED", T0, ""])))
     assert not result.faults

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jobcast.errors import InputError
 from jobcast.ingest.logs.slurm.layout import Layout
 from jobcast.ingest.logs.slurm.rows import split_damaged
 from jobcast.ingest.parsing.delimited import Header
@@ -81,6 +82,13 @@ def test_mending_a_row_never_swallows_another_job(order, damage, trailing):
         "Connection to login1 closed by remote host.",
         "Killed",
         "[ann@login1 ~]$ ",
+        "(base) ann@login1:~$ exit",
+        "srun: error: Unable to allocate resources",
+        "error: slurmdbd: Getting response to message type: DBD_GET_JOBS_COND",
+        "/bin/sh: line 1: 123 Killed sacct",
+        "Timeout, server login1 not responding.",
+        "real\t0m1.204s",
+        "^C",
     ],
 )
 @pytest.mark.parametrize("place", [0, 2, 3])
@@ -88,7 +96,7 @@ def test_a_message_is_reported_wherever_it_is(message, place):
     lines = ["JobID|Submit|JobName", f"1|{T0}|a", f"2|{T0}|b"]
     result = read("\n".join([*lines[:place], message, *lines[place:], ""]))
     assert result.table["name"].tolist() == ["a", "b"]
-    assert message in result.faults[place + 1]
+    assert repr(message) in result.faults[place + 1]
 
 
 def test_a_listing_that_broke_off_is_not_the_whole_queue():
@@ -100,3 +108,24 @@ def test_a_listing_that_broke_off_is_not_the_whole_queue():
 def test_rows_may_end_in_a_delimiter_that_the_header_lacks():
     result = read(f"JobID|Submit|JobName|Partition\n1|{T0}|a|cpu|\n2|{T0}|b|gpu|\n")
     assert result.table[["name", "queue"]].to_numpy().tolist() == [["a", "cpu"], ["b", "gpu"]]
+
+
+@pytest.mark.parametrize("cut", ["102", "102|bo", "2|bo"])
+@pytest.mark.parametrize("after", ["", "\n", f"\n103|cy|{T0}|c\n"])
+def test_a_row_that_broke_off_after_its_id_is_no_part_of_the_name_before_it(cut, after):
+    result = read(f"JobID|User|Submit|JobName\n101|ann|{T0}|a\n{cut}{after}")
+    has(result.jobs["101"], name="a")
+    assert list(result.faults) == [3]
+
+
+def test_a_message_in_the_middle_of_a_name_is_reported():
+    result = read(f"JobID|Submit|JobName\n1|{T0}|mesacct: error: slurmdbd has gone\nsh\n")
+    assert "slurmdbd has gone" in result.faults[2]
+
+
+def test_squeues_header_may_be_in_lower_case_if_it_leaves_no_doubt():
+    has(
+        read(f"jobid|st|submit_time|time_limit\n1|PD|{T0}|5:00\n").job, state="pending", requested_seconds=300
+    )
+    with pytest.raises(InputError, match="has no"):
+        read(f"jobid,state,submit_time,time_limit\n1,pending,{T0},300\n")
