@@ -46,7 +46,7 @@ _PASSWORD = re.compile(r"pass(?:word|wd|phrase)$|^secrets?$|secret$|credentials?
 _SETTING_BEFORE = _words(
     "max min num n per no use ask skip drop add with batch eos bos pad unk mask cls sep start end stop special "
     "class placeholder initializer modifier image first second last next one two single multi low high band "
-    "forward backward run by"
+    "forward backward run by split fastq qc filter"
 )
 # So do these, after any such word.
 _PLACES = _words("file files path dir folder name url env var cmd command")

@@ -33,6 +33,7 @@ _PATTERNS = {
     # Commands that take a secret by its place, or after a short option.
     rf"(\bsshpass[ \t]+-p[ \t]*|\b(?:mysql|mariadb)[\w-]*{_THEN}-p){_VALUE}": "sshpass mysql mariadb",
     rf"""(\b(?:wandb|swanlab)[ \t]+login{_FLAGS}["']?)\w[\w-]{{7,}}""": "login",
+    rf"(--oauth2-bearer[ \t=]+|\biinit[ \t]+){_VALUE}": "oauth2-bearer iinit",
     rf"(\bngrok\b[ \w-]*authtoken[ \t]+){_VALUE}": "ngrok",
     r"""(\b(?:wandb|swanlab|huggingface_hub)\.login\((?:key=)?\\?["'])[\w-]+""": "login(",
     rf"(\b(?:docker|podman|apptainer|singularity|skopeo|oras|helm|az){_THEN}"

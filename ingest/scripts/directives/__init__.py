@@ -22,6 +22,8 @@ def script_request(script: str, file: str, lsf_memory_unit: str | None = None) -
         return ScriptRequest({})
     scheduler, own = next(iter(lines.items()))
     options = Options(file, own)
+    if scheduler == "SBATCH":
+        _note_indented(options, script)
     if scheduler == "BSUB":
         return read_lsf(options, lsf_memory_unit)
     return {"SBATCH": read_slurm, "PBS": read_pbs, "OAR": read_oar}[scheduler](options)
@@ -32,10 +34,22 @@ def read_directives(script: str, file: str, lsf_memory_unit: str | None = None) 
     return script_request(script, file, lsf_memory_unit).columns
 
 
+def _note_indented(options: Options, script: str) -> None:
+    """Such a line is still read, since it says what its writer wants."""
+    lines = _lines(script)
+    for number, _ in options.lines:
+        if lines[number - 1][0].isspace():
+            options.note(number, "sbatch ignores an indented #SBATCH line. Remove the space before it.")
+
+
+def _lines(script: str) -> list[str]:
+    return re.split(r"\r\n|\r|\n", script.removeprefix("\ufeff"))
+
+
 def _directive_lines(script: str, file: str) -> dict[str, list[tuple[int, str]]]:
     lines: dict[str, list[tuple[int, str]]] = {}
     in_header = True
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", script.removeprefix("\ufeff")), 1):
+    for number, line in enumerate(_lines(script), 1):
         if found := _DIRECTIVE.fullmatch(line):
             if len(line) > _MAX_LINE:
                 raise InputError(file, f"a directive may have {_MAX_LINE:,} characters at most", number)

@@ -232,3 +232,10 @@ def test_an_empty_or_binary_file_is_no_script(tmp_path, content):
     (path := tmp_path / "job.sh").write_bytes(content)
     with pytest.raises(InputError, match="not a text file"):
         job_of_script(path, "ann")
+
+
+def test_an_indented_line_gets_a_note_that_sbatch_ignores_it():
+    request = script_request("#!/bin/sh\n#SBATCH -n 2\n  #SBATCH -t 5\n", "job.sh")
+    assert request.columns["requested_seconds"] == 300
+    (note,) = request.notes
+    assert note.startswith("job.sh, line 3: sbatch ignores")

@@ -188,3 +188,13 @@ def test_a_long_line_takes_time_in_proportion(piece):
     began = time.process_time()
     redact(f"kinit :// key {piece * (200_000 // len(piece))}")
     assert time.process_time() - began < 3
+
+
+@pytest.mark.parametrize("line", ["FASTQ_PASS=run1/fastq_pass", 'train --split_token ","'])
+def test_reads_that_passed_a_filter_and_separators_are_no_secrets(line):
+    assert redact(line) == line
+
+
+@pytest.mark.parametrize("command", ["curl --oauth2-bearer", "iinit"])
+def test_a_bearer_token_and_an_irods_password_are_redacted(command):
+    assert redact(f"{command} madeUp123") == f"{command} [redacted]"
