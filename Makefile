@@ -28,8 +28,9 @@ test: .venv/compiled
 	$(PYTEST) -m "not stack"
 
 # The rest: Prefect, Dask, Slurm, the browser, the wheel and the commands in the manual.
+# Much of their time goes on waiting for servers and jobs, so two cores keep three workers busy.
 test-stack: .venv/compiled
-	$(PYTEST) -m stack
+	$(PYTEST) --numprocesses 3 -m stack
 
 test-all: .venv/compiled
 	$(PYTEST)

@@ -12,8 +12,16 @@ from support.sites import QUICK, by_user, steady_jobs, store
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 SLOWEST = [
+    "pipeline/slurm/test_slurm_26_05.py",
+    "pipeline/slurm/test_slurm_24_11.py",
+    "test_upgrade.py",
     "flows/test_up.py",
     "flows/test_run.py",
+    "test_docs.py",
+    "pipeline/slurm/test_slurm_22_05.py",
+    "serving/test_faults.py",
+    "pipeline/test_faults.py",
+    "models/test_contract.py",
     "pipeline/slurm/test_slurm_26_05.py",
     "pipeline/slurm/test_slurm_24_11.py",
 ]
