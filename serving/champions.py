@@ -98,7 +98,7 @@ class Champions:
                 last = old or self._from_disk(site)
                 if last is None:
                     raise JobcastError(
-                        f"The store is down, and {site} has not been served before."
+                        f"{site} cannot be loaded, and has not been served before: {_cause(error)}"
                     ) from error
                 state = SiteState(last.info, last.history, last.models, {"store": _cause(error)})
             for part, fault in state.faults.items():

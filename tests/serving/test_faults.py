@@ -8,6 +8,8 @@ from contextlib import closing
 
 import pytest
 
+from jobcast.errors import JobcastError
+from jobcast.home import Home
 from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.operations.upkeep import remove_site
 from jobcast.pipeline.training.manual import promote_family
@@ -22,6 +24,12 @@ REQUESTS, CLIENTS = 10_000, 16
 @pytest.fixture
 def home(trained):
     return trained
+
+
+def test_a_site_that_was_never_served_fails_with_the_cause(tmp_path):
+    home = configured(Home(tmp_path), f'database_url = "sqlite:///{tmp_path}/absent/store.db"')
+    with pytest.raises(JobcastError, match=r"not been served before: .*unable to open"):
+        Champions(home).refresh("s")
 
 
 def rename_table(home, old, new):
