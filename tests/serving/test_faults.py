@@ -41,6 +41,7 @@ def faults(url):
     return 'jobcast_refresh_faults{site="s"} 1.0' in call(f"{url}/v1/metrics")[1]
 
 
+@pytest.mark.stack
 def test_no_request_fails_across_a_champion_swap_and_a_registry_outage(home):
     promote_family(home, "s", "runtime", "rf")
     registry, events_over = Registry(home, "s"), threading.Event()
