@@ -9,8 +9,9 @@ from jobcast.errors import InputError, JobcastError
 from jobcast.home import Home
 from jobcast.ingest.paths import STANDARD_INPUT, shown
 from jobcast.ingest.scripts.directives import read_directives, script_request
+from jobcast.job_limits import MAX_SCRIPT
 from jobcast.pipeline.operations.service import running_service
-from jobcast.serving.schemas import MAX_SCRIPT, PredictRequest
+from jobcast.serving.schemas import PredictRequest
 from jobcast.text import decode, is_binary
 
 

@@ -5,14 +5,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from jobcast.errors import JobcastError
+from jobcast.job_limits import LAST_MOMENT, MAX_AMOUNT, MAX_SCRIPT, MAX_TEXT
 from jobcast.jobs import LATER_COLUMNS
 from jobcast.prediction import LEVELS
 from jobcast.targets import TARGETS
 from jobcast.units import parse_moment
-
-MAX_TEXT = 65_536
-MAX_SCRIPT = 4 * 2**20
-LAST_MOMENT = 32_503_680_000  # The year 3000.
 
 
 def _epoch_seconds(value: Any) -> Any:
@@ -33,7 +30,7 @@ def _known_target(name: str) -> str:
 Moment = Annotated[
     float, Field(ge=0, le=LAST_MOMENT), BeforeValidator(_epoch_seconds, json_schema_input_type=str | float)
 ]
-Amount = Annotated[float, Field(ge=0, le=1e18)]
+Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Level = Annotated[float, Field(ge=float(LEVELS[0]), le=float(LEVELS[-1]))]
 TargetName = Annotated[str, AfterValidator(_known_target), Field(json_schema_extra={"enum": [*TARGETS]})]
