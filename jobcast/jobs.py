@@ -2,7 +2,8 @@
 
 In memory it is a DataFrame with every column of `COLUMNS`. Text columns have pandas' `str` dtype. All
 others are float64: times in seconds since the epoch, flags as 0 or 1. Unknown is NaN, never zero.
-`limit_seconds` is infinite for a job that is known to have no limit.
+`limit_seconds` is infinite for a job that is known to have no limit. Jobs that come from the store hold their
+scripts as `SCRIPT_DTYPE`.
 """
 
 import math
@@ -18,6 +19,9 @@ Floats = npt.NDArray[np.float64]
 Rows = npt.NDArray[np.int64]
 Mask = npt.NDArray[np.bool_]
 Texts = npt.NDArray[np.object_]
+
+# The `str` dtype held as Python objects, which jobs can share. Arrow would hold a copy of the text for each job.
+SCRIPT_DTYPE = pd.StringDtype("python", na_value=np.nan)
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,8 @@ def column_array(jobs: pd.DataFrame, name: str) -> Any:
     """A column as NumPy holds it best: floats, or text in which equal values are one object."""
     if name not in TEXT_COLUMNS:
         return jobs[name].to_numpy(dtype=np.float64)
+    if jobs[name].dtype == SCRIPT_DTYPE:
+        return jobs[name].to_numpy(dtype=object, na_value="")
     codes, values = pd.factorize(jobs[name])
     return np.append(np.asarray(values, dtype=object), "")[codes]
 

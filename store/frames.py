@@ -1,7 +1,7 @@
 """Moves whole tables between pandas and SQL, by each database's quickest route."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from io import BytesIO
 from typing import Any
 
@@ -111,5 +111,12 @@ def pack(table: pa.Table | pd.DataFrame) -> bytes:
     return sink.getvalue()
 
 
-def unpack(blob: bytes) -> pa.Table:
-    return pa.ipc.open_stream(blob, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+def unpack(blob: bytes, columns: Collection[str] | None = None) -> pa.Table:
+    """Columns that are not asked for are not decompressed."""
+    wanted = None
+    if columns is not None:
+        wanted = [
+            place for place, name in enumerate(pa.ipc.open_stream(blob).schema.names) if name in columns
+        ]
+    options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=wanted)
+    return pa.ipc.open_stream(blob, options=options).read_all()

@@ -59,7 +59,9 @@ def changing(engine: Engine, site: str, timezone: str | None = None) -> Iterator
             records.settle()
             if records.changed:
                 # By the clock, so that a site removed and made again never repeats a revision.
-                _set(records, revision=max(revision + 1, int(time.time() * 1000)))
+                following = max(revision + 1, int(time.time() * 1000))
+                _set(records, revision=following)
+                records.written.save(connection, site_id, revision, following)
     except OperationalError as error:
         cause = driver_message(error)
         raise JobcastError(f"The database could not be written ({cause}). Nothing was changed.") from None

@@ -1,19 +1,18 @@
 """Reads a site's jobs and measured IO, and erases a user."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-from sqlalchemy import Engine, delete, exists, func, select
+from sqlalchemy import Connection, Engine, delete, exists, func, select
 
-from jobcast.jobs import COLUMNS
+from jobcast.jobs import COLUMNS, Rows
 from jobcast.store import merge, pages
 from jobcast.store.database import consistent_view
 from jobcast.store.frames import among, read_arrow, read_frame
 from jobcast.store.ingests import changing
-from jobcast.store.listings import apply_latest_listing
+from jobcast.store.listings import queued_ids
 from jobcast.store.schema.jobs import (
     SOURCE_COLUMNS,
     io_intervals,
@@ -21,31 +20,69 @@ from jobcast.store.schema.jobs import (
     measurements,
     quarantine,
     records,
-    scripts,
 )
 from jobcast.store.sites import site_info
+from jobcast.store.tables import as_job_table, columns_to_read, in_order, read_ids
+from jobcast.store.windows import Window
 
 
-def load_jobs(engine: Engine, site: str, sources: bool = False) -> pd.DataFrame:
+def load_jobs(
+    engine: Engine,
+    site: str,
+    sources: bool = False,
+    *,
+    columns: Sequence[str] | None = None,
+    since: float | None = None,
+    until: float | None = None,
+    latest: int | None = None,
+) -> pd.DataFrame:
     """The job table in submission order. `sources` adds, for each usage column, where its value came from.
 
-    A job with a start, no end and no state is taken to be running, until the live queue shows that it is not.
+    A window holds the jobs that were in the system at some time from `since` to `until`, with all that is known
+    of them today. `latest` keeps only that many of those that had left by its end. The work follows the
+    window's size, and not the store's.
     """
     site_id = site_info(engine, site).id
+    wanted = [*(COLUMNS if columns is None else columns), *(SOURCE_COLUMNS if sources else ())]
+    first, last = -np.inf if since is None else since, np.inf if until is None else until
     with consistent_view(engine) as connection:
-        table = pages.read_pages(connection, site_id, ["id", *COLUMNS, *(SOURCE_COLUMNS if sources else ())])
-        keys = {"submit": table["submit"], "length": pc.utf8_length(table["job_id"]), "id": table["job_id"]}
-        table = table.take(pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys]))
-        if table["script"].null_count < len(table):
-            texts = read_arrow(
-                connection, select(*scripts.c["key", "text"]).where(scripts.c.site_id == site_id)
-            )
-            column = texts["text"].take(pc.index_in(table["script"], texts["key"].combine_chunks()))
-            table = table.set_column(table.column_names.index("script"), "script", column)
-        frame: pd.DataFrame = table.to_pandas()
-        frame.loc[frame["state"].isna() & frame["start"].notna() & frame["end"].isna(), "state"] = "running"
-        apply_latest_listing(connection, site_id, frame)
-    return frame.drop(columns="id")
+        window = Window(connection, site_id, first, last)
+        return as_job_table(connection, site_id, window.read(columns_to_read(wanted), latest), wanted)
+
+
+def queued_jobs(engine: Engine, site: str, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    """The jobs that wait or run, in submission order."""
+    site_id = site_info(engine, site).id
+    with consistent_view(engine) as connection:
+        return _with_ids(connection, site_id, queued_ids(connection, site_id), columns)
+
+
+def jobs_by_id(
+    engine: Engine, site: str, job_ids: Iterable[str], columns: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """Every attempt that has one of these `job_id`s, in submission order."""
+    site_id = site_info(engine, site).id
+    with consistent_view(engine) as connection:
+        named = select(jobs.c.id).where(jobs.c.site_id == site_id, among(connection, jobs.c.job_id, job_ids))
+        return _with_ids(
+            connection, site_id, np.sort(read_arrow(connection, named)["id"].to_numpy()), columns
+        )
+
+
+def job_counts(engine: Engine, site: str) -> pages.Summary:
+    site_id = site_info(engine, site).id
+    with consistent_view(engine) as connection:
+        summaries = pages.summaries(connection, site_id).values()
+    if not summaries:
+        return pages.Summary(0, 0, None, None)
+    counts, ran, firsts, lasts = zip(*summaries, strict=True)
+    return pages.Summary(sum(counts), sum(ran), min(firsts), max(lasts))
+
+
+def _with_ids(connection: Connection, site_id: int, ids: Rows, columns: Sequence[str] | None) -> pd.DataFrame:
+    wanted = COLUMNS if columns is None else columns
+    read = columns_to_read(wanted)
+    return as_job_table(connection, site_id, in_order(read_ids(connection, site_id, ids, read), read), wanted)
 
 
 def load_io_series(engine: Engine, site: str) -> pd.DataFrame:
@@ -131,6 +168,7 @@ def erase_user(engine: Engine, site: str, user: str) -> int:
         rows = [row for row, text in connection.execute(mentions) if word.search(text)]
         connection.execute(delete(quarantine).where(among(connection, quarantine.c.id, rows)))
         changed.changed = True
+        changed.written.ask_for_reload()
     if engine.dialect.name == "sqlite":
         with engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

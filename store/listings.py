@@ -4,10 +4,18 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection, Engine, func, select
 
-from jobcast.store.frames import unpack
+from jobcast.jobs import Rows
+from jobcast.store.frames import read_arrow, unpack
 from jobcast.store.ingests import LISTED_COLUMNS
-from jobcast.store.schema.jobs import listings
+from jobcast.store.schema.jobs import UNFINISHED, listings
+from jobcast.store.schema.jobs import jobs as jobs_table
 from jobcast.store.sites import site_info
+
+# The columns that a listing reads or changes.
+LISTING_COLUMNS = (
+    *("id", "submit", "start", "state", "queue", "allocated_queue", "limit_seconds"),
+    *LISTED_COLUMNS,
+)
 
 
 def listed_until(engine: Engine, site: str) -> float:
@@ -16,14 +24,20 @@ def listed_until(engine: Engine, site: str) -> float:
         return _complete_until(connection, site_info(engine, site).id)
 
 
+def queued_ids(connection: Connection, site_id: int) -> Rows:
+    """The store's ids of the jobs that wait or run, ascending."""
+    query = select(jobs_table.c.id, func.coalesce(jobs_table.c.start, jobs_table.c.submit).label("since"))
+    found = read_arrow(connection, query.where(jobs_table.c.site_id == site_id, UNFINISHED))
+    ids: Rows = found["id"].to_numpy()
+    if (blob := _latest_entries(connection, site_id)) is not None:
+        listed = np.isin(ids, unpack(blob, ["id"])["id"].to_numpy())
+        ids = ids[listed | (found["since"].to_numpy() > _complete_until(connection, site_id))]
+    return np.sort(ids)
+
+
 def apply_latest_listing(connection: Connection, site_id: int, jobs: pd.DataFrame) -> None:
     """An unfinished job that the live queue should hold, and does not, has left it in a way not yet known."""
-    newest = (
-        select(listings.c.entries)
-        .where(listings.c.site_id == site_id)
-        .order_by(listings.c.listed_at.desc(), listings.c.ingest_id.desc())
-    )
-    blob = connection.scalar(newest.limit(1))
+    blob = _latest_entries(connection, site_id)
     if blob is None:
         return
     entries = unpack(blob).to_pandas().set_index("id")
@@ -59,6 +73,20 @@ def _apply_values_in_force(jobs: pd.DataFrame, said: pd.DataFrame) -> None:
 def _set_known(jobs: pd.DataFrame, name: str, values: "pd.Series[float] | pd.Series[str]") -> None:
     known = values.dropna()
     jobs.loc[known.index, name] = known
+
+
+def _latest_entries(connection: Connection, site_id: int) -> bytes | None:
+    """The id is found first, or SQLite would sort the listings with all their entries."""
+    newest = (
+        select(listings.c.ingest_id)
+        .where(listings.c.site_id == site_id)
+        .order_by(listings.c.listed_at.desc(), listings.c.ingest_id.desc())
+    )
+    ingest_id = connection.scalar(newest.limit(1))
+    blob: bytes | None = connection.scalar(
+        select(listings.c.entries).where(listings.c.ingest_id == ingest_id)
+    )
+    return blob
 
 
 def _complete_until(connection: Connection, site_id: int) -> float:

@@ -1,24 +1,36 @@
 """Keeps each full page of a site's jobs as one Arrow blob as well, which loads many times faster than rows.
 
 The rows are the truth. A page is dropped when one of its jobs changes, and is read from the rows until it is
-written again.
+written again. Each stored page has a summary, by which a window finds its pages.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from sqlalchemy import Connection, delete, insert, select, update
 
-from jobcast.jobs import COLUMNS, Rows
+from jobcast.jobs import COLUMNS, Floats, Rows
 from jobcast.store.frames import among, arrow_schema, pack, read_arrow, unpack
-from jobcast.store.schema.jobs import SOURCE_COLUMNS, job_pages, jobs, sites
+from jobcast.store.schema.jobs import SOURCE_COLUMNS, job_pages, jobs, page_summaries, sites
 
 PAGE_JOBS = 2048
 _IDS_PER_SITE = 2**40
 _PAGED = [jobs.c[name] for name in ("id", *COLUMNS, *SOURCE_COLUMNS)]
 _SCHEMA = arrow_schema(_PAGED)
+
+TIMES = ("submit", "start", "end")
+
+
+class Summary(NamedTuple):
+    """Of some jobs. `ran` counts those that finished after more than 0 s. With no jobs there are no times."""
+
+    jobs: int
+    ran: int
+    first_submit: float | None
+    latest_moment: float | None
 
 
 def new_job_ids(connection: Connection, site_id: int, count: int) -> Rows:
@@ -29,54 +41,84 @@ def new_job_ids(connection: Connection, site_id: int, count: int) -> Rows:
     return np.arange(first, first + count, dtype=np.int64)
 
 
+def page_numbers(job_ids: Rows) -> Rows:
+    return job_ids % _IDS_PER_SITE // PAGE_JOBS
+
+
 def drop_pages(connection: Connection, site_id: int, job_ids: Rows) -> None:
-    stale = among(connection, job_pages.c.page, np.unique(job_ids % _IDS_PER_SITE // PAGE_JOBS))
-    connection.execute(delete(job_pages).where(job_pages.c.site_id == site_id, stale))
+    for table in (job_pages, page_summaries):
+        stale = among(connection, table.c.page, np.unique(page_numbers(job_ids)))
+        connection.execute(delete(table).where(table.c.site_id == site_id, stale))
 
 
 def write_whole_pages(connection: Connection, site_id: int, merged: pd.DataFrame) -> None:
     """Writes the pages that lie wholly in jobs just stored, which are in order of id, and saves reading them."""
-    numbers = merged["id"].to_numpy() % _IDS_PER_SITE // PAGE_JOBS
+    numbers = page_numbers(merged["id"].to_numpy())
     for page, begin, count in zip(*np.unique(numbers, return_index=True, return_counts=True), strict=True):
         if count == PAGE_JOBS:
             part = merged[begin : begin + count]
             table = pa.Table.from_pandas(part, _SCHEMA, preserve_index=False)
-            blob = pack(table.replace_schema_metadata())
-            connection.execute(insert(job_pages).values(site_id=site_id, page=int(page), jobs=blob))
+            _store(connection, site_id, int(page), table.replace_schema_metadata())
 
 
 def write_missing_pages(connection: Connection, site_id: int) -> None:
     present = set(connection.scalars(select(job_pages.c.page).where(job_pages.c.site_id == site_id)))
     for page in range(_numbered(connection, site_id) // PAGE_JOBS):
         if page not in present:
-            blob = pack(_from_rows(connection, site_id, page))
-            connection.execute(insert(job_pages).values(site_id=site_id, page=page, jobs=blob))
+            _store(connection, site_id, page, _from_rows(connection, site_id, page, _SCHEMA.names))
 
 
-def read_pages(connection: Connection, site_id: int, columns: Sequence[str]) -> pa.Table:
-    stored = select(job_pages.c.page, job_pages.c.jobs).where(job_pages.c.site_id == site_id)
-    pages = {page: _from_blob(blob).select(columns) for page, blob in connection.execute(stored)}
+def _store(connection: Connection, site_id: int, page: int, table: pa.Table) -> None:
+    key = {"site_id": site_id, "page": page}
+    connection.execute(insert(job_pages).values(**key, jobs=pack(table)))
+    connection.execute(insert(page_summaries).values(**key, **_summarised(table)._asdict()))
+
+
+def summaries(connection: Connection, site_id: int) -> dict[int, Summary]:
+    """Of every page that has jobs, the last and unfilled one included."""
+    stored = select(*page_summaries.c["page", *Summary._fields]).where(page_summaries.c.site_id == site_id)
+    found = {page: Summary(*values) for page, *values in connection.execute(stored)}
     for page in range(_numbered(connection, site_id) // PAGE_JOBS + 1):
-        if page not in pages:
-            pages[page] = _from_rows(connection, site_id, page).select(columns)
-    return pa.concat_tables(pages.values())
+        if page not in found:
+            found[page] = _summarised(_from_rows(connection, site_id, page, [*TIMES, "suspended_seconds"]))
+    return {page: summary for page, summary in sorted(found.items()) if summary.jobs}
+
+
+def read_page(connection: Connection, site_id: int, page: int, columns: Sequence[str]) -> pa.Table:
+    stored = select(job_pages.c.jobs).where(job_pages.c.site_id == site_id, job_pages.c.page == page)
+    blob = connection.scalar(stored)
+    return _from_rows(connection, site_id, page, columns) if blob is None else _from_blob(blob, columns)
+
+
+def last_moments(table: pa.Table) -> Floats:
+    """The last thing that is known to have happened to each job."""
+    moments: Floats = np.fmax.reduce([table[name].to_numpy() for name in TIMES])
+    return moments
+
+
+def _summarised(table: pa.Table) -> Summary:
+    if not len(table):
+        return Summary(0, 0, None, None)
+    submit, start, end, suspended = (table[name].to_numpy() for name in (*TIMES, "suspended_seconds"))
+    ran = int((end - start > np.nan_to_num(suspended)).sum())
+    return Summary(len(table), ran, float(submit.min()), float(last_moments(table).max()))
 
 
 def _numbered(connection: Connection, site_id: int) -> int:
     return connection.scalar(select(sites.c.jobs_numbered).where(sites.c.id == site_id)) or 0
 
 
-def _from_blob(blob: bytes) -> pa.Table:
+def _from_blob(blob: bytes, columns: Sequence[str]) -> pa.Table:
     """A column that was added after the page was written is unknown for all its jobs."""
-    table = unpack(blob)
+    table = unpack(blob, set(columns))
     present = set(table.column_names)
-    for field in _SCHEMA:
-        if field.name not in present:
-            table = table.append_column(field, pa.nulls(len(table), field.type))
-    return table
+    for name in columns:
+        if name not in present:
+            table = table.append_column(name, pa.nulls(len(table), _SCHEMA.field(name).type))
+    return table.select(columns)
 
 
-def _from_rows(connection: Connection, site_id: int, page: int) -> pa.Table:
+def _from_rows(connection: Connection, site_id: int, page: int, columns: Sequence[str]) -> pa.Table:
     first = site_id * _IDS_PER_SITE + page * PAGE_JOBS
-    query = select(*_PAGED).where(jobs.c.id.between(first, first + PAGE_JOBS - 1))
+    query = select(*jobs.c[tuple(columns)]).where(jobs.c.id.between(first, first + PAGE_JOBS - 1))
     return read_arrow(connection, query)

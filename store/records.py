@@ -13,6 +13,7 @@ from jobcast.ingest.parsing.times import first_reading
 from jobcast.jobs import ADDED_COLUMNS, COLUMNS, Mask, Rows
 from jobcast.store import merge, pages
 from jobcast.store.frames import among, insert_frame, pack, read_frame, unpack
+from jobcast.store.revisions import Written
 from jobcast.store.schema.jobs import jobs, measurements, records, repeats, scripts
 
 _IDS_AT_ONCE = 2_000
@@ -34,6 +35,7 @@ class SiteRecords:
     def __init__(self, connection: Connection, site_id: int, timezone: str | None = None) -> None:
         self.connection, self.site_id, self._timezone = connection, site_id, timezone
         self.changed = False
+        self.written = Written()
         self._remeasured: set[str] = set()
         self._new_jobs, self._analyse_at = 0, 10_000
 
@@ -173,7 +175,10 @@ class SiteRecords:
         removed = delete(jobs).where(among(self.connection, jobs.c.id, old_ids)).returning(jobs.c.monitor_id)
         names = set(self.connection.scalars(removed))
         pages.drop_pages(self.connection, self.site_id, old_ids)
+        if merged is None or not np.isin(old_ids, merged["id"]).all():
+            self.written.ask_for_reload()
         if merged is not None:
+            self.written.add(merged["id"].to_numpy())
             insert_frame(self.connection, jobs, merged, site_id=self.site_id)
             pages.write_whole_pages(self.connection, self.site_id, merged)
         return names

@@ -29,6 +29,13 @@ _Serial = BigInteger().with_variant(Integer(), "sqlite")
 SOURCE_COLUMNS = tuple(f"{name}_source" for name in USAGE_COLUMNS)
 
 
+# Written out, since a database uses a partial index only for a query that repeats its condition.
+UNFINISHED = text(
+    """"end" IS NULL AND (state = 'pending' AND start IS NULL"""
+    " OR start IS NOT NULL AND (state = 'running' OR state IS NULL))"
+)
+
+
 def _ingest(**options: Any) -> Column[int]:
     return part_of("ingests", "ingest_id", nullable=False, **(options or {"index": True}))
 
@@ -112,6 +119,7 @@ jobs = Table(
         sqlite_where=text("array_id IS NOT NULL"),
         postgresql_where=text("array_id IS NOT NULL"),
     ),
+    Index("jobs_unfinished", "site_id", sqlite_where=UNFINISHED, postgresql_where=UNFINISHED),
 )
 
 job_pages = Table(
@@ -120,6 +128,28 @@ job_pages = Table(
     site_column(primary_key=True),
     Column("page", BigInteger, primary_key=True, autoincrement=False),
     Column("jobs", LargeBinary, nullable=False),
+)
+
+# What each of `job_pages` holds, so that a window or a count need not open it.
+page_summaries = Table(
+    "page_summaries",
+    metadata,
+    site_column(primary_key=True),
+    Column("page", BigInteger, primary_key=True, autoincrement=False),
+    Column("jobs", Integer, nullable=False),
+    Column("ran", Integer, nullable=False),
+    Column("first_submit", Double),
+    Column("latest_moment", Double),
+)
+
+# A site's latest revisions, with the ids of the jobs that each wrote, packed. Null means: read them all again.
+revisions = Table(
+    "revisions",
+    metadata,
+    site_column(primary_key=True),
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    Column("previous", BigInteger, nullable=False),
+    Column("job_ids", LargeBinary),
 )
 
 scripts = Table(
