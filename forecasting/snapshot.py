@@ -117,7 +117,9 @@ def take_snapshot(
     components.merge(records)
     too_large = components.too_large(records, partitions)
     blocked = dict.fromkeys(too_large, "Its components do not fit together.") | blocked
-    links = np.column_stack([components.carriers[depends.links[:, :2]], depends.links[:, 2]])
+    links = depends.links.copy()
+    linked = links[:, :2]
+    linked[linked >= 0] = components.carriers[linked[linked >= 0]]
     choosing = set(placed.alternatives.rows.tolist() if placed.alternatives else ())
     held_up = [row for row in queued.tolist() if reasons.is_maintenance(said[row]) and row not in choosing]
     links = np.concatenate([links, _maintenance_links(records, held_up, reservations, size, moment)])

@@ -5,7 +5,8 @@ import pandas as pd
 
 from jobcast.forecast import Band, Burst, Cause, JobForecast, Range
 from jobcast.forecasting.futures import Futures
-from jobcast.jobs import Floats, Submissions, column_array
+from jobcast.forecasting.snapshot import Snapshot
+from jobcast.jobs import Floats, Mask, Submissions, column_array
 from jobcast.prediction import REPORTED_LEVELS
 
 BRIDGED_MINUTES = 10
@@ -24,12 +25,7 @@ def job_forecasts(queue: pd.DataFrame, futures: Futures) -> list[JobForecast]:
         for times in (futures.starts, futures.ends)
     )
     timed = np.isfinite(starts[:, -1])
-    links = snapshot.workload.dependencies.tolist()
-    leaders = {row: leader for row, leader, _ in links if leader < len(queue) and not timed[leader]}
-    # What holds up one component of a heterogeneous job holds up all.
-    for rows in snapshot.components.sets:
-        for row in set(rows.tolist()) & {*snapshot.never, *snapshot.blocked, *leaders}:
-            leaders = dict.fromkeys(rows.tolist(), row) | leaders
+    leaders = _stuck_leaders(snapshot, timed)
     found = []
     for row in range(len(queue)):
         job = JobForecast(
@@ -57,6 +53,22 @@ def job_forecasts(queue: pd.DataFrame, futures: Futures) -> list[JobForecast]:
             job.status, job.reason = "blocked", "It may not fit in its reservation."
         found.append(job)
     return found
+
+
+def _stuck_leaders(snapshot: Snapshot, timed: Mask) -> dict[int, int]:
+    """For each job or barrier that waits for jobs that have no start, one of those."""
+    leaders: dict[int, int] = {}
+    for follower, leader, _ in snapshot.workload.dependencies.tolist():
+        if leader < 0 and leader in leaders:
+            leaders[follower] = leaders[leader]
+        elif 0 <= leader < len(timed) and not timed[leader]:
+            leaders[follower] = leader
+    # What holds up one component of a heterogeneous job holds up all.
+    stuck = {*snapshot.never, *snapshot.blocked, *leaders}
+    for rows in snapshot.components.sets:
+        if own := stuck.intersection(rows.tolist()):
+            leaders |= dict.fromkeys([row for row in rows.tolist() if row not in leaders], min(own))
+    return leaders
 
 
 def band(bandwidth: Floats) -> Band:

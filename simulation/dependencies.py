@@ -1,9 +1,11 @@
 """Which jobs wait for which, from the way that Slurm, PBS, LSF and OAR write it."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -12,6 +14,9 @@ from jobcast.jobs import Rows, Submissions
 _LSF_KINDS = {"done": "afterok", "ended": "afterany", "started": "after"}
 _MODELLED = ("after", "afterany", "afterok", "aftercorr", "afterburstbuffer", "afterokarray", "afteranyarray")
 _JOB_ID = re.compile(r"(\d+(?:_\d+|\[\d+\])?)(?:_\*|\[\]|\[\*\])?(?:[.@][\w.@-]+)?")
+
+# A job or a barrier, and whether it is its end that is waited for.
+_Event = tuple[int, bool]
 
 
 @dataclass
@@ -41,38 +46,98 @@ def conditions(text: str) -> list[tuple[str, str]] | None:
 
 
 def dependencies_of(jobs: Submissions, waiting: Rows, has_failed: Callable[[str], bool]) -> Dependencies:
-    """`jobs` are all that are running or waiting. A job that is not among them is over."""
-    dependent = [row for row in waiting.tolist() if jobs.dependency[row]]
+    """`jobs` are all that are running or waiting. A job that is not among them is over.
+
+    Each text is read once, and what several jobs wait for is one barrier. So there are about as many links as
+    there are jobs and conditions in distinct texts.
+    """
+    by_text = defaultdict(list)
+    for row in waiting.tolist():
+        if jobs.dependency[row]:
+            by_text[jobs.dependency[row]].append(row)
     found = Dependencies(np.zeros((0, 3), dtype=np.int64))
-    if not dependent:
+    if not by_text:
         return found
-    by_id, namesakes = defaultdict(list), defaultdict(list)
-    for row in np.argsort(jobs.submit, kind="stable").tolist():
-        for job_id in {re.split(r"[.+]", jobs.job_id[row])[0], jobs.raw_id[row], jobs.array_id[row]}:
-            by_id[job_id].append(row)
-        namesakes[jobs.user[row], jobs.name[row]].append(row)
-    links = []
-    for row in dependent:
-        needs = conditions(jobs.dependency[row])
+    linker = _Linker(jobs)
+    for text, rows in by_text.items():
+        needs = conditions(text)
         if needs is None:
-            found.unmodelled[row] = "It has a kind of dependency that cannot be forecast."
-        for kind, job_id in needs or ():
-            leaders = by_id[job_id]
-            if kind == "singleton":
-                same = namesakes[jobs.user[row], jobs.name[row]]
-                leaders = _ahead_in_line(same[: same.index(row)], jobs)
-            elif kind == "aftercorr":
-                leaders = [other for other in leaders if jobs.array_index[other] == jobs.array_index[row]]
-            elif kind == "afterok" and not leaders and has_failed(job_id):
-                found.hopeless[row] = f"It needs job {job_id} to succeed, and that job did not."
-            links += [(row, leader, kind != "after") for leader in leaders]
-    found.links = np.array(links, dtype=np.int64).reshape(-1, 3)
+            found.unmodelled |= dict.fromkeys(rows, "It has a kind of dependency that cannot be forecast.")
+            continue
+        linker.link(rows, list(dict.fromkeys(needs)))
+        over = [job_id for kind, job_id in needs if kind == "afterok" and job_id not in linker.by_id]
+        if failed := next(filter(has_failed, reversed(over)), None):
+            found.hopeless |= dict.fromkeys(rows, f"It needs job {failed} to succeed, and that job did not.")
+    found.links = np.array(linker.links, dtype=np.int64).reshape(-1, 3)
     return found
 
 
-def _ahead_in_line(earlier: list[int], jobs: Submissions) -> list[int]:
-    """A singleton that is itself in line already waits for all before it."""
-    for place in reversed(range(len(earlier))):
-        if "singleton" in jobs.dependency[earlier[place]]:
-            return earlier[place:]
-    return earlier
+class _Linker:
+    """`by_id` has the rows that each id names: a job, all tasks of an array, or all components of a job."""
+
+    def __init__(self, jobs: Submissions) -> None:
+        self.links: list[tuple[int, int, bool]] = []
+        self.by_id: dict[str, list[int]] = {}
+        self._jobs, self._order = jobs, np.argsort(jobs.submit, kind="stable").tolist()
+        self._barriers = 0
+        self._wholes: dict[tuple[str, bool], _Event] = {}
+        self._tasks: dict[str, dict[float, list[int]]] = {}
+        for row in self._order:
+            for job_id in {re.split(r"[.+]", jobs.job_id[row])[0], jobs.raw_id[row], jobs.array_id[row]}:
+                self.by_id.setdefault(job_id, []).append(row)
+
+    def link(self, rows: list[int], needs: list[tuple[str, str]]) -> None:
+        """Makes each of `rows` wait for all of `needs`."""
+        shared, by_index = [], self._by_index(rows)
+        paired: dict[float, list[_Event]] = defaultdict(list)
+        for kind, job_id in needs:
+            if kind == "singleton":
+                self.links += [(row, leader, True) for row in rows for leader in self._ahead_in_line[row]]
+            elif job_id not in self.by_id:
+                continue
+            elif kind == "aftercorr":
+                tasks = self._tasks_of(job_id)
+                for index in sorted(by_index.keys() & tasks.keys()):
+                    paired[index] += [(leader, True) for leader in tasks[index]]
+            else:
+                shared.append(self._whole(job_id, at_end=kind != "after"))
+        for followers, events in [(rows, shared), *((by_index[index], own) for index, own in paired.items())]:
+            if events:
+                event = self._all_of(events)
+                self.links += [(row, *event) for row in followers]
+
+    def _all_of(self, events: list[_Event]) -> _Event:
+        if len(events) == 1:
+            return events[0]
+        self._barriers += 1
+        self.links += [(-self._barriers, *event) for event in events]
+        return -self._barriers, True
+
+    def _whole(self, job_id: str, at_end: bool) -> _Event:
+        if (job_id, at_end) not in self._wholes:
+            self._wholes[job_id, at_end] = self._all_of([(row, at_end) for row in self.by_id[job_id]])
+        return self._wholes[job_id, at_end]
+
+    def _tasks_of(self, job_id: str) -> dict[float, list[int]]:
+        if job_id not in self._tasks:
+            self._tasks[job_id] = self._by_index(self.by_id[job_id])
+        return self._tasks[job_id]
+
+    def _by_index(self, rows: list[int]) -> dict[float, list[int]]:
+        found = defaultdict(list)
+        for row in rows:
+            if not math.isnan(index := self._jobs.array_index[row]):
+                found[index].append(row)
+        return found
+
+    @cached_property
+    def _ahead_in_line(self) -> dict[int, list[int]]:
+        """For each singleton, its namesakes back to the singleton before it, which waits for all the earlier."""
+        jobs, ahead, is_singleton = self._jobs, {}, cache(lambda text: "singleton" in text)
+        lines: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for row in self._order:
+            name = jobs.user[row], jobs.name[row]
+            if is_singleton(jobs.dependency[row]):
+                ahead[row] = lines.pop(name, [])
+            lines[name].append(row)
+        return defaultdict(list, ahead)

@@ -4,7 +4,16 @@ import numpy as np
 
 from jobcast.jobs import Floats, Rows
 from jobcast.simulation.kernel import run_futures
-from jobcast.simulation.kernel_state import CHANGE, COUNTS, END, ENTRY, JOB_STATE, PARTITION_STATE, State
+from jobcast.simulation.kernel_state import (
+    BARRIER,
+    CHANGE,
+    COUNTS,
+    END,
+    ENTRY,
+    JOB_STATE,
+    PARTITION_STATE,
+    State,
+)
 from jobcast.simulation.workload import (
     IO_SHARES,
     JOB,
@@ -45,9 +54,9 @@ def _with_copies(workload: Workload, alternatives: Alternatives) -> tuple[Worklo
     owners = np.insert(np.arange(len(workload.jobs)), rows + 1, rows)
     edges = np.searchsorted(owners, np.arange(len(workload.jobs) + 1)).tolist()
     links = [
-        (copy, edges[leader], at_end)
+        (copy, leader if leader < 0 else edges[leader], at_end)
         for follower, leader, at_end in workload.dependencies.tolist()
-        for copy in range(edges[follower], edges[follower + 1])
+        for copy in ([follower] if follower < 0 else range(edges[follower], edges[follower + 1]))
     ]
     dependencies = np.array(links, dtype=np.int64).reshape(-1, 3)
     limits = workload.limits.inserted(rows + 1, limits.ids, limits.amounts)
@@ -65,8 +74,10 @@ def _simulate_copies(
     jobs["stop"] = copies.cumsum()[owners]
     jobs["first"] = jobs["stop"] - copies[owners]
     follower, leader, at_end = workload.dependencies.T
-    events = 2 * leader + at_end
-    jobs["due"], jobs["awaited"] = np.nan, np.bincount(follower, minlength=size)
+    events = np.where(leader < 0, 2 * size + ~leader, 2 * leader + at_end)
+    jobs["due"], jobs["awaited"] = np.nan, np.bincount(follower[follower >= 0], minlength=size)
+    barriers = np.zeros(-follower.min(initial=0), BARRIER)
+    barriers["leaders"] = np.bincount(~follower[follower < 0])
     fixed = np.isfinite(jobs["start"])
     releases = np.atleast_2d(
         np.where(fixed, jobs["start"], jobs["release"] if releases is None else releases)
@@ -80,8 +91,11 @@ def _simulate_copies(
         workload.limits.allowances.copy(),
         np.ascontiguousarray(workload.limits.ids),
         np.ascontiguousarray(workload.limits.amounts),
-        follower[np.argsort(events, kind="stable")],
-        np.bincount(events + 1, minlength=2 * size + 1).cumsum(),
+        follower[np.lexsort((follower, events))],
+        np.bincount(events + 1, minlength=2 * size + len(barriers) + 1).cumsum(),
+        barriers,
+        happened=np.empty(len(barriers) + 1, np.int64),
+        freed=np.empty(size, np.int64),
         queue=np.empty(size, ENTRY),
         running=np.empty(size, np.int64),
         ends=np.empty(size, END),

@@ -5,7 +5,8 @@ start. The first job that waits in a partition always has a promise, on bandwidt
 A job that a limit or a dependency holds back, or that can never start, is passed over and blocks nothing.
 A job that may run in several partitions waits in each, as in Slurm, and leaves the others when it starts.
 
-The work of a pass is put off until it is needed: promises are made only once some job fits in what is free.
+The work of a pass is put off until it is needed: promises are made only once some job fits in what is free,
+and a job joins the queue only once its dependencies are met.
 """
 
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 
 from jobcast.jobs import Floats, Rows
 from jobcast.simulation.compiled import allocation_free
-from jobcast.simulation.kernel_queue import close_gaps, join_queue, leave_queue
+from jobcast.simulation.kernel_queue import close_gaps, join_freed, join_queue, leave_queue, tell_followers
 from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES
 
 
@@ -36,6 +37,8 @@ def run_futures(
         for partition in s.partitions:
             partition.free_cpus, partition.free_gpus = partition.cpus, partition.gpus
             partition.smallest = np.inf
+        for barrier in s.barriers:
+            barrier.awaited = barrier.leaders
         for row in range(len(jobs)):
             s.jobs[row] = jobs[row]
             s.jobs[row].runtime, s.jobs[row].release = future[row], releases[variant, row]
@@ -62,7 +65,7 @@ def _run(s: Any, arrivals: Rows, reservations: Rows, begin: float, rules: Any) -
         else:
             counts.ends -= 1
             _finish(s, s.ends[counts.ends].job)
-        if counts.last > counts.first:
+        if counts.last > counts.first or counts.freed:
             _review_estimates(s, now)
             while _schedule(s, now, reservations, rules):
                 pass
@@ -75,13 +78,14 @@ def _arrive(s: Any, row: int, now: float) -> None:
     if not np.isnan(job.start):
         _start(s, row, job.start, now)
     elif job.cpus <= partition.cpus and job.gpus <= partition.gpus:
-        partition.smallest = min(partition.smallest, job.cpus)
-        join_queue(s, row)
+        if job.awaited:
+            job.parked = 1
+        else:
+            join_queue(s, row)
 
 
 @allocation_free
-def _start(s: Any, row: int, start: float, now: float) -> bool:
-    """Whether some job was waiting for this start."""
+def _start(s: Any, row: int, start: float, now: float) -> None:
     job, counts = s.jobs[row], s.counts[0]
     job.start, job.due, job.holds = start, start + job.estimate, 1
     end, place = max(now, start + job.runtime), counts.ends
@@ -92,7 +96,7 @@ def _start(s: Any, row: int, start: float, now: float) -> bool:
     counts.ends += 1
     counts.running += 1
     _place_by_due(s, row, counts.running - 1)
-    return _hold(s, row, 1.0, 2 * job.first)
+    _hold(s, row, 1.0, 2 * job.first)
 
 
 @allocation_free
@@ -110,16 +114,15 @@ def _finish(s: Any, row: int) -> None:
 
 
 @allocation_free
-def _hold(s: Any, row: int, sign: float, event: int) -> bool:
+def _hold(s: Any, row: int, sign: float, event: int) -> None:
     job = s.jobs[row]
     s.partitions[job.partition].free_cpus -= sign * job.cpus
     s.partitions[job.partition].free_gpus -= sign * job.gpus
     s.counts[0].free_io -= sign * job.io
     for k in range(s.limit_ids.shape[1]):
         s.room[s.limit_ids[row, k]] -= sign * s.limit_amounts[row, k]
-    for place in range(s.first_follower[event], s.first_follower[event + 1]):
-        s.jobs[s.followers[place]].awaited -= 1
-    return bool(s.first_follower[event + 1] > s.first_follower[event])
+    if s.first_follower[event + 1] > s.first_follower[event]:
+        tell_followers(s, event)
 
 
 @allocation_free
@@ -149,9 +152,10 @@ def _review_estimates(s: Any, now: float) -> None:
 
 @allocation_free
 def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
-    """One pass over the queue. Whether another is due: a job that started was awaited, or had a promise."""
+    """One pass over the queue. Whether it was cut short: a job that started freed another, or had a promise."""
     promises, _, shortest_first = rules
-    counts, awaited = s.counts[0], False
+    counts = s.counts[0]
+    join_freed(s)
     counts.changes, counts.wanted, counts.promised = 0, 0, 0
     for partition in s.partitions:
         partition.waiting = 0
@@ -173,7 +177,7 @@ def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
                 s.candidates[candidates] = place
                 candidates += 1
             else:
-                awaited |= _start_now(s, place, now)
+                _start_now(s, place, now)
         elif not behind and not _held_back(s, row, now):
             partition.waiting += 1
             s.to_promise[counts.wanted] = row
@@ -188,9 +192,9 @@ def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
                     shortest = place
         candidates = left
         if left:
-            awaited |= _start_now(s, shortest, now)
+            _start_now(s, shortest, now)
     close_gaps(s)
-    return awaited or counts.outdated > 0
+    return bool(counts.outdated > 0)
 
 
 @allocation_free
@@ -247,7 +251,7 @@ def _held_back(s: Any, row: int, now: float) -> bool:
     for k in range(s.limit_ids.shape[1]):
         if s.limit_amounts[row, k] > max(s.room[s.limit_ids[row, k]], 0):
             return True
-    return bool(job.awaited > 0 or now + job.estimate > s.partitions[job.partition].closes)
+    return bool(now + job.estimate > s.partitions[job.partition].closes)
 
 
 @allocation_free
@@ -267,11 +271,11 @@ def _delays_nothing(s: Any, job: Any, now: float) -> bool:
 
 
 @allocation_free
-def _start_now(s: Any, place: int, now: float) -> bool:
+def _start_now(s: Any, place: int, now: float) -> None:
     row = s.queue[place].job
     leave_queue(s, place)
     _claim(s, s.jobs[row], now)
-    return _start(s, row, now, now)
+    _start(s, row, now, now)
 
 
 @allocation_free

@@ -13,14 +13,16 @@ def _fields(kind: type, *names: str) -> list[tuple[str, type]]:
 
 
 # A job has a copy for each partition that it may run in: the rows from `first` up to `stop`.
+# One that has arrived is `parked` outside the queue for as long as it has `awaited` jobs or barriers.
 JOB_STATE = np.dtype(
     [
         *JOB.descr,
         ("due", float),
         *_fields(np.int32, "growths", "holds", "first", "stop"),
-        ("awaited", int),
+        *_fields(np.int32, "awaited", "parked"),
     ]
 )
+BARRIER = np.dtype(_fields(int, "leaders", "awaited"))
 # `smallest` is the fewest CPUs of any job yet. `waiting` is how many jobs this pass found unable to start.
 # The sieve lets through a job of up to `any_cpus`, and one of up to `brief_cpus` that would end by `until`.
 PARTITION_STATE = np.dtype(
@@ -35,11 +37,12 @@ ENTRY = np.dtype([*_fields(np.int32, "job", "partition"), *_fields(float, "cpus"
 END = np.dtype([("time", float), ("job", int)])
 # A promise takes resources at one time (sign -1) and returns them at another. The rest is what is spare then.
 CHANGE = np.dtype([("job", int), *_fields(float, "time", "sign", "cpus", "gpus", "io")])
-# `furthest` is the last place that this pass left empty. It is `outdated` once a promise has lost its job.
+# `furthest` is the last place that this pass left empty. The pass is `outdated` once a promise has lost its job,
+# or a parked job is `freed`.
 COUNTS = np.dtype(
     [
         *_fields(int, "first", "last", "running", "ends", "changes", "wanted", "promised"),
-        *_fields(int, "furthest", "outdated"),
+        *_fields(int, "furthest", "outdated", "freed"),
         ("free_io", float),
     ]
 )
@@ -52,10 +55,12 @@ class State(NamedTuple):
     room: Floats
     limit_ids: Rows
     limit_amounts: Floats
-    followers: (
-        Rows  # by event: those that wait for 2j (the job whose `first` is j starts) or 2j + 1 (it ends)
-    )
+    # The events are 2j (the job whose `first` is j starts), 2j + 1 (it ends), and then each barrier's opening.
+    followers: Rows  # by event
     first_follower: Rows
+    barriers: Records
+    happened: Rows  # events whose followers have yet to be told
+    freed: Rows  # up to counts.freed
     queue: Records  # between counts.first and counts.last, in order of priority
     running: Rows  # latest due first
     ends: Records  # latest first

@@ -16,7 +16,7 @@ _ARRIVAL, _END = 0, 1
 
 @dataclass(eq=False)
 class _Job:
-    """A job in one partition. `copies` are the same job in all of its partitions, this one too."""
+    """A job in one partition. `copies` are the same job in all of its partitions, and `number` is its own row."""
 
     row: int
     partition: int
@@ -29,8 +29,8 @@ class _Job:
     start: float
     runtime: float
     limits: dict[int, float]
+    number: int
     copies: list["_Job"] = field(default_factory=list)
-    awaits: list[tuple[list["_Job"], int]] = field(default_factory=list)
     due: float = math.nan
     growths: int = 0
     ended: bool = False
@@ -51,9 +51,7 @@ class _Simulation:
         self.allowances = workload.limits.allowances.tolist()
         self.jobs: list[_Job] = []
         self.copies = [self._add_job(workload, row) for row in range(len(workload.jobs))]
-        for follower, leader, at_end in workload.dependencies:
-            for job in self.copies[follower]:
-                job.awaits.append((self.copies[leader], at_end))
+        self.dependencies = workload.dependencies.tolist()
         self.reservations = [job for job in self.jobs if job.start > self.begin]
         self.queue: list[_Job] = []
         self.running: list[_Job] = []
@@ -78,7 +76,7 @@ class _Simulation:
                 name: (choice if name in PLACEMENT else record)[name].item() for name in JOB.names or ()
             }
             held = dict(zip(limits.ids[place], limits.amounts[place], strict=True))
-            job = _Job(len(self.jobs), **values, limits=held, copies=copies)
+            job = _Job(len(self.jobs), **values, limits=held, number=row, copies=copies)
             job.io = min(job.io, IO_SHARES) if self.policy.counts_io else 0
             copies.append(job)
             self.jobs.append(job)
@@ -99,7 +97,7 @@ class _Simulation:
             ):
                 insort(self.queue, job, key=lambda waiting: waiting.row)
             opening = self.events and self.events[0][:2] == (self.begin, _ARRIVAL)
-            if self.queue and not opening:
+            if self._eligible() and not opening:
                 self._review_estimates()
                 while self._schedule():
                     pass
@@ -128,24 +126,35 @@ class _Simulation:
                 job.growths += 1
 
     def _schedule(self) -> bool:
-        """Whether another pass is due. One stops short when a job starts that has a promise elsewhere."""
+        """Whether another pass is due. One stops short when a job starts that frees another, or has a promise."""
         self.promises = [(job.start, job) for job in self.reservations if math.isnan(job.due)]
-        started, outdated = [], False
-        for job in self._startable():
+        eligible, outdated = self._eligible(), False
+        for job in self._startable(eligible):
             self._start(job, self.now)
-            started.append(job)
-            if outdated := any(promised in job.copies for _, promised in self.promises):
+            had_promise = any(promised in job.copies for _, promised in self.promises)
+            if outdated := had_promise or len(self._eligible()) > len(eligible):
                 break
         self.queue = [job for job in self.queue if not _has_started(job.copies)]
-        awaited = [
-            copy for job in self.jobs for leader, at_end in job.awaits if not at_end for copy in leader
-        ]
-        return outdated or any(job in awaited for job in started)
+        return outdated
 
-    def _startable(self) -> Iterator[_Job]:
+    def _eligible(self) -> list[_Job]:
+        """The jobs of the queue whose dependencies are met."""
+        unmet: set[int] = set()
+        for follower, leader, at_end in self.dependencies:
+            if leader < 0:
+                is_met = leader not in unmet
+            elif at_end:
+                is_met = any(copy.ended for copy in self.copies[leader])
+            else:
+                is_met = _has_started(self.copies[leader])
+            if not is_met:
+                unmet.add(follower)
+        return [job for job in self.queue if job.number not in unmet] if unmet else self.queue
+
+    def _startable(self, eligible: list[_Job]) -> Iterator[_Job]:
         """The jobs that a pass starts. Each is started before the next is looked for."""
         waiting, behind = [0] * len(self.partitions), []
-        for job in self.queue:
+        for job in eligible:
             if self._held_back(job):
                 continue
             if waiting[job.partition] >= self.policy.promises:
@@ -166,9 +175,6 @@ class _Simulation:
         for limit, amount in job.limits.items():
             used = sum(other.limits.get(limit, 0) for other in self.running)
             if amount and used + amount > self.allowances[limit]:
-                return True
-        for leader, at_end in job.awaits:
-            if not (any(copy.ended for copy in leader) if at_end else _has_started(leader)):
                 return True
         return _has_started(job.copies) or bool(self.now + job.estimate > self.partitions[job.partition][2])
 

@@ -111,7 +111,9 @@ class Alternatives:
 class Workload:
     """`jobs` are `JOB` records. Those released or started by `begin` are already there when it opens.
 
-    A row of `dependencies` is (job, the job that it waits for, 0 for that one's start or 1 for its end).
+    A row of `dependencies` is (follower, the leader that it waits for, 0 for that one's start or 1 for its end).
+    Either may be a barrier (-1, -2 and so on) in place of a job. A barrier opens when all that it waits for has
+    happened, so n jobs can wait for m others by n + m rows. Its rows come before any that waits for it.
     """
 
     jobs: Records

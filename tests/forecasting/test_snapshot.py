@@ -135,6 +135,37 @@ def test_dependencies_on_arrays_and_singletons():
     assert outcomes(line) == [0, 1, 2]
 
 
+def array(array_id, tasks, **columns):
+    return [waiting(f"{array_id}_{n}", array_id=array_id, array_index=n, **columns) for n in range(tasks)]
+
+
+@pytest.mark.parametrize(
+    ("dependency", "last_start"),
+    [
+        ("afterok:1_*", 2),
+        ("afterany:1", 2),
+        ("after:1", 1),
+        ("aftercorr:1", 2),
+        ("afterok:" + ":".join(f"1_{n}" for n in range(100)), 2),
+        ("afterok:1," * 100, 2),
+        ("singleton", 101),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_an_array_waits_for_another_by_a_few_links_for_each_task(dependency, last_start):
+    jobs = array("1", 100, cpus=2) + array("2", 100, dependency=dependency)
+    jobs[0]["eligible"] = NOW + HOUR
+    _, futures = futures_of(site_of(jobs, {"partitions": {"main": {"cpus": 300}}}, futures=10))
+    assert len(futures.snapshot.workload.dependencies) <= 200
+    assert futures.starts.max() == NOW + last_start * HOUR
+
+
+def test_a_job_that_waits_for_an_array_is_told_which_task_cannot_start():
+    jobs = [*array("1", 3), waiting("2", dependency="afterok:1:3"), waiting("3")]
+    jobs[1]["cpus"] = 99
+    assert outcomes(jobs)[3] == "blocked: It waits for job 1_1, which cannot start."
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

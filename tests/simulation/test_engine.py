@@ -55,7 +55,13 @@ def random_workload(seed, constrained=True):
         return Workload(jobs, partitions, Limits.none(count))
     ids = np.column_stack([rng.integers(0, 2, count), rng.integers(2, 4, count)])
     amounts = np.column_stack([rng.integers(0, 2, count), jobs["cpus"]])
-    dependencies = rng.integers(0, [count, count, 2], (count // 5, 3))
+    # Each barrier waits for jobs, and for barriers before it.
+    barriers = int(rng.integers(0, 4))
+    dependencies = np.concatenate(
+        [rng.integers([~n, -n, 0], [-n, count, 2], (rng.integers(1, 4), 3)) for n in range(barriers)]
+        + [rng.integers([0, -barriers, 0], [count, count, 2], (count // 5, 3))]
+        + [rng.integers([0, ~n, 0], [count, -n, 2], (count // 8, 3)) for n in range(barriers)]
+    )
     limits = Limits(np.array([1.0, 3, 7, 20]), ids, amounts)
     workload = Workload(jobs, partitions, limits, dependencies, rng.choice([-np.inf, 600]))
     if rng.random() < 0.4:
@@ -80,6 +86,18 @@ def two_pools(choices, **columns):
 def test_the_compiled_simulator_equals_its_plain_twin(policy, seed, constrained):
     workload = random_workload(seed, constrained)
     np.testing.assert_array_equal(simulate(workload, policy), simulate_plainly(workload, policy))
+
+
+@every_policy
+@given(seeds)
+def test_waiting_for_a_barrier_is_waiting_for_all_that_it_waits_for(policy, seed):
+    workload = random_workload(seed)
+    awaited = {}
+    for follower, leader, at_end in workload.dependencies.tolist():
+        awaited.setdefault(follower, []).extend(awaited[leader] if leader < 0 else [(leader, at_end)])
+    links = [(job, *event) for job, events in awaited.items() if job >= 0 for event in events]
+    direct = replace(workload, dependencies=np.array(links, dtype=np.int64).reshape(-1, 3))
+    np.testing.assert_array_equal(simulate(workload, policy), simulate(direct, policy))
 
 
 @every_policy
