@@ -1,4 +1,4 @@
-"""Reads a site's jobs and measured IO, and erases a user."""
+"""Reads a site's jobs, and erases a user."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,6 @@ from jobcast.store.ingests import changing
 from jobcast.store.listings import queued_ids
 from jobcast.store.schema.jobs import (
     SOURCE_COLUMNS,
-    io_intervals,
     jobs,
     measurements,
     quarantine,
@@ -83,29 +82,6 @@ def _with_ids(connection: Connection, site_id: int, ids: Rows, columns: Sequence
     wanted = COLUMNS if columns is None else columns
     read = columns_to_read(wanted)
     return as_job_table(connection, site_id, in_order(read_ids(connection, site_id, ids, read), read), wanted)
-
-
-def load_io_series(engine: Engine, site: str) -> pd.DataFrame:
-    """The file system's measured traffic in each whole or partly measured `minute` (its start, in epoch s).
-
-    Lustre's servers see all traffic, so where they measured a minute, Colmet's clients are not used.
-    """
-    columns = io_intervals.c["source", "part", "start", "end", "read_bytes", "write_bytes"]
-    with engine.connect() as connection:
-        spans = read_frame(
-            connection, select(*columns).where(io_intervals.c.site_id == site_info(engine, site).id)
-        )
-    spans = spans.groupby(["source", "part", "start"], as_index=False).max()
-    first = (spans["start"] // 60).to_numpy(dtype=np.int64)
-    counts = np.ceil(spans["end"] / 60).to_numpy(dtype=np.int64) - first
-    pieces = spans.take(np.repeat(np.arange(len(spans)), counts))
-    minute = 60.0 * (np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(len(pieces)))
-    overlap = np.minimum(pieces["end"], minute + 60) - np.maximum(pieces["start"], minute)
-    share = overlap / (pieces["end"] - pieces["start"]) / 60
-    rates = {f"{name}_per_second": pieces[name] * share for name in ("read_bytes", "write_bytes")}
-    rank = pieces["source"].map(merge.PRECEDENCE["read_bytes"].index)
-    series = pd.DataFrame({"minute": minute, "rank": rank, **rates}).groupby(["minute", "rank"]).sum()
-    return series.reset_index().drop_duplicates("minute").drop(columns="rank").reset_index(drop=True)
 
 
 def unmatched_ids(engine: Engine, site: str) -> dict[str, list[str]]:

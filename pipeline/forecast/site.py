@@ -26,7 +26,8 @@ from jobcast.settings.forecast import Cluster, ForecastSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
 from jobcast.simulation.cluster import peak_cpus, pooled
 from jobcast.store.database import open_database
-from jobcast.store.jobs import load_io_series, load_jobs
+from jobcast.store.io_series import load_io_series
+from jobcast.store.jobs import load_jobs
 from jobcast.store.listings import listed_until
 from jobcast.store.sites import site_info
 from jobcast.targets import IO_TARGETS, MIN_JOBS, TARGETS, lack

@@ -35,6 +35,9 @@ UNFINISHED = text(
     " OR start IS NOT NULL AND (state = 'running' OR state IS NULL))"
 )
 
+# A job that ran into a time limit below its request.
+CUT_SHORT = text("state = 'timeout' AND limit_seconds < coalesce(requested_seconds, 1e300)")
+
 
 def _ingest(**options: Any) -> Column[int]:
     return part_of("ingests", "ingest_id", nullable=False, **(options or {"index": True}))
@@ -120,6 +123,7 @@ jobs = Table(
         postgresql_where=text("array_id IS NOT NULL"),
     ),
     Index("jobs_unfinished", "site_id", sqlite_where=UNFINISHED, postgresql_where=UNFINISHED),
+    Index("jobs_cut_short", "site_id", sqlite_where=CUT_SHORT, postgresql_where=CUT_SHORT),
 )
 
 job_pages = Table(
@@ -218,6 +222,7 @@ io_intervals = Table(
     Column("source", Text, nullable=False),
     Column("part", Text, nullable=False),
     *(Column(name, Double, nullable=False) for name in ("start", "end", "read_bytes", "write_bytes")),
+    Index("io_intervals_end", "site_id", "end"),
 )
 
 quarantine = Table(

@@ -1,5 +1,7 @@
 """The tables of running a site: its tokens, what was served, its health, and the changes made to its jobs."""
 
+from typing import Any
+
 from sqlalchemy import JSON, Column, Double, Index, Integer, Table, Text
 
 from jobcast.store.schema.base import metadata, site_column
@@ -30,6 +32,12 @@ served = Table(
 
 health = Table("health", metadata, site_column(primary_key=True), Column("document", JSON, nullable=False))
 
+
+def _submission(context: Any) -> str:
+    """The id that the job got at submission: `48` for a task `48_3`, or for a component `48+1`."""
+    return str(context.get_current_parameters()["job_id"]).replace("+", "_").partition("_")[0]
+
+
 changes = Table(
     "changes",
     metadata,
@@ -41,7 +49,9 @@ changes = Table(
     Column("old", Text, nullable=False),
     Column("new", Text, nullable=False),
     Column("outcome", Text, nullable=False),
+    Column("submission", Text, default=_submission),
     Index("ix_changes_site_at", "site_id", "at"),
+    Index("changes_submission", "site_id", "submission", "at"),
 )
 
 start_estimates = Table(

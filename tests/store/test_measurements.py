@@ -8,7 +8,8 @@ from jobcast.ingest.batches import Batch, typed_rows
 from jobcast.ingest.source import Findings
 from jobcast.store.database import open_database
 from jobcast.store.ingests import Given, Ingest, changing, undo_ingest
-from jobcast.store.jobs import load_io_series, unmatched_ids
+from jobcast.store.io_series import load_io_series
+from jobcast.store.jobs import unmatched_ids
 from support.inputs import MIB, T0, by_id, colmet, has, ingest, job_stats, read, sacct, stored, table_csv
 
 MINUTE = T0 + 40  # A whole minute.

@@ -12,7 +12,7 @@ from jobcast.pipeline.demo.generate import generate_site
 from jobcast.pipeline.ingest.files import Refused, ingest_files
 from jobcast.store.database import open_database
 from jobcast.store.ingests import list_ingests, quarantined_rows
-from jobcast.store.jobs import load_io_series
+from jobcast.store.io_series import load_io_series
 from jobcast.store.sites import site_info, site_names
 from support.inputs import EVERY_FORMAT, T0, ingest, sacct, stored, table_csv, write
 
