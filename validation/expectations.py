@@ -1,39 +1,61 @@
-"""Runs Great Expectations on a table in memory."""
+"""Expectations in Great Expectations' own terms, and a screen that spares it the values that plainly pass.
 
-import logging
-import threading
+The library takes seconds to import, and half a second for each table. The screen can only pass a value:
+whether one fails is always for the library to say.
+"""
+
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import asdict, dataclass
 from typing import Any
 
-import great_expectations as gx
+import numpy as np
 import pandas as pd
-from great_expectations.data_context.types.base import ProgressBarsConfig
-from great_expectations.expectations.expectation import Expectation
 
-_one_at_a_time = threading.Lock()
+from jobcast.jobs import Floats, Mask
+
+NOT_NULL = "expect_column_values_to_not_be_null"
+BETWEEN = "expect_column_values_to_be_between"
+MEDIAN_BETWEEN = "expect_column_median_to_be_between"
+
+# So that rounding cannot make the screen pass what the library would fail.
+_MARGIN = 1e-9
 
 
-@cache
-def _batch_definition() -> Any:
-    logging.getLogger("great_expectations").setLevel(logging.WARNING)
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    asset = context.data_sources.add_pandas("ingest").add_dataframe_asset("rows")
-    return asset.add_batch_definition_whole_dataframe("batch")
+@dataclass(frozen=True)
+class Expectation:
+    """The name of one of the library's expectations, and its arguments."""
+
+    type: str
+    column: str
+    min_value: float | None = None
+    max_value: float | None = None
+    mostly: float | None = None
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "type" and value is not None}
+
+    def doubtful(self, values: Floats) -> Mask:
+        """The values that may be unexpected. An unknown value is within any bounds."""
+        if self.type == NOT_NULL:
+            return np.isnan(values)
+        low = -np.inf if self.min_value is None else self.min_value
+        high = np.inf if self.max_value is None else self.max_value
+        return (values < low) | (values > high)
+
+    def surely_met(self, values: Floats) -> bool:
+        """Of the column as a whole."""
+        counted = values if self.type == NOT_NULL else values[~np.isnan(values)]
+        if not len(counted):
+            return False
+        if self.type == MEDIAN_BETWEEN:
+            return not self.doubtful(np.median(counted) * np.array([1 - _MARGIN, 1 + _MARGIN])).any()
+        share = 1 - float(self.doubtful(counted).mean())
+        return share == 1 or share > (self.mostly or 1) + _MARGIN
 
 
 def validate(name: str, expectations: Sequence[Expectation], table: pd.DataFrame) -> list[Any]:
-    """Each expectation's result, in order, with the whole list of the rows that fail it."""
-    with _one_at_a_time:
-        batch = _batch_definition().get_batch(batch_parameters={"dataframe": table})
-        for place, expectation in enumerate(expectations):
-            expectation.meta = {"place": place}
-        detail = {"result_format": "COMPLETE", "return_unexpected_index_query": False}
-        outcome = batch.validate(gx.ExpectationSuite(name, list(expectations)), result_format=detail)
-    results = sorted(outcome.results, key=lambda result: result.expectation_config.meta["place"])
-    for result in results:
-        # An expectation that raises comes back as a failure with no rows, which would pass every row.
-        if not result.success and not result.result:
-            raise RuntimeError(f"Great Expectations could not run a check: {result.exception_info}")
-    return results
+    """The library's result for each expectation, in order, with the whole list of the rows that fail it."""
+    from jobcast.validation.library import run_suite
+
+    return run_suite(name, [(each.type, each.kwargs) for each in expectations], table)

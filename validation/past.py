@@ -5,20 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from great_expectations.expectations.core.expect_column_median_to_be_between import (
-    ExpectColumnMedianToBeBetween,
-)
-from great_expectations.expectations.core.expect_column_values_to_be_between import (
-    ExpectColumnValuesToBeBetween,
-)
-from great_expectations.expectations.core.expect_column_values_to_not_be_null import (
-    ExpectColumnValuesToNotBeNull,
-)
-from great_expectations.expectations.expectation import Expectation
 
 from jobcast.jobs import USAGE_COLUMNS, cores, runtime_seconds
 from jobcast.validation import units
-from jobcast.validation.expectations import validate
+from jobcast.validation.expectations import BETWEEN, MEDIAN_BETWEEN, NOT_NULL, Expectation, validate
 from jobcast.validation.report import IngestReport
 
 PAST_INGESTS = 50
@@ -96,12 +86,13 @@ def compare(
         for name, change in units.changes(table, measures_of(earlier_jobs()), names).items():
             table[f"{name} by user"] = change.sizes
             checks.append(_usual_for_users(name, change))
-    if checks:
-        results = validate("past", [check[0] for check in checks], table)
-        for (_, says, warning), result in zip(checks, results, strict=True):
-            report.count(says, 1, int(not result.success))
-            if not result.success:
-                report.warnings.append(warning)
+    in_doubt = [each for each, _, _ in checks if not each.surely_met(table[each.column].to_numpy(np.float64))]
+    results = validate("past", in_doubt, table) if in_doubt else []
+    failed = {each for each, result in zip(in_doubt, results, strict=True) if not result.success}
+    for expectation, says, warning in checks:
+        report.count(says, 1, int(expectation in failed))
+        if expectation in failed:
+            report.warnings.append(warning)
 
 
 def _still_recorded(names: list[str], report: IngestReport) -> Iterator[_Check]:
@@ -109,7 +100,7 @@ def _still_recorded(names: list[str], report: IngestReport) -> Iterator[_Check]:
         now, past = (each[name]["known"] / each[name]["jobs"] for each in (report.profile, report.past))
         if past >= _USUALLY_KNOWN and name != "cpu_share":
             yield (
-                ExpectColumnValuesToNotBeNull(column=name, mostly=_HARDLY_KNOWN),
+                Expectation(NOT_NULL, name, mostly=_HARDLY_KNOWN),
                 f"{name} is still recorded",
                 f"{name} has gone missing: it is known and above zero for {now:.0%} of these jobs, "
                 f"against {past:.0%} in earlier ingests.",
@@ -121,7 +112,7 @@ def _usual_median(name: str, report: IngestReport) -> _Check:
     now, past = report.profile[name]["median"], report.past[name]["median"]
     low, high = past / units.UNRELATED_FACTOR, past * units.UNRELATED_FACTOR
     return (
-        ExpectColumnMedianToBeBetween(column=name, min_value=low, max_value=high),
+        Expectation(MEDIAN_BETWEEN, name, min_value=low, max_value=high),
         f"{name} has its usual scale",
         f"{name} may be in the wrong unit: its median is {now:,.4g}, against {past:,.4g} in earlier ingests.",
     )
@@ -130,9 +121,7 @@ def _usual_median(name: str, report: IngestReport) -> _Check:
 def _usual_for_users(name: str, change: units.Change) -> _Check:
     factor, way = (change.typical, "larger") if change.typical >= 1 else (1 / change.typical, "smaller")
     return (
-        ExpectColumnValuesToBeBetween(
-            column=f"{name} by user", max_value=change.limit, mostly=1 - units.MOST_USERS
-        ),
+        Expectation(BETWEEN, f"{name} by user", max_value=change.limit, mostly=1 - units.MOST_USERS),
         f"{name} has its usual scale",
         f"{name} may be in the wrong unit: for most users it is about {factor:,.0f} times {way} "
         "than in earlier ingests.",

@@ -10,21 +10,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from great_expectations.expectations.core.expect_column_values_to_be_between import (
-    ExpectColumnValuesToBeBetween,
-)
-from great_expectations.expectations.core.expect_column_values_to_not_be_null import (
-    ExpectColumnValuesToNotBeNull,
-)
-from great_expectations.expectations.expectation import Expectation
 
 from jobcast.ingest import limits
 from jobcast.ingest.batches import Kind
-from jobcast.jobs import TIME_COLUMNS, USAGE_COLUMNS
-from jobcast.validation.expectations import validate
+from jobcast.jobs import TIME_COLUMNS, USAGE_COLUMNS, Floats
+from jobcast.validation.expectations import BETWEEN, NOT_NULL, Expectation, validate
 from jobcast.validation.report import IngestReport
 
 READABLE = "every value can be read"
+
+# From this many rows on, the seconds that Great Expectations takes to start are a small part of an ingest.
+CONFIRMED_ROWS = 10_000
 
 _YEAR_2100 = 4_102_444_800
 _CLOCK_SKEW_SECONDS = 5
@@ -42,14 +38,17 @@ class Rule:
 
     def expectation(self) -> Expectation:
         if self.bounds is None:
-            return ExpectColumnValuesToNotBeNull(column=self.says)
-        low, high = self.bounds
-        return ExpectColumnValuesToBeBetween(column=self.says, min_value=low, max_value=high)
+            return Expectation(NOT_NULL, self.says)
+        return Expectation(BETWEEN, self.says, *self.bounds)
+
+
+def _one_if_known(column: "pd.Series[Any]") -> "pd.Series[float]":
+    return pd.Series(np.where(column.isna(), np.nan, 1.0))
 
 
 def _present(name: str, label: str | None = None) -> Rule:
     label = label or name
-    return Rule(f"{label} is given", f"{label} is missing", lambda rows: rows[name].isna().map({False: 1.0}))
+    return Rule(f"{label} is given", f"{label} is missing", lambda rows: _one_if_known(rows[name]))
 
 
 def _amount(name: str, most: float) -> Rule:
@@ -121,20 +120,49 @@ SUITES: dict[Kind, list[Rule]] = {
 }
 
 
-def faults(kind: Kind, rows: pd.DataFrame, report: IngestReport) -> "pd.Series[str]":
-    """Why each row is bad, or NaN: the reader's own reason, or else the first rule that it breaks."""
-    reasons = rows["fault"].to_numpy(dtype=object, copy=True)
-    readable = rows["fault"].isna().to_numpy()
-    report.count(READABLE, len(rows), int((~readable).sum()))
-    measures = pd.DataFrame({rule.says: rule.measure(rows) for rule in SUITES[kind]}, dtype="float64")[
-        readable
-    ]
-    rules = [rule for rule in SUITES[kind] if rule.bounds is None or measures[rule.says].notna().any()]
-    if len(measures):
-        results = validate(kind, [rule.expectation() for rule in rules], measures)
-        for rule, result in zip(rules, results, strict=True):
-            failed = rows.index.get_indexer(pd.Index(result.result.get("unexpected_index_list") or []))
-            checked = measures[rule.says].count() if rule.bounds else len(measures)
-            report.count(rule.says, int(checked), len(failed))
-            reasons[failed[np.asarray(pd.isna(reasons[failed]))]] = rule.fault
-    return pd.Series(reasons, index=rows.index, dtype="str")
+class Validator:
+    """Checks the batches of one ingest, and counts in its report. Call `confirm` after the last."""
+
+    def __init__(self, report: IngestReport) -> None:
+        self._report, self._rows = report, 0
+        self._extremes: dict[Expectation, tuple[float, float]] = {}
+
+    def faults(self, kind: Kind, rows: pd.DataFrame) -> "pd.Series[str]":
+        """Why each row is bad, or NaN: the reader's own reason, or else the first rule that it breaks."""
+        reasons = rows["fault"].to_numpy(dtype=object, copy=True)
+        readable = np.flatnonzero(rows["fault"].isna())
+        self._report.count(READABLE, len(rows), len(rows) - len(readable))
+        self._rows += len(rows)
+        in_doubt, doubtful = {}, np.zeros(len(readable), dtype=bool)
+        for rule in SUITES[kind]:
+            values = rule.measure(rows).to_numpy(dtype=np.float64)[readable]
+            if checked := len(values) - (int(np.isnan(values).sum()) if rule.bounds else 0):
+                self._report.count(rule.says, checked, 0)
+                unsure = rule.expectation().doubtful(values)
+                self._keep_extremes(rule, values[~unsure])
+                if unsure.any():
+                    in_doubt[rule], doubtful = values, doubtful | unsure
+        if in_doubt:
+            table = pd.DataFrame({rule.says: values for rule, values in in_doubt.items()}, readable)[doubtful]
+            results = validate(kind, [rule.expectation() for rule in in_doubt], table)
+            for rule, result in zip(in_doubt, results, strict=True):
+                failed = np.array(result.result.get("unexpected_index_list") or [], dtype=np.int64)
+                self._report.count(rule.says, 0, len(failed))
+                reasons[failed[np.asarray(pd.isna(reasons[failed]))]] = rule.fault
+        return pd.Series(reasons, index=rows.index, dtype="str")
+
+    def _keep_extremes(self, rule: Rule, passed: Floats) -> None:
+        values = np.append(passed, self._extremes.get(rule.expectation(), ()))
+        values = values[~np.isnan(values)] if rule.bounds else values
+        if len(values):
+            self._extremes[rule.expectation()] = values.min(), values.max()
+
+    def confirm(self) -> None:
+        """Has Great Expectations check what the screen passed: a range holds if the least and the most are in it."""
+        if self._rows < CONFIRMED_ROWS or not self._extremes:
+            return
+        table = pd.DataFrame({expectation.column: ends for expectation, ends in self._extremes.items()})
+        results = validate("extremes", list(self._extremes), table)
+        for expectation, result in zip(self._extremes, results, strict=True):
+            if not result.success:
+                raise RuntimeError(f"Great Expectations fails a row that was passed: {expectation.column}")

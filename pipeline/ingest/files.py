@@ -25,7 +25,9 @@ from jobcast.store.earlier import earlier_jobs
 from jobcast.store.ingests import Given, Ingest, changing
 from jobcast.store.records import SiteRecords
 from jobcast.store.sites import find_site
+from jobcast.validation import past
 from jobcast.validation.report import IngestReport
+from jobcast.validation.suites import Validator
 
 __all__ = ["IngestReport", "Ingester", "Refused", "ingest_files"]
 
@@ -189,14 +191,12 @@ class Ingester:
         partial: bool = False,
     ) -> IngestReport:
         """A `partial` input is only what is new in a source, which may well be nothing, or one bad line."""
-        # Great Expectations takes seconds to import, which a refusal or an idle source need not wait for.
-        from jobcast.validation import past, suites
-
         report, sample, first_fault, empty = IngestReport(name, format), past.Sample(), None, True
+        validator = Validator(report)
         with changing(self.engine, self.site, self.timezone) as site:
             ingest = Ingest(site, name, format, self._given)
             for batch in batches:
-                reasons = suites.faults(batch.kind, batch.rows, report)
+                reasons = validator.faults(batch.kind, batch.rows)
                 good, bad = _tidied(batch.rows[reasons.isna()], findings), _quarantined(batch, reasons)
                 read = len(batch.rows) + (0 if batch.folded is None else len(batch.folded))
                 stored = ingest.add(batch, good)
@@ -214,6 +214,7 @@ class Ingester:
                     break
             if 2 * report.quarantined > report.read and not (partial and report.read < past.FEWEST_JOBS):
                 raise _mostly_bad(report, first_fault)
+            validator.confirm()
             if findings.passed_over:
                 findings.note(
                     f"{findings.passed_over:,} lines were skipped, because they do not describe a job."

@@ -5,7 +5,7 @@ from jobcast.home import Home
 from jobcast.ingest import limits
 from jobcast.ingest.batches import typed_rows
 from jobcast.validation.report import IngestReport
-from jobcast.validation.suites import faults
+from jobcast.validation.suites import Validator
 from support.inputs import T0, ingest, stored, table_csv
 
 USUAL = {"job_id": "1", "submit": T0, "start": T0 + 5, "end": T0 + 65, "cpus": 1, "requested_seconds": 60}
@@ -35,7 +35,7 @@ def test_each_bad_row_gets_its_reason_and_oddities_pass():
     ]
     rows = typed_rows("jobs", [USUAL | change for change, _ in cases])
     report = IngestReport("file")
-    assert faults("jobs", rows.set_axis(rows.index * 2), report).fillna("").tolist() == [
+    assert Validator(report).faults("jobs", rows.set_axis(rows.index * 2)).fillna("").tolist() == [
         reason for _, reason in cases
     ]
     assert report.checks["end is not before start"] == {"checked": len(cases) - 3, "failed": 1}
@@ -45,7 +45,7 @@ def test_monitoring_rows_have_suites_of_their_own():
     rows = typed_rows(
         "usage", [{"monitor_id": "1", "moment": T0, "cpu_seconds": cpu} for cpu in (1, -1)] + [{"moment": T0}]
     )
-    reasons = faults("usage", rows, IngestReport("file")).fillna("").tolist()
+    reasons = Validator(IngestReport("file")).faults("usage", rows).fillna("").tolist()
     assert reasons == ["", "cpu_seconds is negative or impossibly large", "the job's id is missing"]
 
 
