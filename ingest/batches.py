@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from jobcast.jobs import COLUMNS, TEXT_COLUMNS, USAGE_COLUMNS
 
@@ -64,11 +66,22 @@ def typed_rows(
 ) -> pd.DataFrame:
     """A table with all the columns of a batch of this kind, each in its type."""
     names = [*_KIND_COLUMNS[kind], "line", "text", "fault"]
-    frame = pd.DataFrame(given).reindex(columns=names).reset_index(drop=True)
-    frame = frame.astype({name: "str" if name in _TEXTS else "float64" for name in names})
-    for name in _TEXTS.intersection(names):
-        frame[name] = frame[name].mask(frame[name] == "")
-    return frame
+    frame = pd.DataFrame(given).reset_index(drop=True)
+    return pd.DataFrame({name: _typed(frame, name) for name in names}, frame.index, copy=False)
+
+
+def _typed(frame: pd.DataFrame, name: str) -> Any:
+    if name not in _TEXTS:
+        return (
+            frame[name].astype("float64").to_numpy(copy=True)
+            if name in frame
+            else np.full(len(frame), np.nan)
+        )
+    if name not in frame:
+        return pd.array(pa.nulls(len(frame), pa.large_string()), dtype="str")
+    column = frame[name].astype("str").array
+    empty = column == ""
+    return pd.Series(column).mask(empty).array if empty.any() else column
 
 
 def in_runs(records: Iterable[Record]) -> Iterator[list[Record]]:

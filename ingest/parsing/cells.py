@@ -1,7 +1,7 @@
 """A batch of rows that are still text. Reading a column from it notes a fault on each row that is wrong."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from jobcast.ingest.batches import RowError, typed_rows
 from jobcast.ingest.parsing.values import UNKNOWN_WORDS, Parser, text
-from jobcast.jobs import Floats, Mask, Texts
+from jobcast.jobs import Floats, Mask, Rows, Texts
 
 
 def strings(values: Any) -> pa.Array:
@@ -18,20 +18,45 @@ def strings(values: Any) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
+_UNKNOWN = strings(UNKNOWN_WORDS)
+_LONGEST_WORD = max(map(len, UNKNOWN_WORDS))
+
+
+class Uncut(NamedTuple):
+    """A column that is still in the file's text. Most cells are never read, such as a step's user."""
+
+    cut: Callable[[Rows], pa.Array]
+    rows: Rows
+
+
+def _as_array(column: pa.Array | Uncut) -> pa.Array:
+    return column.cut(column.rows) if isinstance(column, Uncut) else column
+
+
+def _taken(column: pa.Array | Uncut, rows: Rows) -> pa.Array | Uncut:
+    return Uncut(column.cut, column.rows[rows]) if isinstance(column, Uncut) else column.take(rows)
+
+
 class Cells:
     """`columns` go by the reader's names for them; `headings` are the file's, for messages."""
 
     def __init__(
         self,
-        columns: Mapping[str, pa.Array],
+        columns: Mapping[str, pa.Array | Uncut],
         lines: Any,
-        texts: pa.Array,
+        texts: pa.Array | Uncut,
         faults: Sequence[str | None] | Texts | None = None,
         headings: Mapping[str, str] | None = None,
     ) -> None:
-        self.columns, self.texts, self.headings = dict(columns), texts, headings or {}
+        self.columns, self._texts, self.headings = dict(columns), texts, headings or {}
         self.lines = np.asarray(lines, dtype=np.int64)
-        self.faults = np.full(len(texts), None) if faults is None else np.array(faults, dtype=object)
+        self.faults = np.full(len(self), None) if faults is None else np.array(faults, dtype=object)
+        self._distinct: dict[str, tuple[pa.Array, tuple[pa.Array, Any]]] = {}
+
+    @property
+    def texts(self) -> pa.Array:
+        self._texts = _as_array(self._texts)
+        return self._texts
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -59,11 +84,16 @@ class Cells:
         return cls({name: strings(column) for name, column in columns.items()}, lines, strings(texts), faults)
 
     def select(self, rows: Mask, names: Collection[str] | None = None) -> "Cells":
-        chosen = pa.array(rows)
+        chosen = np.flatnonzero(rows)
         columns = {
-            name: values.filter(chosen) for name, values in self.columns.items() if name in (names or self)
+            name: _taken(values, chosen) for name, values in self.columns.items() if name in (names or self)
         }
-        return Cells(columns, self.lines[rows], self.texts.filter(chosen), self.faults[rows], self.headings)
+        texts = _taken(self._texts, chosen)
+        return Cells(columns, self.lines[chosen], texts, self.faults[chosen], self.headings)
+
+    def detached(self) -> "Cells":
+        """The same rows, for keeping: they do not hold on to the text around them."""
+        return Cells.in_order([self])
 
     def joined(self, other: "Cells") -> "Cells":
         """The rows of both, in the order of their lines."""
@@ -81,19 +111,27 @@ class Cells:
 
     def raw(self, *names: str) -> pa.Array:
         """The first of these columns that the file has."""
-        found = next((self.columns[name] for name in names if name in self), None)
-        return pa.nulls(len(self), pa.large_string()) if found is None else found
+        name = next((name for name in names if name in self), None)
+        if name is None:
+            return pa.nulls(len(self), pa.large_string())
+        self.columns[name] = _as_array(self.columns[name])
+        return self.columns[name]
 
     def text(self, *names: str, unknown: Sequence[str] = ()) -> "pd.Series[str]":
-        column: pd.Series[str] = self.raw(*names).to_pandas()
-        return column.mask(column.isin(["", *unknown]))
+        values = self.raw(*names)
+        if unknown:
+            values = _without(values, pc.is_in(values, strings(unknown)))
+        column: pd.Series[str] = _without(values, pc.equal(values, "")).to_pandas()
+        return column
 
     def distinct(self, name: str) -> tuple[pa.Array, Any]:
         """The column's distinct values, null where a word says unknown, and each row's place among them."""
-        encoded = self.raw(name).dictionary_encode(null_encoding="encode")
-        values = pc.utf8_trim_whitespace(encoded.dictionary)
-        unknown = pc.is_in(pc.ascii_lower(values), strings(UNKNOWN_WORDS))
-        return pc.if_else(unknown, None, values), encoded.indices.to_numpy()
+        column = self.raw(name)
+        # A reader may put another column in this one's place.
+        if name not in self._distinct or self._distinct[name][0] is not column:
+            encoded = column.dictionary_encode(null_encoding="encode")
+            self._distinct[name] = column, (_known(encoded.dictionary), encoded.indices.to_numpy())
+        return self._distinct[name][1]
 
     def parse(self, name: str, parser: Parser, what: str | None = "a number") -> Floats:
         """With no `what`, a value that cannot be parsed is merely unknown."""
@@ -108,6 +146,8 @@ class Cells:
     def blame(self, name: str, wrong: Mask, what: str) -> None:
         rows = np.flatnonzero(wrong)
         rows = rows[pd.isna(self.faults[rows])]
+        if not len(rows):
+            return
         heading = self.headings.get(name, name)
         values = self.raw(name).take(rows).to_pylist()
         self.faults[rows] = [f"{heading} {(value or '')[:60]!r} is not {what}" for value in values]
@@ -115,6 +155,18 @@ class Cells:
     def jobs(self, columns: Mapping[str, Any]) -> pd.DataFrame:
         origin = {"line": self.lines, "text": self.texts.to_pandas(), "fault": self.faults}
         return typed_rows("jobs", {**columns, **origin})
+
+
+def _without(values: pa.Array, unknown: pa.Array) -> pa.Array:
+    return pc.if_else(unknown, None, values) if unknown.true_count else values
+
+
+def _known(values: pa.Array) -> pa.Array:
+    values = pc.utf8_trim_whitespace(values)
+    short = np.flatnonzero(np.asarray(pc.binary_length(values).fill_null(0)) <= _LONGEST_WORD)
+    unknown = np.zeros(len(values), dtype=bool)
+    unknown[short] = np.asarray(pc.is_in(pc.ascii_lower(values.take(short)), _UNKNOWN))
+    return _without(values, pa.array(unknown))
 
 
 def first_known(*choices: Floats) -> Floats:

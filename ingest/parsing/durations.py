@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobcast.ingest.batches import RowError
-from jobcast.ingest.parsing.values import DECIMAL, captured, floats, is_unknown
+from jobcast.ingest.parsing.values import DECIMAL, floats, is_unknown, matches
 from jobcast.jobs import Floats
 
 # For each set of the grammar's fields that may be present, the seconds that each of them counts.
@@ -55,11 +55,16 @@ def duration(value: Any, dialect: Dialect = LOGGED) -> float:
 
 def durations(values: pa.Array, dialect: Dialect = LOGGED) -> Floats:
     """The same for a column of trimmed text, with NaN for what cannot be read."""
-    fields = captured(values, _GRAMMAR.pattern)
-    present = {name: np.asarray(pc.not_equal(digits, "").fill_null(False)) for name, digits in fields.items()}
-    counts = {name: floats(digits) for name, digits in fields.items()}
+    rows = np.flatnonzero(matches(values, _GRAMMAR.pattern))
+    plain = values.take(rows)
+    if pc.match_substring(plain, " ").true_count:
+        plain = pc.replace_substring_regex(plain, " days?,? ", "-")
+    has_days = np.asarray(pc.match_substring(plain, "-"))
+    fields = pc.split_pattern(pc.replace_substring(plain, "-", ":"), ":")
+    counts, offsets = floats(fields.values), fields.offsets.to_numpy()
     seconds = np.full(len(values), np.nan)
     for names, units in dialect.items():
-        rows = np.logical_and.reduce([present[name] == (name in names) for name in fields])
-        seconds[rows] = sum(counts[name][rows] * unit for name, unit in zip(names, units, strict=True))
+        fitting = (np.diff(offsets) == len(names)) & (has_days == ("days" in names))
+        first = offsets[:-1][fitting]
+        seconds[rows[fitting]] = sum(counts[first + place] * unit for place, unit in enumerate(units))
     return seconds

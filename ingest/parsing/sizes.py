@@ -2,6 +2,7 @@
 
 import math
 import re
+import string
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobcast.ingest.batches import RowError
-from jobcast.ingest.parsing.values import DECIMAL, captured, floats, is_unknown
+from jobcast.ingest.parsing.values import DECIMAL, is_unknown, numbers
 from jobcast.jobs import Floats
 
 UNIT_BYTES = {
@@ -35,7 +36,8 @@ def size(value: Any, bare_unit: float = 1) -> float:
 
 def sizes(values: pa.Array, bare_unit: float = 1) -> Floats:
     """The same for a column of trimmed text, with NaN for what cannot be read."""
-    parts = captured(values, _GRAMMAR.pattern)
+    counts = numbers(pc.ascii_rtrim(values, f"{string.ascii_letters} "), f"^{DECIMAL}$")
     units = {"": bare_unit, **UNIT_BYTES}
-    places = pc.index_in(pc.ascii_lower(parts["unit"]), pa.array(list(units))).fill_null(-1).to_numpy()
-    return np.asarray(np.round(floats(parts["count"]) * np.array([*units.values(), np.nan])[places]))
+    named = pc.ascii_lower(pc.ascii_ltrim(values, f"{string.digits}. "))
+    places = pc.index_in(named, pa.array(list(units))).fill_null(-1).to_numpy()
+    return np.asarray(np.round(counts * np.array([*units.values(), np.nan])[places]))

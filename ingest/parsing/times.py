@@ -58,7 +58,7 @@ class Clock:
                     "The times in this file have no time zone, so they were read as UTC. "
                     "If they are local, undo this ingest and give --timezone."
                 )
-            first, second = _readings(moments, self._source.timezone)
+            first, second = _readings(moments, self._source.timezone if local.any() else None)
             early[key] = np.where(local, first, moments)[places]
             late[key] = np.where(local, second, moments)[places]
         return _likeliest(early, late, np.full(len(cells), np.nan) if elapsed is None else elapsed)
@@ -116,6 +116,8 @@ class Clock:
             self._year_last,
             _with_month_name,
         ]
+        if self._format in (None, *DATE_FORMATS) and _are_epochs(values):
+            parsers = [self._count]
         for parser in parsers:
             left = np.flatnonzero(np.isnan(moments) & np.asarray(values.is_valid()))
             if len(left):
@@ -156,6 +158,12 @@ class Clock:
         parts = captured(values, _YEAR_LAST)
         day, month = ("two", "one") if self._format == "month-first" else ("one", "two")
         return _assembled(parts | {"day": parts[day], "month": parts[month]})
+
+
+def _are_epochs(values: pa.Array) -> bool:
+    """Whether all are ten digits, as no date is written."""
+    epochs = pc.and_(pc.ascii_is_decimal(values), pc.equal(pc.binary_length(values), 10))
+    return not epochs.false_count
 
 
 def _assembled(parts: Mapping[str, pa.Array]) -> tuple[Floats, Mask]:
@@ -213,8 +221,9 @@ def _readings(wall: Floats, timezone: str | None) -> tuple[Floats, Floats]:
     if timezone is None:
         return wall, wall
     stamps, hour = _stamps(wall), pd.Timedelta(hours=1)
+    fraction = wall - _seconds(stamps)
     one, other = (
-        wall - _seconds(stamps) + _seconds(stamps.tz_localize(timezone, np.full(len(wall), summer), hour))
+        fraction + _seconds(stamps.tz_localize(timezone, np.full(len(wall), summer), hour))
         for summer in (True, False)
     )
     return np.minimum(one, other), np.maximum(one, other)

@@ -38,12 +38,20 @@ def captured(values: pa.Array, pattern: str) -> dict[str, pa.Array]:
 
 def floats(digits: pa.Array) -> Floats:
     """Of text already known to be a number. Empty is 0, and null is NaN."""
-    filled = pc.if_else(pc.equal(digits, ""), "0", digits)
+    empty = pc.equal(digits, "")
+    filled = pc.if_else(empty, "0", digits) if empty.true_count else digits
     return np.array(filled.cast(pa.float64()).to_numpy(zero_copy_only=False), dtype=np.float64)
 
 
-def numbers(values: pa.Array) -> Floats:
-    return floats(pc.if_else(matches(values, _NUMBER), values, None))
+def numbers(values: pa.Array, pattern: str = _NUMBER) -> Floats:
+    """Of the values that match `pattern`, as plain digits must."""
+    digits = pc.ascii_is_decimal(values)
+    if not digits.false_count:
+        return floats(values)
+    fitting = np.array(digits.fill_null(False))
+    others = np.flatnonzero(~fitting)
+    fitting[others] = matches(values.take(others), pattern)
+    return floats(pc.if_else(fitting, values, None))
 
 
 def is_unknown(value: Any) -> bool:

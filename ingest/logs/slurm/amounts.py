@@ -1,7 +1,5 @@
 """The counts and amounts that jobs and steps share, from cells under sacct's column names."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +8,8 @@ from jobcast.ingest.logs.slurm.hostlists import hosts
 from jobcast.ingest.parsing.cells import Cells, above_zero, first_known
 from jobcast.ingest.parsing.durations import durations
 from jobcast.ingest.parsing.sizes import sizes
-from jobcast.ingest.parsing.values import captured, numbers
+from jobcast.ingest.parsing.spans import listed_value
+from jobcast.ingest.parsing.values import numbers
 from jobcast.jobs import Floats
 
 
@@ -23,8 +22,7 @@ def count(cells: Cells, name: str) -> Floats:
 
 def in_tres(cells: Cells, column: str, name: str) -> Floats:
     """One amount of a list such as `cpu=2,mem=1G`."""
-    pattern = rf"(?:^|,){re.escape(name)}=(?P<amount>[^,]*)"
-    return cells.parse(column, lambda values: sizes(captured(values, pattern)["amount"]), None)
+    return cells.parse(column, lambda lists: sizes(listed_value(lists, name)), None)
 
 
 def tres(cells: Cells, column: str, name: str) -> Floats:

@@ -1,23 +1,79 @@
 """Splits sacct's unquoted rows, in which a name or a path may hold the delimiter or a newline.
 
 Lines with the right number of delimiters are split in bulk. Any other line, with its neighbours, is parsed
-one by one.
+one by one. Either way a row is only the places of its cells in the text, until a column is read.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from jobcast.ingest.batches import Record, RowError
 from jobcast.ingest.logs.slurm.layout import Layout
 from jobcast.ingest.logs.slurm.messages import message_in
 from jobcast.ingest.logs.slurm.multiline import is_blank_or_comment, join_lines
-from jobcast.ingest.parsing.cells import Cells, strings
-from jobcast.ingest.parsing.delimited import Header, cells_of
+from jobcast.ingest.parsing.cells import Cells, Uncut
+from jobcast.ingest.parsing.delimited import Header
+from jobcast.ingest.parsing.spans import cut
 from jobcast.ingest.parsing.values import matches
+from jobcast.jobs import Mask, Rows
+
+# Bytes are searched in pieces that stay in the processor's cache.
+_SEARCHED_BYTES = 2**18
+
+
+class _Grid:
+    """A block of lines, and then of rows. `edges` has where each cell begins, and `firsts` each row's first."""
+
+    def __init__(self, block: str, layout: Layout) -> None:
+        self._bytes, delimiter = block.encode(), layout.delimiter.encode()
+        self._data, self._gap, self._width = pa.py_buffer(self._bytes), len(delimiter), layout.width
+        marked = self._bytes
+        if len(delimiter) > 1:
+            # UTF-8 never has these bytes.
+            marked, delimiter = marked.replace(delimiter, b"\xff".rjust(self._gap, b"\xfe")), b"\xff"
+        codes = np.frombuffer(marked, np.uint8)
+        edges, line_ends = [np.zeros(1, dtype=np.int64)], [np.ones(1, dtype=bool)]
+        for begin in range(0, len(codes), _SEARCHED_BYTES):
+            piece = codes[begin : begin + _SEARCHED_BYTES]
+            found = np.flatnonzero((piece == delimiter[0]) | (piece == ord("\n")))
+            edges.append(found + (begin + 1))
+            line_ends.append(piece.take(found) == ord("\n"))
+        self._edges = np.concatenate(edges)
+        firsts = np.flatnonzero(np.concatenate(line_ends))
+        self._firsts, self.counts = firsts[:-1], np.diff(firsts)
+        self._line_edges = self._edges[firsts]
+        self._ends = self._line_edges[1:] - 1
+        self.commented: Mask = codes[self._line_edges[:-1]] == ord("#")
+
+    def lines(self, first: int, stop: int) -> list[str]:
+        stop = min(stop, len(self.counts))
+        return self._bytes[self._line_edges[first] : self._line_edges[stop]].decode().split("\n")[:-1]
+
+    def set_rows(self, rows: Sequence[Record]) -> None:
+        """Each row takes the place of its first line, counted from 0. A row with a fault has no cells."""
+        edges: list[int] = []
+        for line, text, fields in rows:
+            cells = [] if isinstance(fields, RowError) else [cell for cell in fields if cell is not None]
+            begin = int(self._line_edges[line])
+            self._firsts[line], self.counts[line] = len(self._edges) + len(edges), len(cells)
+            self._ends[line] = begin + len(text.encode())
+            edges += accumulate((len(cell.encode()) + self._gap for cell in cells), initial=begin)
+        if edges:
+            self._edges = np.append(self._edges, edges)
+
+    def cells(self, place: int, rows: Rows) -> pa.Array:
+        known, ends = self.counts[rows] > place, self._ends[rows]
+        at = np.where(known, self._firsts[rows] + place, 0)
+        end = ends if place == self._width - 1 else np.minimum(self._edges[at + 1] - self._gap, ends)
+        return cut(self._data, np.where(known, self._edges[at], ends), np.where(known, end, ends), known)
+
+    def texts(self, rows: Rows) -> pa.Array:
+        return cut(self._data, self._line_edges[rows], self._ends[rows], np.ones(len(rows), dtype=bool))
 
 
 class RowSplitter:
@@ -27,33 +83,40 @@ class RowSplitter:
 
     def split(self, first: int, block: str, unended_line: int | None) -> Cells:
         """The block's records, in order. `first` is the number of its first line."""
-        layout = self._layout
-        lines = pc.split_pattern(strings([block]), "\n").flatten()[:-1]
-        numbers = first + np.arange(len(lines))
-        words = pc.split_pattern(lines, layout.delimiter)
-        regular = pc.list_value_length(words).to_numpy() == layout.width
-        starts = words.offsets.to_numpy()[:-1]
-        ids = words.values.take(pa.array(starts + layout.id_place, mask=~regular))
-        regular &= matches(ids, r"^\s*\d") & (numbers > self._header.line)
-        regular &= ~np.asarray(pc.starts_with(lines, "#")) | layout.starts_with_free_text
-        suspect = ~regular
-        suspect[1:] |= ~regular[:-1]
-        suspect[:-1] |= ~regular[1:]
-        plain = np.flatnonzero(~suspect)
-        columns = {name: words.values.take(starts[plain] + place) for name, place in self._places.items()}
-        headings = {name: self._header.names[place] for name, place in self._places.items()}
-        cells = Cells(columns, numbers[plain], lines.take(plain), headings=headings)
-        rest = np.flatnonzero(suspect & (numbers > self._header.line))
-        titles = lines[: max(self._header.line - first, 0)].to_pylist()
+        grid = _Grid(block, self._layout)
+        below_header = first + np.arange(len(grid.counts)) > self._header.line
+        is_row = self._plain(grid, below_header)
+        titles = grid.lines(0, max(self._header.line - first, 0))
         records: list[Record] = [
             (number, line, message)
             for number, line in enumerate(titles, first)
             if (message := message_in(line))
         ]
+        rest = np.flatnonzero(~is_row & below_header)
         for run in np.split(rest, np.flatnonzero(np.diff(rest) > 1) + 1) if len(rest) else ():
-            texts = lines[run[0] : run[-1] + 1].to_pylist()
-            records += self._records(int(numbers[run[0]]), texts, unended_line)
-        return cells.joined(cells_of(records, self._places, self._header.names)) if records else cells
+            records += self._records(first + int(run[0]), grid.lines(run[0], run[-1] + 1), unended_line)
+        grid.set_rows([(line - first, text, fields) for line, text, fields in records])
+        faults = np.full(len(is_row), None)
+        for line, _, fields in records:
+            is_row[line - first] = True
+            faults[line - first] = str(fields) if isinstance(fields, RowError) else None
+        rows = np.flatnonzero(is_row)
+        columns = {name: Uncut(partial(grid.cells, place), rows) for name, place in self._places.items()}
+        headings = {name: self._header.names[place] for name, place in self._places.items()}
+        return Cells(columns, first + rows, Uncut(grid.texts, rows), faults[rows], headings)
+
+    def _plain(self, grid: _Grid, below_header: Mask) -> Mask:
+        """The lines that are whole rows, as are the lines on both sides of them."""
+        layout = self._layout
+        regular = (
+            (grid.counts == layout.width) & below_header & (~grid.commented | layout.starts_with_free_text)
+        )
+        rows = np.flatnonzero(regular)
+        regular[rows] = matches(grid.cells(layout.id_place, rows), r"^\s*\d")
+        plain: Mask = regular.copy()
+        plain[1:] &= regular[:-1]
+        plain[:-1] &= regular[1:]
+        return plain
 
     def _records(self, first: int, lines: list[str], unended_line: int | None) -> Iterator[Record]:
         for line, text, fields in join_lines(self._layout, first, lines):

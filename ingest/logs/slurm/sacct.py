@@ -18,8 +18,8 @@ from jobcast.ingest.logs.slurm.rows import RowSplitter
 from jobcast.ingest.logs.slurm.steps import STEP_COLUMNS
 from jobcast.ingest.parsing.cells import Cells
 from jobcast.ingest.parsing.delimited import Header, cells_of, csv_records
+from jobcast.ingest.parsing.spans import before, position
 from jobcast.ingest.parsing.times import Clock
-from jobcast.ingest.parsing.values import matches
 from jobcast.ingest.source import Source
 from jobcast.jobs import Mask, Rows
 
@@ -44,7 +44,7 @@ def read_sacct_parts(source: Source, parts: Callable[[], Iterable[Cells]]) -> It
         count += 1
         rows, steps, owners = _jobs_and_steps(cells, jobs.clock)
         if (owners < 0).any():
-            strays.append(steps.select(owners < 0))
+            strays.append(steps.select(owners < 0).detached())
             steps, owners = steps.select(owners >= 0), owners[owners >= 0]
         if len(rows):
             yield from jobs.batches(rows, steps, owners, np.ones(len(steps), dtype=bool))
@@ -54,7 +54,7 @@ def read_sacct_parts(source: Source, parts: Callable[[], Iterable[Cells]]) -> It
     if count > 1 and not source.growing:
         wanted = pc.unique(_job_ids(lost))
         again = map(resaved.mended, parts())
-        related = [cells.select(np.asarray(pc.is_in(_job_ids(cells), wanted))) for cells in again]
+        related = [cells.select(np.asarray(pc.is_in(_job_ids(cells), wanted))).detached() for cells in again]
         rows, steps, owners = _jobs_and_steps(Cells.in_order(related), jobs.clock)
         lost, steps, owners = steps.select(owners < 0), steps.select(owners >= 0), owners[owners >= 0]
         if len(rows):
@@ -80,12 +80,18 @@ def delimited_parts(source: Source, header: Header, of_squeue: bool) -> Iterator
             return
         line = _last_job_line(cells)
         last = cells.lines >= line
-        kept = source.next_line - line
-        carried = "\n".join(block.rsplit("\n", kept + 1)[-kept - 1 :]) if last.any() else ""
+        carried = _last_lines(block, source.next_line - line) if last.any() else ""
         if not last.all():
             yield cells.select(~last)
         held = cells.select(last)
     yield from _last_job(source, held)
+
+
+def _last_lines(block: str, count: int) -> str:
+    at = len(block) - 1
+    for _ in range(count):
+        at = block.rfind("\n", 0, at)
+    return block[at + 1 :]
 
 
 def with_jobs_whole(source: Source, parts: Iterable[Cells]) -> Iterator[Cells]:
@@ -139,11 +145,13 @@ def _last_job_line(cells: Cells) -> int:
 
 
 def _is_step(cells: Cells) -> Mask:
-    return matches(cells.raw("jobid", "jobidraw"), r"^[^.\[]+\.")
+    """A point in an array's list of tasks, as in `7_[1-3,...]`, does not make a step."""
+    point, bracket = (position(cells.raw("jobid", "jobidraw"), mark) for mark in ".[")
+    return np.asarray((point > 0) & ((bracket < 0) | (bracket > point)))
 
 
 def _job_ids(cells: Cells) -> pa.Array:
-    return pc.replace_substring_regex(cells.raw("jobid", "jobidraw"), r"\..*", "")
+    return before(cells.raw("jobid", "jobidraw"), ".")
 
 
 def _jobs_and_steps(cells: Cells, clock: Clock) -> tuple[Cells, Cells, Rows]:

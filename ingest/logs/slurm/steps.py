@@ -8,6 +8,7 @@ from jobcast.ingest.logs.slurm import amounts
 from jobcast.ingest.logs.slurm.peaks import most_on_one_node, peak_at_once, peak_by_node
 from jobcast.ingest.parsing.cells import Cells, above_zero, first_known
 from jobcast.ingest.parsing.sizes import sizes
+from jobcast.ingest.parsing.spans import after, position
 from jobcast.ingest.parsing.times import Clock
 from jobcast.ingest.parsing.values import matches, numbers
 from jobcast.ingest.source import Findings
@@ -31,16 +32,14 @@ class Steps:
     def __init__(self, cells: Cells, owners: Rows, job_nodes: Floats, job_cpus: Floats, clock: Clock) -> None:
         self._cells, self._owners, self._clock = cells, owners, clock
         ids = cells.raw("jobid", "jobidraw")
-        names = pc.utf8_trim(pc.replace_substring_regex(ids, r"^[^.]*\.", ""), " ").dictionary_encode(
-            "encode"
-        )
+        names = pc.utf8_trim(after(ids, "."), " ").dictionary_encode("encode")
         self._names = names.indices.to_numpy()
         # These last as long as the job. Their names may be cut, as in `1234567.ext+`.
         self._is_script = matches(names.dictionary, "^[bi]")[self._names]
         self._is_extern = matches(names.dictionary, "^e")[self._names]
         self._numbered = ~self._is_script & ~self._is_extern
         # The parts of a heterogeneous job share one series of numbers.
-        self._numbers = np.where(matches(ids, r"\+"), np.nan, numbers(names.dictionary)[self._names])
+        self._numbers = np.where(position(ids, "+") >= 0, np.nan, numbers(names.dictionary)[self._names])
         # The batch step has the job's CPUs on its first node. If that is all of them, the job had one node.
         cpus = first_known(amounts.held_cpus(cells), amounts.count(cells, "reqcpus"))
         self._first_node_cpus, self._job_cpus = np.full(len(job_nodes), np.nan), job_cpus
