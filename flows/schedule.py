@@ -9,12 +9,13 @@ import logging
 from datetime import timedelta
 from typing import Any
 
-from prefect import flow, get_run_logger
+from prefect import flow
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
+from jobcast.flows.reporting import run_log
 from jobcast.home import Home
 from jobcast.pipeline.operations.service import reachable_url, running_service
 from jobcast.store.database import open_database
@@ -28,46 +29,43 @@ log = logging.getLogger("jobcast.scheduler")
 
 @flow(name="scheduled-ingest", flow_run_name="ingest {site}", **_RETRIES)
 def scheduled_ingest(home: str, site: str) -> None:
+    """Reads what is new in the site's sources."""
+    from jobcast.flows.ingest import logged_ingest
     from jobcast.pipeline.ingest.sources import ingest_sources
 
-    ingest_sources(Home(home), site)
+    logged_ingest(site, lambda: ingest_sources(Home(home), site))
 
 
 @flow(name="scheduled-slurm-poll", flow_run_name="poll {site}", **_RETRIES)
 def scheduled_poll(home: str, site: str) -> None:
-    from jobcast.pipeline.slurm.poll import poll_slurm
+    """Reads Slurm, predicts the new and changed jobs, and makes the changes that the site allows."""
+    from jobcast.flows.slurm import logged_poll
 
-    poll_slurm(Home(home), site, running_service(Home(home)))
+    logged_poll(Home(home), site, running_service(Home(home)))
 
 
 @flow(name="scheduled-check", flow_run_name="check {site}", **_RETRIES)
 def scheduled_check(home: str, site: str) -> None:
-    """Scores what was served, trains if that is due, and prunes."""
-    from jobcast.flows.train import train_flow
-    from jobcast.pipeline.operations.health import check_health
-    from jobcast.pipeline.operations.upkeep import prune
+    """Prunes, scores what was served, and trains if that is due."""
+    from jobcast.flows.check import logged_check
 
-    if reason := check_health(Home(home), site).retrain:
-        get_run_logger().info("Training, since %s.", reason)
-        train_flow(home, site)
-        check_health(Home(home), site)
-    prune(Home(home), site)
+    logged_check(Home(home), site)
 
 
 @flow(name="scheduled-forecast", flow_run_name="forecast {site}", **_RETRIES)
 def scheduled_forecast(home: str, site: str) -> None:
-    from jobcast.pipeline.forecast.make import forecast_site
-    from jobcast.pipeline.slurm.source import SlurmSource
-    from jobcast.pipeline.slurm.starts import record_starts
+    """Forecasts the queue's starts, IO and bursts."""
+    from jobcast.flows.forecast import logged_forecast
+    from jobcast.flows.slurm import logged_slurm_forecast
 
     own = Home(home)
     # With the service down, the forecast fails on its usual address, and so marks the last one stale.
     url = running_service(own) or reachable_url(own.settings.service.host, own.settings.service.port)
-    if own.settings.site(site).slurm is None:
-        forecast_site(own, site, url)
-    else:
-        SlurmSource(own, site).pull()
-        record_starts(own, forecast_site(own, site, url))
+    with run_log("forecast", site) as found:
+        if own.settings.site(site).slurm is None:
+            logged_forecast(found, own, site, url)
+        else:
+            logged_slurm_forecast(found, own, site, url)
 
 
 def wanted_deployments(home: Home) -> dict[tuple[Any, str], int]:
