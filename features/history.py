@@ -2,19 +2,37 @@
 
 Models answer many jobs in one call, each at its own moment. They reach outcomes only through look-ups that
 are cut at that moment, and a query never carries its own outcome or its row in the history.
+
+What is worked out from a history is `derived`. An updated history has all that its predecessor had, so that no
+request pays for it, and gets most of it by splicing in the jobs that changed.
 """
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from functools import cached_property, wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
-from jobcast.jobs import Floats, Mask, Rows, Submissions, Texts, column_array, in_submission_order
+from jobcast.features.splicing import Splice
+from jobcast.jobs import (
+    SCRIPT_DTYPE,
+    SUBMISSION_COLUMNS,
+    TEXT_COLUMNS,
+    Floats,
+    Mask,
+    Rows,
+    Submissions,
+    Texts,
+    column_array,
+    in_submission_order,
+    is_queued,
+)
 from jobcast.targets import Target
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _cached(store: dict[Hashable, Any], key: Hashable, build: Callable[[], T]) -> T:
@@ -63,35 +81,152 @@ class Examples:
         return type(self)(self.queries.take(rows), self.amounts[rows], self.end[rows], self.state[rows])
 
 
-class History:
-    """An unchanging snapshot of a job table, in order of submission, that keeps the indexes built on it."""
+@dataclass(frozen=True)
+class Change:
+    """How a history comes from the one `before` it. `added` holds only the jobs that are new or changed."""
 
-    def __init__(self, jobs: pd.DataFrame) -> None:
+    before: "History"
+    added: "History"
+    splice: Splice
+
+
+def derived(function: F) -> F:
+    """Keeps a function of a history, and of further positional arguments, with that history.
+
+    The function may look at `history.change`, to start from its result for the history before.
+    """
+
+    @wraps(function)
+    def kept(history: "History", *arguments: Hashable) -> Any:
+        return _cached(history._derived, (kept, *arguments), lambda: function(history, *arguments))
+
+    return cast(F, kept)
+
+
+def derived_by_row(function: F) -> F:
+    """For an array in which each job's row depends on that job alone. An update computes only the added rows."""
+
+    @derived
+    @wraps(function)
+    def kept(history: "History", *arguments: Hashable) -> Any:
+        if (change := history.change) is None:
+            return function(history, *arguments)
+        return change.splice(kept(change.before, *arguments), function(change.added, *arguments))
+
+    return cast(F, kept)
+
+
+class History:
+    """An unchanging snapshot of a job table, in order of submission, that keeps the indexes built on it.
+
+    `is_whole` is false if older jobs of the site are left out. `change` is set only while `updated` runs.
+    """
+
+    def __init__(self, jobs: pd.DataFrame, is_whole: bool = True) -> None:
         self.table = in_submission_order(jobs)
-        self.jobs = Submissions.of_table(self.table)
-        self.start: Floats = column_array(self.table, "start")
-        self.end: Floats = column_array(self.table, "end")
-        self.state: Texts = column_array(self.table, "state")
+        self._begin(list(jobs.columns), is_whole, None)
+
+    def _begin(self, names: list[str], is_whole: bool, change: Change | None) -> None:
+        self.column_names, self.is_whole, self.change = names, is_whole, change
         self._built: dict[Hashable, Any] = {}
+        self._derived: dict[Any, Any] = {}
+        self.jobs = Submissions(**{name: self.column(name) for name in SUBMISSION_COLUMNS})
+        self.start: Floats = self.column("start")
+        self.end: Floats = self.column("end")
+        self.state: Texts = self.column("state")
 
     def __len__(self) -> int:
         return len(self.jobs)
 
+    def updated(self, stays: Mask, added: "History", is_whole: bool = True) -> "History":
+        """The rows that `stays` marks, and the jobs of `added`. It answers as if it had been built from them."""
+        new = History.__new__(History)
+        new._begin(self.column_names, is_whole, Change(self, added, Splice.of(self.jobs, stays, added.jobs)))
+        for name in self.column_names:
+            new.column(name)
+        for function, *arguments in list(self._derived):
+            function(new, *arguments)
+        new.change = None
+        return new
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """An updated history has only its columns, and is slow to make this."""
+        return self.table_of(slice(None))
+
+    def table_of(self, rows: Rows | slice) -> pd.DataFrame:
+        def series(name: str) -> Any:
+            values = self.column(name)[rows]
+            if name not in TEXT_COLUMNS:
+                return values
+            return pd.array(np.where(values == "", None, values), SCRIPT_DTYPE if name == "script" else "str")
+
+        return pd.DataFrame({name: series(name) for name in self.column_names})
+
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Unlike what is `derived`, this is not carried over to an updated history."""
         return _cached(self._built, key, build)
 
-    def amounts(self, target: Target) -> Floats:
-        return self.cached(("amounts", target.name), lambda: target.amounts(self.table))
+    @derived_by_row
+    def column(self, name: str) -> Any:
+        return self.table[name].to_numpy() if name == "id" else column_array(self.table, name)
 
+    @derived_by_row
+    def hashes(self, name: str) -> Rows:
+        """Of a column of text. They are good only for telling equal from unequal, in this process."""
+        return np.fromiter(map(hash, self.column(name)), dtype=np.int64, count=len(self))
+
+    @derived_by_row
+    def queued(self) -> Mask:
+        return is_queued(self.table)
+
+    @derived_by_row
+    def last_moments(self) -> Floats:
+        """The last thing that is known to have happened to each job."""
+        moments: Floats = np.fmax(self.jobs.submit, np.fmax(self.start, self.end))
+        return moments
+
+    @property
+    def latest_moment(self) -> float:
+        """Minus infinity if there is no job."""
+        return float(self.last_moments().max(initial=-np.inf))
+
+    @derived_by_row
+    def amounts(self, target: Target) -> Floats:
+        return target.amounts(self.table)
+
+    @derived
+    def known_for(self, target: Target) -> bytes:
+        """Equal for targets that are known for the same jobs, which can then share their indexes."""
+        return np.packbits(np.isfinite(self.amounts(target))).tobytes()
+
+    @derived
+    def by_end(self) -> Rows:
+        """The rows that have an end, in order of ending."""
+        rows = np.flatnonzero(np.isfinite(self.end))
+        ordered: Rows = rows[np.argsort(self.end[rows], kind="stable")]
+        return ordered
+
+    @derived
     def finished(self, target: Target) -> tuple[Rows, Floats]:
         """The rows whose `target` is known, in order of ending, and their ends."""
 
         def build() -> tuple[Rows, Floats]:
-            rows = np.flatnonzero(np.isfinite(self.amounts(target)))
-            rows = rows[np.argsort(self.end[rows], kind="stable")]
+            rows = self.by_end()[np.isfinite(self.amounts(target))[self.by_end()]]
             return rows, self.end[rows]
 
-        return self.cached(("finished", target.name), build)
+        return self.cached(("finished", self.known_for(target)), build)
+
+    @derived
+    def users(self) -> tuple[Rows, dict[int, int]]:
+        """A number for each job's user, and the number for the hash of each name."""
+        codes, hashes = pd.factorize(self.hashes("user"))
+        return codes, {user: code for code, user in enumerate(hashes.tolist())}
+
+    def user_codes(self, users: Texts) -> Rows:
+        """Their numbers in `users`, and -1 for those with no job here."""
+        known = self.users()[1]
+        return np.array([known.get(hash(user), -1) for user in users], dtype=np.int64)
 
     def queries(self, rows: Rows, lag_seconds: float = 0) -> Queries:
         """Stored jobs as they were asked about at submission, with logs that were `lag_seconds` behind."""
@@ -111,18 +246,18 @@ class History:
         rows, ends = self.finished(target)
         if not len(rows):
             return np.full((len(queries), count), np.nan)
-        stride = len(rows) + 1
-
-        def build() -> tuple[dict[str, int], Rows]:
-            codes, users = pd.factorize(self.jobs.user[rows])
-            return {user: code for code, user in enumerate(users)}, np.sort(
-                codes * stride + np.arange(len(rows))
-            )
-
-        users, keys = self.cached(("by user", target.name), build)
-        codes = np.array([users.get(user, -1) for user in queries.jobs.user], dtype=np.int64)
+        stride, keys, codes = len(rows) + 1, self._by_user(target), self.user_codes(queries.jobs.user)
         stops = np.searchsorted(keys, codes * stride + np.searchsorted(ends, queries.as_of, side="left"))
         places = stops[:, None] - 1 - np.arange(count)
         found = keys[np.maximum(places, 0)]
         own = (places >= 0) & (found // stride == codes[:, None])
         return np.where(own, self.amounts(target)[rows[found % stride]], np.nan)
+
+    @derived
+    def _by_user(self, target: Target) -> Rows:
+        """Each place in `finished`, plus its user's number times one more than their count, sorted."""
+        rows = self.finished(target)[0]
+        return self.cached(
+            ("by user", self.known_for(target)),
+            lambda: np.sort(self.users()[0][rows] * (len(rows) + 1) + np.arange(len(rows))),
+        )

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from jobcast.advice import LIMITS, with_evidence
-from jobcast.features.history import History, Queries
+from jobcast.features.history import History, Queries, derived, derived_by_row
 from jobcast.jobs import Floats, Mask, Rows, Submissions
 from jobcast.prediction import Prediction
+from jobcast.recent import stable_order
 from jobcast.targets import RUNTIME, TARGETS, Target
 
 NODE_MEMORY = TARGETS["mem_max_node"]
@@ -96,11 +96,11 @@ def _similar_jobs_needs(queries: Queries, history: History) -> tuple[Floats, Flo
     in proportion if this job has fewer nodes, or more CPUs on a node. Jobs that were cut short can
     only raise the need: with no other measured, it is infinite.
     """
-    past, jobs = history.cached("memory needs", lambda: _PastNeeds(history)), queries.jobs
+    past, jobs = _past_needs(history), queries.jobs
     seen, too_little = np.full(len(jobs), np.inf), np.full(len(jobs), np.nan)
-    nodes = _nodes(jobs)
+    nodes, users = _nodes(jobs), history.user_codes(jobs.user)
     for job in range(len(jobs)):
-        own = past.of_user(jobs.user[job], queries.as_of[job])
+        own = past.of_user(users[job], queries.as_of[job])
         if len(rows := past.of_name(own, jobs.name[job])):
             too_little[job] = past.too_little[rows[-1]]
         else:
@@ -115,42 +115,62 @@ def _similar_jobs_needs(queries: Queries, history: History) -> tuple[Floats, Flo
     return seen, too_little
 
 
+@derived_by_row
+def _needs(history: History) -> Floats:
+    """A row for each job: its nodes, their CPUs, the request that was too little, and what a node needed."""
+    jobs, peak = history.jobs, history.amounts(NODE_MEMORY)
+    ran_out, whole_job = _ran_out(history), history.amounts(TARGETS["mem_max"])
+    # The scheduler may spread a job over more nodes than it asks for, and pack the next one into fewer.
+    nodes = np.fmax(_nodes(jobs), whole_job / np.where(peak > 0, peak, np.nan))
+    node_cpus = np.where(jobs.cpus > 0, jobs.cpus / nodes, np.nan)
+    too_little = np.where(ran_out, _node_request(jobs), np.nan)
+    was_sampled = (history.amounts(RUNTIME) > UNSAMPLED_SECONDS) | np.isfinite(whole_job)
+    measured = np.where(np.isnan(peak) & was_sampled, np.inf, peak)
+    # The last sample before a job is killed says little: only its request tells how much was too little.
+    more = np.where(np.isnan(too_little), np.inf, np.fmax(peak, too_little))
+    needed = np.where(ran_out, OUT_OF_MEMORY_FACTOR * more, measured)
+    return np.column_stack([nodes, node_cpus, too_little, needed])
+
+
+@derived_by_row
+def _ran_out(history: History) -> Mask:
+    ran_out: Mask = (history.state == "out_of_memory") & np.isfinite(history.end)
+    return ran_out
+
+
+@derived_by_row
+def _ran_through(history: History) -> Mask:
+    return ~np.isin(history.state, CUT_SHORT)
+
+
 class _PastNeeds:
     """What a node of each finished job needed: NaN if it was too short to tell, and infinity if it has no bound."""
 
     def __init__(self, history: History) -> None:
-        jobs, peak = history.jobs, history.amounts(NODE_MEMORY)
-        ran_out = (history.state == "out_of_memory") & np.isfinite(history.end)
-        self.ran_through = ~np.isin(history.state, CUT_SHORT)
-        whole_job = history.amounts(TARGETS["mem_max"])
-        # The scheduler may spread a job over more nodes than it asks for, and pack the next one into fewer.
-        self.nodes = np.fmax(_nodes(jobs), whole_job / np.where(peak > 0, peak, np.nan))
-        self.node_cpus = np.where(jobs.cpus > 0, jobs.cpus / self.nodes, np.nan)
-        self.too_little = np.where(ran_out, _node_request(jobs), np.nan)
-        runtime = history.amounts(RUNTIME)
-        was_sampled = (runtime > UNSAMPLED_SECONDS) | np.isfinite(whole_job)
-        measured = np.where(np.isnan(peak) & was_sampled, np.inf, peak)
-        # The last sample before a job is killed says little: only its request tells how much was too little.
-        more = np.where(np.isnan(self.too_little), np.inf, np.fmax(peak, self.too_little))
-        self.needed = np.where(ran_out, OUT_OF_MEMORY_FACTOR * more, measured)
-        rows = np.flatnonzero(np.isfinite(runtime) | ran_out)
-        rows = rows[np.argsort(history.end[rows], kind="stable")]
-        places = pd.Series(rows).groupby(jobs.user[rows]).indices
-        self._by_user = {user: (rows[own], history.end[rows[own]]) for user, own in places.items()}
-        self._requests = np.nan_to_num(jobs.requested_memory_bytes)
-        self._name_codes, names = pd.factorize(jobs.name)
-        self._code_of = {name: code for code, name in enumerate(names)}
+        self.nodes, self.node_cpus, self.too_little, self.needed = _needs(history).T
+        self.ran_through = _ran_through(history)
+        rows = history.by_end()
+        rows = rows[(np.isfinite(history.amounts(RUNTIME)) | _ran_out(history))[rows]]
+        self._rows = rows[stable_order(history.users()[0][rows])]
+        self._users, self._ends = history.users()[0][self._rows], history.end[self._rows]
+        self._requests = np.nan_to_num(history.jobs.requested_memory_bytes)
+        self._names = history.hashes("name")
 
-    def of_user(self, user: str, before: float) -> Rows:
-        """In order of ending."""
-        rows, ends = self._by_user.get(user, (np.empty(0, dtype=np.int64), np.empty(0)))
-        return rows[: np.searchsorted(ends, before)]
+    def of_user(self, user: int, before: float) -> Rows:
+        """In order of ending. `user` is one of `History.user_codes`."""
+        first, stop = np.searchsorted(self._users, (user, user + 1))
+        return self._rows[first : first + np.searchsorted(self._ends[first:stop], before)]
 
     def of_name(self, rows: Rows, name: str) -> Rows:
-        named: Rows = rows[self._name_codes[rows] == self._code_of.get(name, -1)]
+        named: Rows = rows[self._names[rows] == hash(name)]
         return named
 
     def of_request(self, rows: Rows, requested_bytes: float) -> Rows:
         """A job with no amount, as with `--mem=0`, resembles only others with none."""
         alike: Rows = rows[self._requests[rows] == np.nan_to_num(requested_bytes)]
         return alike
+
+
+@derived
+def _past_needs(history: History) -> _PastNeeds:
+    return _PastNeeds(history)

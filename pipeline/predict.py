@@ -59,8 +59,6 @@ def predict_job(
     from jobcast.store.sites import site_info
 
     site_info(open_database(home), site)
-    request, state = (
-        PredictRequest.model_validate({"site": site, "jobs": [job], **options}),
-        Champions(home).state(site),
-    )
+    request = PredictRequest.model_validate({"site": site, "jobs": [job], **options})
+    state = Champions(home).state_for(request)
     return answer(home, request, state.models, state.history, state.info)[0]

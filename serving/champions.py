@@ -4,32 +4,35 @@ A request reads one unchanging `SiteState`. A refresh builds and tests the next 
 no request is dropped. The last good state is also on disk, for a restart while the database or registry is down.
 """
 
-import json
 import logging
-import shutil
 import threading
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
-from jobcast.files import replacing
 from jobcast.home import Home, checked_site_name
-from jobcast.jobs import job_table
 from jobcast.models.baselines import LastTwo
 from jobcast.models.contract import check_answers
-from jobcast.models.families import load_model
-from jobcast.models.registry.versions import CHAMPION, Registry, Stamp, past_alias
-from jobcast.serving.answers import Served
-from jobcast.store.database import open_database
-from jobcast.store.jobs import load_jobs
-from jobcast.store.sites import SiteInfo, find_site, site_names
+from jobcast.models.registry.tracking import explained
+from jobcast.models.registry.versions import CHAMPION, Registry
+from jobcast.serving.answers import Served, answer
+from jobcast.serving.cache import SiteCache, is_lost
+from jobcast.serving.partitions import largest_jobs
+from jobcast.serving.past import PastHistories, serves
+from jobcast.serving.pickup import Pickup, bounded_history, pick_up, sharing_scripts
+from jobcast.serving.schemas import PredictRequest
+from jobcast.store.database import Database, open_database
+from jobcast.store.history import changed_since, load_history
+from jobcast.store.history_cache import CacheError, Mark
+from jobcast.store.sites import SiteInfo, find_site, removed_at_revision
 from jobcast.targets import RUNTIME
 
 log = logging.getLogger("jobcast.service")
+
+_TRIAL_JOB = {"script": "#!/bin/sh\n#SBATCH --time=1 --mem=1G\ntrue\n"}
 
 
 class NotFoundError(JobcastError):
@@ -45,46 +48,40 @@ class SiteState:
     models: dict[str, Served]
     faults: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def revision(self) -> int:
+        return self.info.revision if self.info else 0
+
 
 class Champions:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.states: dict[str, SiteState] = {}
         self._registries: dict[str, Registry] = {}
-        self._past: dict[str, dict[str, Served]] = {}
+        self._caches: dict[str, SiteCache] = {}
+        self._past_models: dict[str, dict[str, Served]] = {}
+        self._past_histories = PastHistories(home)
         self._refreshing: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
 
     def state(self, site: str) -> SiteState:
         return self.states.get(site) or self._first_state(site)
 
-    def past(self, site: str, moment: float) -> tuple[dict[str, Served], History]:
-        """The models trained for a past moment. They are asked for just after training, so nothing is stale."""
-        history, registry = self.refresh(site).history, self._registry(site)
-        stamps = registry.stamps(past_alias(moment))
-        if not stamps:
-            raise NotFoundError(
-                f"{site} has no models as of that moment. A forecast of that moment trains them."
-            )
-        last = self._past.get(site, {})
-        self._past[site] = models = {
-            target: last[target]
-            if target in last and last[target].stamp == stamp
-            else Served(registry.load(registry.version(target, stamp.number)), stamp)
-            for target, stamp in stamps.items()
-        }
-        return models, history
+    def is_at_hand(self, request: PredictRequest) -> bool:
+        """Whether `state_for` has nothing to load."""
+        state = self.states.get(request.site)
+        return state is not None and request.models_as_of is None and serves(state.history, request.as_of)
 
-    def refresh_all(self) -> None:
-        try:
-            sites = site_names(open_database(self.home))
-        except Exception as error:
-            log.warning("The store is down: %s", _cause(error))
-            sites = [saved.parent.name for saved in self.home.folder("cache").glob("*/models.json")]
-        for site in sorted({*sites, *self.states}):
-            try:
-                self.refresh(site)
-            except JobcastError as error:
-                log.warning("%s", error)
+    def state_for(self, request: PredictRequest) -> SiteState:
+        """With the models of the request's `models_as_of`, and the history of its `as_of`."""
+        site, state = request.site, self.state(request.site)
+        if request.models_as_of is not None:
+            # They are asked for just after their training, so the history must not be stale.
+            state = replace(self.refresh(site), models=self._models_as_of(site, request.models_as_of))
+        if request.as_of is None or serves(state.history, request.as_of):
+            return state
+        is_forecast = request.models_as_of is not None
+        past = self._past_histories.at(site, request.as_of, state.revision, state.history, is_forecast)
+        return replace(state, history=past)
 
     def refresh(self, site: str) -> SiteState:
         with self._refreshing[site]:
@@ -92,19 +89,20 @@ class Champions:
             try:
                 state = self._fresh(site, old)
             except NotFoundError:
-                self.states.pop(site, None)
+                self._forget(site)
                 raise
             except Exception as error:  # Whatever failed, the last good state goes on answering.
-                last = old or self._from_disk(site)
+                last = self.states.get(site) or self._from_disk(site)
                 if last is None:
                     raise JobcastError(
-                        f"{site} cannot be loaded, and has not been served before: {_cause(error)}"
+                        f"{site} cannot be loaded, and has not been served before: {cause(error)}"
                     ) from error
-                state = SiteState(last.info, last.history, last.models, {"store": _cause(error)})
+                state = replace(last, faults={"store": cause(error)})
             for part, fault in state.faults.items():
                 if old is None or old.faults.get(part) != fault:
                     log.warning("%s, %s: %s", site, part, fault)
             self.states[site] = state
+            self._past_histories.tidy(site, state.revision)
             return state
 
     def _first_state(self, site: str) -> SiteState:
@@ -117,32 +115,82 @@ class Champions:
                 return self.states.get(site) or self.refresh(site)
         except JobcastError:
             self._refreshing.pop(site, None)
+            self._caches.pop(site, None)
             raise
 
     def _fresh(self, site: str, old: SiteState | None) -> SiteState:
         engine = open_database(self.home)
+        info = self._info(engine, site)
+        if (old is None or old.info != info) and self._was_replaced(engine, site, old):
+            self._forget(site)
+            old = None
+        info, history, pickup = self._history(engine, info, old)
+        models = dict(old.models) if old else self._saved_models(site, history)
+        is_new = old is None or history is not old.history
+        if "runtime" not in models or (is_new and models["runtime"].version is None):
+            models["runtime"] = _fallback(history)
+        if is_new and pickup is None:
+            state = self._warmed(site, SiteState(info, history, dict(models)))
+            # A registry that hangs must not hold back saved champions, or keep an erased user's jobs in use.
+            if old or models["runtime"].stamp:
+                self.states[site] = state
+        faults = self._save_history(engine, info, history, pickup)
+        before = dict(models)
+        try:
+            faults |= self._follow_registry(site, models, history)
+        except Exception as error:
+            faults["registry"] = cause(error)
+        try:
+            self._cache(site).keep_models(models)
+        except OSError as error:
+            faults["disk"] = cause(error)
+        state = SiteState(info, history, models, faults)
+        return state if models == before else self._warmed(site, state)
+
+    def _info(self, engine: Database, site: str) -> SiteInfo:
         with engine.connect() as connection:
             info = find_site(connection, site)
-        if info is None:
-            raise NotFoundError(f"There is no site {site!r}.")
-        changed = old is None or old.info != info
-        history = History(load_jobs(engine, site)) if old is None or changed else old.history
-        models, faults = dict(old.models) if old else self._saved_models(site), {}
-        try:
-            faults = self._follow_registry(site, models, history)
-        except Exception as error:
-            faults = {"registry": _cause(error)}
-        if "runtime" not in models or (changed and models["runtime"].version is None):
-            models["runtime"] = _fallback(history)
-        if changed:
-            for served in models.values():
-                check_answers(served.model, history)
-        if old is None or changed or models != old.models:
-            try:
-                self._save(site, models, history if changed else None)
-            except OSError as error:
-                faults["disk"] = _cause(error)
-        return SiteState(info, history, models, faults)
+        if info is not None:
+            return info
+        if is_lost(self.home, site):
+            raise JobcastError("the store has lost this site. Restore a backup, or ingest its logs again.")
+        raise NotFoundError(f"There is no site {site!r}.")
+
+    def _was_replaced(self, engine: Database, site: str, old: SiteState | None) -> bool:
+        """Whether what is held here is of a site of the same name that has been removed since."""
+        held = old.revision if old and old.info else self._cache(site).revision()
+        return held is not None and held <= (removed_at_revision(engine, site) or -1)
+
+    def _forget(self, site: str) -> None:
+        self._cache(site).delete()
+        self._past_histories.tidy(site, None)
+        for held in self.states, self._past_models, self._caches:
+            held.pop(site, None)
+
+    def _history(
+        self, engine: Database, info: SiteInfo, old: SiteState | None
+    ) -> tuple[SiteInfo, History, Pickup | None]:
+        """An ingest may come between the two readings, so the info gets the revision of the history."""
+        if old and old.info and old.revision == info.revision:
+            return info, old.history, None
+        most = self.home.settings.site(info.name).history_jobs
+        update = changed_since(engine, info.name, old.revision, most) if old and old.info else None
+        if old and update and (pickup := pick_up(old.history, old.revision, update, most)):
+            return replace(info, revision=update.revision), pickup.history, pickup
+        update = load_history(engine, info.name, most)
+        jobs = sharing_scripts(update.jobs, old.history) if old else update.jobs
+        return replace(info, revision=update.revision), bounded_history(jobs, most), None
+
+    def _warmed(self, site: str, state: SiteState) -> SiteState:
+        """Builds and compiles all that a request or a pick-up needs. Updated histories inherit it."""
+        history = state.history
+        for served in state.models.values():
+            check_answers(served.model, history)
+        trial = {"site": site, "jobs": [_TRIAL_JOB], "read_directives": True}
+        answer(self.home, PredictRequest.model_validate(trial), state.models, history, state.info)
+        largest_jobs(history)
+        history.updated(np.full(len(history), False), History(history.table_of(slice(0))))
+        return state
 
     def _follow_registry(self, site: str, models: dict[str, Served], history: History) -> dict[str, str]:
         """Replaces those of `models` whose champion has changed and works; returns why the others do not."""
@@ -158,54 +206,58 @@ class Champions:
                 check_answers(model, history)
                 models[target] = Served(model, stamp)
             except Exception as error:
-                faults[target] = f"version {stamp.number} does not work: {_cause(error)}"
+                faults[target] = f"version {stamp.number} does not work: {cause(error)}"
         return faults
+
+    def _models_as_of(self, site: str, moment: float) -> dict[str, Served]:
+        with explained():
+            registry, last = self._registry(site), self._past_models.get(site, {})
+            models = {
+                target: last[target]
+                if target in last and last[target].stamp == stamp
+                else Served(registry.load(version), stamp)
+                for target, (version, stamp) in registry.as_of(moment).items()
+            }
+        if not models:
+            raise NotFoundError(
+                f"{site} has no models as of that moment. A forecast of that moment trains them."
+            )
+        self._past_models[site] = models
+        return models
 
     def _registry(self, site: str) -> Registry:
         if site not in self._registries:
             self._registries[site] = Registry(self.home, site)
         return self._registries[site]
 
-    def _save(self, site: str, models: dict[str, Served], history: History | None) -> None:
-        folder = self.home.folder("cache", site)
-        stamps = {target: served.stamp for target, served in models.items() if served.stamp}
-        kept = {_folder_name(target, stamp): models[target].model for target, stamp in stamps.items()}
-        for name, model in kept.items():
-            if not (folder / name / "model.json").exists():
-                model.save(folder / name)
-        if history is not None:
-            with replacing(folder / "jobs.parquet") as path:
-                history.table.to_parquet(path, index=False)
-        with replacing(folder / "models.json") as path:
-            path.write_text(json.dumps(stamps))
-        for path in folder.iterdir():
-            if path.is_dir() and path.name not in kept:
-                shutil.rmtree(path, ignore_errors=True)
+    def _cache(self, site: str) -> SiteCache:
+        return self._caches.setdefault(site, SiteCache(self.home, site))
 
-    def _saved_models(self, site: str) -> dict[str, Served]:
-        folder = self.home.path / "cache" / site
+    def _save_history(
+        self, engine: Database, info: SiteInfo, history: History, pickup: Pickup | None
+    ) -> dict[str, str]:
+        mark = Mark(info.revision, self.home.settings.site(info.name).history_jobs)
+
+        def is_safe(revision: int) -> bool:
+            return changed_since(engine, info.name, revision, mark.most) is not None
+
         try:
-            saved = json.loads((folder / "models.json").read_text())
-            stamps = {target: Stamp(*stamp) for target, stamp in saved.items()}
-            return {
-                target: Served(load_model(folder / _folder_name(target, stamp)), stamp)
-                for target, stamp in stamps.items()
-            }
-        except Exception:  # Missing or damaged: the registry has the originals.
-            for manifest in folder.glob("*/model.json"):
-                manifest.unlink()
-            return {}
+            self._cache(info.name).keep_history(history, mark, pickup, is_safe)
+        except (OSError, CacheError) as error:
+            return {"disk": cause(error)}
+        return {}
+
+    def _saved_models(self, site: str, history: History) -> dict[str, Served]:
+        models, errors = self._cache(site).models(lambda served: check_answers(served.model, history))
+        for target, error in errors.items():
+            log.warning("%s, %s: the model in the cache does not work: %s", site, target, cause(error))
+        return models
 
     def _from_disk(self, site: str) -> SiteState | None:
-        try:
-            history = History(job_table(pd.read_parquet(self.home.path / "cache" / site / "jobs.parquet")))
-        except (OSError, ValueError):
+        if (history := self._cache(site).history()) is None:
             return None
-        return SiteState(None, history, {"runtime": _fallback(history)} | self._saved_models(site))
-
-
-def _folder_name(target: str, stamp: Stamp) -> str:
-    return f"{target}.{stamp.number}.{stamp.registered_milliseconds}"
+        models = {"runtime": _fallback(history)} | self._saved_models(site, history)
+        return self._warmed(site, SiteState(None, history, models))
 
 
 def _fallback(history: History) -> Served:
@@ -214,5 +266,5 @@ def _fallback(history: History) -> Served:
     return Served(model, None)
 
 
-def _cause(error: Exception) -> str:
+def cause(error: Exception) -> str:
     return (str(error).strip() or repr(error)).splitlines()[0]

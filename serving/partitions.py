@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jobcast.features.history import History
+from jobcast.features.history import History, derived, derived_by_row
 from jobcast.ingest.scripts.directives import ScriptRequest
-from jobcast.jobs import cores, queues_in_force
+from jobcast.jobs import Floats, Rows, Texts, cores
 from jobcast.settings.forecast import Cluster
 from jobcast.settings.sizes import PartitionSize
 from jobcast.units import format_bytes, format_duration
@@ -26,6 +26,7 @@ _WORDS: Mapping[str, Any] = {
     "node_gpus": lambda count: _counted(count, "GPU") + " on one node",
     "node_memory_bytes": lambda count: format_bytes(count) + " on one node",
 }
+_LOGGED = ["nodes", "cpus", "gpus", "max_seconds", "node_memory_bytes"]
 
 Size = Mapping[str, float]
 
@@ -66,13 +67,14 @@ class Partitions:
             )
 
     def _from_log(self, name: str, needs: Size) -> Iterator[str]:
-        logged = self.history.cached("largest jobs", lambda: _largest_jobs(self.history.table))
+        logged = largest_jobs(self.history)
+        job = "job" if self.history.is_whole else "recent job"
         if logged and name not in logged:
-            yield f"Partition {name!r} is unknown: no job in the site's log used it. The log has: {_names(logged)}."
+            yield f"Partition {name!r} is unknown: no {job} in the site's log used it. The log has: {_names(logged)}."
         elif excess := _excess(needs, logged.get(name, {})):
             yield (
                 f"Partition {name!r} may be too small: the job asks for {_listed(needs, excess)}, "
-                f"and no job that ran there had more than {_listed(logged[name], excess)}."
+                f"and no {job} that ran there had more than {_listed(logged[name], excess)}."
             )
 
     def _described(self) -> dict[str, Size]:
@@ -101,23 +103,42 @@ class Partitions:
         return {field: need for field, need in needs.items() if need}
 
 
-def _largest_jobs(jobs: pd.DataFrame) -> dict[str, Size]:
+@derived_by_row
+def _amounts(history: History) -> Floats:
+    """A column for each of `_LOGGED`."""
+    jobs = history.jobs
+    with np.errstate(divide="ignore", invalid="ignore"):
+        node_memory = np.ceil(jobs.requested_memory_bytes / jobs.nodes)
+    return np.column_stack([jobs.nodes, cores(history.table), jobs.gpus, jobs.requested_seconds, node_memory])
+
+
+def _named(history: History, column: str) -> dict[int, str]:
+    """Each text of a column, by its hash."""
+    first = np.flatnonzero(~pd.Series(history.hashes(column)).duplicated())
+    texts: Texts = history.column(column)[first]
+    return {hash(text): text for text in texts if text}
+
+
+@derived
+def largest_jobs(history: History) -> dict[str, Size]:
     """For each queue that the log names, the most that a job which started there had of each thing."""
-    amounts = {
-        "nodes": jobs["nodes"],
-        "cpus": cores(jobs),
-        # Where the log counts GPUs at all, a job with no count had none.
-        "gpus": jobs["gpus"].fillna(0) if jobs["gpus"].notna().any() else jobs["gpus"],
-        "max_seconds": jobs["requested_seconds"],
-        "node_memory_bytes": np.ceil(jobs["requested_memory_bytes"] / jobs["nodes"]),
+    allocated = history.hashes("allocated_queue")
+    queues: Rows = np.where(allocated == hash(""), history.hashes("queue"), allocated)
+    started = np.isfinite(history.start)
+    largest = pd.DataFrame(_amounts(history)[started], columns=_LOGGED).groupby(queues[started]).max()
+    # Where the log counts GPUs at all, a job with no count had none.
+    if np.isfinite(history.jobs.gpus).any():
+        largest["gpus"] = largest["gpus"].fillna(0)
+    rows = dict(zip(largest.index.tolist(), largest.to_numpy().tolist(), strict=True))
+    return {
+        name: {
+            field: most
+            for field, most in zip(_LOGGED, rows.get(hash(name), ()), strict=False)
+            if not np.isnan(most)
+        }
+        for listed in (_named(history, "queue") | _named(history, "allocated_queue")).values()
+        for name in listed.split(",")
     }
-    queues = queues_in_force(jobs)
-    largest = pd.DataFrame(amounts)[jobs["start"].notna()].groupby(queues).max()
-    sizes: dict[str, Size] = {}
-    for listed in {*queues.dropna().unique(), *jobs["queue"].dropna().unique()}:
-        for name in listed.split(","):
-            sizes[name] = largest.loc[name].dropna().to_dict() if name in largest.index else {}
-    return sizes
 
 
 def _excess(needs: Size, size: Size) -> list[str]:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, fields
 
-from sqlalchemy import Connection, Engine, delete, select
+from sqlalchemy import Connection, Engine, delete, insert, select
 
 from jobcast.errors import JobcastError
-from jobcast.store.schema.jobs import sites
+from jobcast.store.schema.jobs import removed_sites, sites
 
 
 @dataclass(frozen=True)
@@ -48,4 +48,16 @@ def remove_site(engine: Engine, site: str) -> None:
     """Deletes the site and every row of it."""
     site_id = site_info(engine, site).id
     with engine.begin() as connection:
+        connection.execute(delete(removed_sites).where(removed_sites.c.name == site))
+        last = select(*sites.c["name", "revision"]).where(sites.c.id == site_id)
+        connection.execute(insert(removed_sites).from_select(["name", "revision"], last))
         connection.execute(delete(sites).where(sites.c.id == site_id))
+
+
+def removed_at_revision(engine: Engine, site: str) -> int | None:
+    """The last revision of the latest site of this name that was removed. None if none ever was."""
+    with engine.connect() as connection:
+        revision: int | None = connection.scalar(
+            select(removed_sites.c.revision).where(removed_sites.c.name == site)
+        )
+    return revision

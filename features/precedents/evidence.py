@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jobcast.features.history import History, Queries
+from jobcast.features.history import History, Queries, derived_by_row
 from jobcast.features.precedents import traits
 from jobcast.features.precedents.analogies import NEARLY_AS_FIT, analogies
 from jobcast.features.precedents.columns import CANDIDATE, Records, as_matrix
@@ -22,6 +22,8 @@ CANDIDATES = PRECEDENTS + 2
 # A ratio of about 150. Beside an amount of zero, an analogy can suggest millions.
 LARGEST_SHIFT = 5.0
 _RECENCY = ((1 + np.arange(POOL) / 2) ** -2).astype(np.float32)
+# What the rows of -1, with which precedents are padded, read in an empty history.
+_PADDING_ONLY = np.full(1, -1, dtype=np.float32)
 
 
 class Evidence(NamedTuple):
@@ -58,7 +60,7 @@ class Precedents:
         self.own_jobs: Rows = (self._pools[:, BY_USER] >= 0).sum(axis=1)
 
     def evidence(self, target: Target, part: slice = slice(None)) -> Evidence:
-        logs = self._history.cached(("logs", target.name), lambda: _logs(self._history, target))
+        logs = _logs(self._history, target) if len(self._history) else _PADDING_ONLY
         rows = self.rows[part]
         values = np.full((len(rows), CANDIDATES), -1, dtype=np.float32)
         features = np.zeros((len(rows), CANDIDATES), dtype=CANDIDATE)
@@ -75,9 +77,9 @@ class Precedents:
         return Evidence(as_matrix(self._situations[part]), as_matrix(features), values, scaled)
 
 
+@derived_by_row
 def _logs(history: History, target: Target) -> Float32s:
-    """One more than the rows, so that the padding of -1 reads something even in an empty history."""
-    return np.append(target.to_log(np.maximum(history.amounts(target), 0)), -1).astype(np.float32)
+    return target.to_log(np.maximum(history.amounts(target), 0)).astype(np.float32)
 
 
 def precedents_of(queries: Queries, history: History, target: Target) -> Precedents:

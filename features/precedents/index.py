@@ -1,17 +1,17 @@
 """A history sorted so that the jobs that share a label, up to any moment, are one slice."""
 
-import hashlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
-from jobcast.features.history import History
+from jobcast.features.history import History, derived, derived_by_row
 from jobcast.features.precedents import traits
-from jobcast.features.precedents.traits import Float32s, Traits, traits_of
+from jobcast.features.precedents.traits import Float32s, Traits, spliced_traits, traits_of
 from jobcast.features.sweeps import begins_sweep
-from jobcast.jobs import Floats, Rows, is_queued, runtime_seconds
-from jobcast.simulation.compiled import inlined
+from jobcast.jobs import Floats, Rows, runtime_seconds
+from jobcast.simulation.compiled import compiled, inlined
 from jobcast.targets import Target
 
 Int32s = npt.NDArray[np.int32]
@@ -54,34 +54,43 @@ class Past(NamedTuple):
     previous: Int32s
 
 
+@derived
 def traits_in(history: History) -> Traits:
-    return history.cached("traits", lambda: traits_of(history.jobs))
+    if (change := history.change) is None:
+        return traits_of(history.jobs)
+    return spliced_traits(traits_in(change.before), traits_of(change.added.jobs), change.splice)
 
 
+@derived
 def past_of(history: History) -> Past:
-    def build() -> Past:
-        jobs = traits_in(history)
-        submitted = _build_index(jobs, jobs.submit, 2)
-        queued = is_queued(history.table)
-        left = np.where(np.isfinite(history.end), history.end, np.where(queued, np.inf, -np.inf))
-        log_runtime = np.log1p(np.fmax(runtime_seconds(history.table), 0)).astype(np.float32)
-        ending = np.array(history.table["state"].map(_ENDINGS).fillna(0), dtype=np.int8)
-        started = _build_index(jobs, np.maximum(history.start, jobs.submit), 2)
-        return Past(submitted, started, left, log_runtime, ending, *_sweeps(submitted))
-
-    return history.cached("past", build)
+    submit = traits_in(history).submit
+    submitted = _index(history, submit, 2, lambda before: past_of(before).submitted)
+    started = _index(history, np.maximum(history.start, submit), 2, lambda before: past_of(before).started)
+    left = np.where(np.isfinite(history.end), history.end, np.where(history.queued(), np.inf, -np.inf))
+    return Past(submitted, started, left, _log_runtimes(history), _endings(history), *_sweeps(submitted))
 
 
+@derived_by_row
+def _log_runtimes(history: History) -> Float32s:
+    logs: Float32s = np.log1p(np.fmax(runtime_seconds(history.table), 0)).astype(np.float32)
+    return logs
+
+
+@derived_by_row
+def _endings(history: History) -> npt.NDArray[np.int8]:
+    return np.array(history.table["state"].map(_ENDINGS).fillna(0), dtype=np.int8)
+
+
+@derived
 def finished_in(history: History, target: Target) -> Index:
     """The jobs whose `target` is known, by end. Targets that are known for the same jobs share one object."""
 
     def build() -> Index:
         known = np.isfinite(history.amounts(target))
         ends = np.where(known, np.maximum(history.end, history.jobs.submit), np.nan)
-        shared = ("index", hashlib.sha256(known.tobytes()).digest())
-        return history.cached(shared, lambda: _build_index(traits_in(history), ends, len(KEYS)))
+        return _index(history, ends, len(KEYS), lambda before: finished_in(before, target))
 
-    return history.cached(("index of", target.name), build)
+    return history.cached(("index", history.known_for(target)), build)
 
 
 @inlined
@@ -103,8 +112,42 @@ def span(index: Index, key: int, labels: Rows, moment: float) -> tuple[int, int]
     return first, low
 
 
-def _build_index(jobs: Traits, times: Floats, count: int) -> Index:
-    timed = np.flatnonzero(np.isfinite(times))
+def _index(history: History, times: Floats, count: int, same_of: Callable[[History], Index]) -> Index:
+    """The jobs that have a time, by the first `count` keys. `same_of` gives this index of another history."""
+    jobs, change = traits_in(history), history.change
+    if change is None:
+        return _sorted(jobs, np.flatnonzero(np.isfinite(times)), times, count)
+    added = _sorted(jobs, change.splice.added[np.isfinite(times[change.splice.added])], times, count)
+    shape = count, np.count_nonzero(np.isfinite(times))
+    merged = Index(np.empty(shape, np.int64), np.empty(shape, np.int32), times)
+    _merge(same_of(change.before), change.splice.moved, added, merged)
+    return merged
+
+
+@compiled
+def _merge(old: Index, moved: Int32s, added: Index, merged: Index) -> None:
+    """Fills `merged` in one pass. `moved` is the new row of each row of `old`, or -1."""
+    times, count = merged.times, added.rows.shape[1]
+    for key in range(len(merged.rows)):
+        labels, rows, taken, filled = merged.labels[key], merged.rows[key], 0, 0
+        for place in range(old.rows.shape[1]):
+            label, row = old.labels[key, place], moved[old.rows[key, place]]
+            if row < 0:
+                continue
+            while taken < count and added.labels[key, taken] <= label:
+                other = added.rows[key, taken]
+                if added.labels[key, taken] == label and (times[other], other) > (times[row], row):
+                    break
+                labels[filled], rows[filled] = added.labels[key, taken], other
+                taken, filled = taken + 1, filled + 1
+            labels[filled], rows[filled] = label, row
+            filled += 1
+        for place in range(taken, count):
+            labels[filled], rows[filled] = added.labels[key, place], added.rows[key, place]
+            filled += 1
+
+
+def _sorted(jobs: Traits, timed: Rows, times: Floats, count: int) -> Index:
     timed = timed[np.argsort(times[timed], kind="stable")]
     labels, rows = np.empty((count, len(timed)), np.int64), np.empty((count, len(timed)), np.int32)
     for key, column in enumerate(KEYS[:count]):

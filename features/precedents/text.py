@@ -6,6 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
+from jobcast.features.splicing import Splice
 from jobcast.jobs import Rows, Texts
 from jobcast.simulation.compiled import compiled, inlined, popcount
 
@@ -20,7 +21,7 @@ _MIXER = np.uint64(0x2545F4914F6CDD1D)
 
 
 class Sketches(NamedTuple):
-    """`bits` has a row for each distinct text, and `text` says which is each job's."""
+    """`bits` has a row for each text, which jobs may share, and `text` says which is each job's."""
 
     text: Rows
     bits: Hashes
@@ -34,6 +35,18 @@ def sketched(texts: Texts, words: int) -> tuple[Sketches, Texts]:
         kept = text if len(text) <= READ_CHARACTERS else text[:half] + text[-half:]
         _sketch(kept.encode(errors="replace"), own)
     return Sketches(codes, bits), distinct
+
+
+def spliced_sketches(old: Sketches, added: Sketches, splice: Splice) -> Sketches:
+    """The sketches that no job uses any more are dropped."""
+    used = np.full(len(old.bits), False)
+    used[old.text[splice.moved >= 0]] = True
+    kept = np.flatnonzero(used)
+    bits = np.empty((len(kept) + len(added.bits), old.bits.shape[1]), np.uint64)
+    # In its default mode, `take` would copy everything twice.
+    old.bits.take(kept, axis=0, out=bits[: len(kept)], mode="clip")
+    bits[len(kept) :] = added.bits
+    return Sketches(splice((np.cumsum(used) - 1)[old.text], added.text + len(kept)), bits)
 
 
 @inlined

@@ -15,7 +15,9 @@ from jobcast.features.precedents.text import (
     joined,
     overlap,
     sketched,
+    spliced_sketches,
 )
+from jobcast.features.splicing import Splice
 from jobcast.jobs import Floats, Rows, Submissions, Texts
 from jobcast.simulation.compiled import compiled, inlined
 
@@ -60,6 +62,17 @@ def traits_of(jobs: Submissions) -> Traits:
         serial=np.where(np.isfinite(jobs.array_index), jobs.array_index, in_name),
         names=names,
         scripts=scripts,
+    )
+
+
+def spliced_traits(old: Traits, added: Traits, splice: Splice) -> Traits:
+    return Traits(
+        submit=splice(old.submit, added.submit),
+        labels=splice(old.labels, added.labels),
+        sizes=splice(old.sizes, added.sizes),
+        serial=splice(old.serial, added.serial),
+        names=spliced_sketches(old.names, added.names, splice),
+        scripts=spliced_sketches(old.scripts, added.scripts, splice),
     )
 
 
