@@ -21,6 +21,7 @@ from jobcast.home import Home
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 300
+LOADING_SECONDS = 90
 MAX_LOG_BYTES = 20 * 2**20
 
 
@@ -44,13 +45,18 @@ def is_answering(url: str) -> bool:
 
 @dataclass
 class Server:
-    """`python ARGUMENTS...`, which ends when this process does. `ready_url` answers once it is up."""
+    """`python ARGUMENTS...`, which ends when this process does. `ready_url` answers once it is up.
+
+    One whose `live_url` answers has started, and is waited for only `LOADING_SECONDS`: `jobcast up` must go on to
+    run the flows, even if the service cannot load a site.
+    """
 
     home: Home
     name: str
     arguments: Sequence[str]
     ready_url: str | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
+    live_url: str | None = None
     _process: "subprocess.Popen[bytes] | None" = None
 
     @property
@@ -77,9 +83,11 @@ class Server:
             )
 
     def wait_until_ready(self) -> None:
-        deadline = time.monotonic() + START_SECONDS
+        began = time.monotonic()
         while self.ready_url and not is_answering(self.ready_url):
-            if not self.is_running or time.monotonic() > deadline:
+            if self.live_url and time.monotonic() > began + LOADING_SECONDS and is_answering(self.live_url):
+                return
+            if not self.is_running or time.monotonic() > began + START_SECONDS:
                 last = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
                 raise JobcastError(f"The {self.name} server did not start: {last} (see {self.log})")
             time.sleep(0.2)

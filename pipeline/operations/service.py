@@ -11,7 +11,8 @@ from jobcast.pipeline.operations.processes import LOOPBACK, Server, announced_ur
 def service_server(home: Home, port: int, host: str = LOOPBACK, private: bool = False) -> Server:
     arguments = ["-m", "jobcast.cli", "serve", "--host", host, "--port", str(port)]
     environment = {"JOBCAST_PRIVATE": "true"} if private else {}
-    return Server(home, "service", arguments, f"{reachable_url(host, port)}/readyz", environment)
+    url = reachable_url(host, port)
+    return Server(home, "service", arguments, f"{url}/readyz", environment, f"{url}/livez")
 
 
 def reachable_url(host: str, port: int) -> str:
