@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 
 from sqlalchemy import Engine, insert, select, update
 
+from jobcast.store.pruning.steps import delete_rows
 from jobcast.store.schema.operations import changes
 from jobcast.store.sites import site_info
 from jobcast.text import storable
@@ -37,6 +38,12 @@ def record_change(
 def record_outcome(engine: Engine, number: int, outcome: str) -> None:
     with engine.begin() as connection:
         connection.execute(update(changes).where(changes.c.id == number).values(outcome=storable(outcome)))
+
+
+def prune_changes(engine: Engine, site: str, before: float) -> int:
+    return delete_rows(
+        engine, changes, changes.c.site_id == site_info(engine, site).id, changes.c.at < before
+    )
 
 
 def load_changes(engine: Engine, site: str, since: float = 0) -> list[Entry]:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from jobcast.errors import JobcastError
 from jobcast.home import Home
-from jobcast.store.scripts import wipe_if_asked
+from jobcast.store.waiting import ATTEMPT_SECONDS, impatient, in_turn, wait_when_busy
+from jobcast.store.wiping import wipe_if_asked
 
 # For the folders that pass a database on or catch its errors, and run no SQL.
 Database = Engine
@@ -20,22 +22,28 @@ DatabaseError = DBAPIError
 DatabaseUnavailable = OperationalError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+# A file of this name is in the home from the beginning of a restore to its end.
+RESTORING = "restoring.json"
 
 _MIGRATION_LOCK = int.from_bytes(b"jobcast")
-_BUSY_TIMEOUT_SECONDS = 900
 
 _engines: dict[str, Engine] = {}
 
 
-def open_database(home: Home) -> Engine:
+def open_database(home: Home, restoring: bool = False) -> Engine:
     engine = _engines.get(home.database_url)
     if engine is None:
+        if not restoring and (home.path / RESTORING).exists():
+            raise JobcastError(
+                f"A restore into {home.path} has not finished, so this home cannot be used. "
+                "If the restore was stopped, run the same `jobcast restore` again."
+            )
         url = database_url(home)
-        engine = _new_engine(url)
+        engine = new_engine(url)
         try:
             with FileLock(home.path / "database.lock"):
                 _migrate(engine)
-                wipe_if_asked(engine)
+            wipe_if_asked(impatient(engine, 0))
         except DBAPIError as error:
             raise JobcastError(
                 f"Cannot open the database {url.render_as_string()} ({driver_message(error)}). "
@@ -79,11 +87,12 @@ def database_url(home: Home) -> URL:
     raise JobcastError("Write database_url like postgresql://USER@HOST/DATABASE or sqlite:////PATH/FILE.db.")
 
 
-def _new_engine(url: URL) -> Engine:
+def new_engine(url: URL) -> Engine:
     if url.get_backend_name() != "sqlite":
         options = {"connect_timeout": 10, "client_encoding": "utf8", "prepare_threshold": None}
         return create_engine(url, pool_pre_ping=True, connect_args=options)
-    engine = create_engine(url, connect_args={"timeout": _BUSY_TIMEOUT_SECONDS})
+    engine = create_engine(url, connect_args={"timeout": ATTEMPT_SECONDS})
+    wait_when_busy(engine)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
@@ -95,7 +104,7 @@ def _new_engine(url: URL) -> Engine:
             "foreign_keys=ON",
             "cache_size=-32768",
         ):
-            connection.execute(f"PRAGMA {pragma}")
+            in_turn(partial(connection.execute, f"PRAGMA {pragma}"))
 
     return engine
 

@@ -1,14 +1,16 @@
 """Keeps forecasts, their scores, and which bursts have been announced."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Select, delete, insert, or_, select, update
+from sqlalchemy import Connection, Engine, ScalarSelect, Select, delete, exists, insert, or_, select, update
 
 from jobcast.forecast import Burst, Forecast, JobForecast, Range, Score
 from jobcast.home import Home
 from jobcast.store.database import consistent_view, open_database
+from jobcast.store.frames import among
+from jobcast.store.pruning.steps import delete_rows
 from jobcast.store.schema.forecasts import RANGE_COLUMNS, announced_bursts, forecast_jobs, forecasts
 from jobcast.store.sites import site_info
 from jobcast.units import format_duration
@@ -17,6 +19,8 @@ from jobcast.units import format_duration
 SAME_BURST_SECONDS = 1800
 # Job ids recur.
 SAME_JOB_SECONDS = 7 * 86_400
+# A forecast is scored within its horizon, a week at most, and another week. Only the latest may wait for longer.
+UNSCORED_SECONDS, MANY_UNSCORED = 15 * 86_400, 200
 
 
 def save_forecast(engine: Engine, forecast: Forecast) -> None:
@@ -43,9 +47,8 @@ def load_forecast(
 ) -> Forecast | None:
     """The forecast of `moment`, or else the latest. With `job_id` it holds only that job, or that array."""
     site_id = site_info(engine, site).id
-    query = (
-        _latest(site_id) if moment is None else select(forecasts).filter_by(site_id=site_id, moment=moment)
-    )
+    wanted = forecasts.c.id == _latest_id(site_id) if moment is None else forecasts.c.moment == moment
+    query = select(forecasts).filter_by(site_id=site_id).where(wanted)
     with consistent_view(engine) as connection:
         row = connection.execute(query).first()
         if row is None:
@@ -72,7 +75,7 @@ def latest_forecast(home: Home, site: str, job_id: str | None = None) -> Forecas
 
 def mark_stale(engine: Engine, site: str, reason: str) -> bool:
     """Whether there was a forecast to mark."""
-    latest = _latest(site_info(engine, site).id).with_only_columns(forecasts.c.id).scalar_subquery()
+    latest = _latest_id(site_info(engine, site).id)
     with engine.begin() as connection:
         marked = connection.execute(update(forecasts).where(forecasts.c.id == latest).values(failure=reason))
     return marked.rowcount > 0
@@ -111,42 +114,71 @@ def record_announcement(engine: Engine, site: str, burst: Burst) -> None:
 
 
 def prune_forecasts(engine: Engine, site: str, before: float) -> int:
-    """Deletes the forecasts made before `before`, but for the one being served, and says how many."""
-    site_id = site_info(engine, site).id
-    served = _latest(site_id).with_only_columns(forecasts.c.id).correlate(None).scalar_subquery()
-    old = delete(forecasts).filter_by(site_id=site_id).where(forecasts.c.made_at < before)
-    over = announced_bursts.c.end < min(before, time.time())
-    with engine.begin() as connection:
-        connection.execute(delete(announced_bursts).filter_by(site_id=site_id).where(over))
-        return connection.execute(old.where(forecasts.c.id != served)).rowcount
+    """Deletes the forecasts made before `before`, but for the one being served, and says how many.
+
+    Younger ones that are overdue for a score go too, since a site whose logs have stalled would pile them up.
+    """
+    site_id, now, own = site_info(engine, site).id, time.time(), forecasts.c
+    over = announced_bursts.c.end < min(before, now)
+    delete_rows(engine, announced_bursts, announced_bursts.c.site_id == site_id, over)
+    others = _not_served(site_id)
+    unscored_ones = others.where(own.score.is_(None)).order_by(own.id.desc())
+    with engine.connect() as connection:
+        old = set(connection.scalars(others.where(own.made_at < before)))
+        many = connection.scalar(unscored_ones.offset(MANY_UNSCORED).limit(1)) or 0
+        old.update(
+            connection.scalars(unscored_ones.where(own.id <= many, own.made_at < now - UNSCORED_SECONDS))
+        )
+    for number in sorted(old):
+        delete_rows(engine, forecasts, own.id == number)
+    return len(old)
 
 
-def forget_user(engine: Engine, site: str, user: str) -> int:
-    """Takes a user's jobs out of every forecast, as causes of bursts too, and says how many rows that was."""
+def prune_forecast_jobs(engine: Engine, site: str) -> int:
+    """A forecast that has its score, and is not served, has no more use for its jobs. Returns how many went."""
+    has_jobs = exists().where(forecast_jobs.c.forecast_id == forecasts.c.id)
+    done = _not_served(site_info(engine, site).id).where(forecasts.c.score.is_not(None), has_jobs)
+    with engine.connect() as connection:
+        numbers = connection.scalars(done).all()
+    return sum(
+        delete_rows(engine, forecast_jobs, forecast_jobs.c.forecast_id == number) for number in numbers
+    )
+
+
+def forget_user(engine: Engine, site: str, user: str, job_ids: Collection[str] = ()) -> int:
+    """Takes a user's jobs out of every forecast, as causes of bursts too, and says how many rows that was.
+
+    `job_ids` are the user's, for the forecasts whose jobs have been pruned.
+    """
     site_id = site_info(engine, site).id
-    own = forecast_jobs.c.forecast_id.in_(select(forecasts.c.id).filter_by(site_id=site_id))
-    theirs = delete(forecast_jobs).filter_by(user=user).where(own)
+    own = select(forecasts.c.id).filter_by(site_id=site_id)
+    theirs = delete(forecast_jobs).filter_by(user=user).where(forecast_jobs.c.forecast_id.in_(own))
     with engine.begin() as connection:
-        rows = connection.execute(theirs.returning(forecast_jobs.c.forecast_id, forecast_jobs.c.job_id)).all()
-        gone = {(number, job_id) for number, job_id in rows}
-        causes = set()
-        for number in {number for number, _ in gone}:
+        rows = connection.scalars(theirs.returning(forecast_jobs.c.job_id)).all()
+        gone = {*rows, *job_ids}
+        for number in connection.scalars(own).all():
             document: Any = connection.scalar(select(forecasts.c.document).filter_by(id=number))
-            for burst in document["io"]["bursts"] if document["io"] else ():
-                causes |= {cause["job_id"] for cause in burst["causes"] if (number, cause["job_id"]) in gone}
-                burst["causes"] = [
-                    cause for cause in burst["causes"] if (number, cause["job_id"]) not in gone
-                ]
-            connection.execute(update(forecasts).filter_by(id=number).values(document=document))
+            bursts = document["io"]["bursts"] if document["io"] else ()
+            if any(cause["job_id"] in gone for burst in bursts for cause in burst["causes"]):
+                for burst in bursts:
+                    burst["causes"] = [cause for cause in burst["causes"] if cause["job_id"] not in gone]
+                connection.execute(update(forecasts).filter_by(id=number).values(document=document))
         announced = update(announced_bursts).filter_by(site_id=site_id)
-        connection.execute(announced.where(announced_bursts.c.job_id.in_(causes)).values(job_id=None))
+        connection.execute(
+            announced.where(among(connection, announced_bursts.c.job_id, gone)).values(job_id=None)
+        )
     return len(rows)
 
 
-def _latest(site_id: int) -> Select[*tuple[Any, ...]]:
+def _latest_id(site_id: int) -> ScalarSelect[int]:
     """A look at a past moment does not displace the forecast of a live queue."""
     order = forecasts.c.live.desc(), forecasts.c.id.desc()
-    return select(forecasts).filter_by(site_id=site_id).order_by(*order).limit(1)
+    latest = select(forecasts.c.id).filter_by(site_id=site_id).order_by(*order).limit(1)
+    return latest.correlate(None).scalar_subquery()
+
+
+def _not_served(site_id: int) -> Select[int]:
+    return select(forecasts.c.id).filter_by(site_id=site_id).where(forecasts.c.id != _latest_id(site_id))
 
 
 def _main_cause(burst: Burst) -> str | None:

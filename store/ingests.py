@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import pandas as pd
-from sqlalchemy import Engine, delete, func, insert, select, update
+from sqlalchemy import Connection, Engine, delete, func, insert, select, update
 from sqlalchemy.exc import OperationalError
 
 from jobcast.errors import JobcastError
@@ -19,8 +19,11 @@ from jobcast.store.frames import insert_frame, pack, read_frame, upsert
 from jobcast.store.records import SiteRecords
 from jobcast.store.schema.jobs import ingests, io_intervals, listings, measurements, quarantine, sites
 from jobcast.store.sites import site_info
+from jobcast.store.waiting import say_if_locked
 
 LISTINGS_KEPT = 100
+# Leaves out the row that holds what pruned ingests said.
+_REAL = ingests.c.id > 0
 
 # These change by the minute while a job waits, so only a listing holds them, and no record.
 LISTED_COLUMNS = ["priority", "pending_reason"]
@@ -52,7 +55,9 @@ def changing(engine: Engine, site: str, timezone: str | None = None) -> Iterator
     added = upsert(engine.dialect, sites).values(name=site)
     try:
         with engine.begin() as connection:
-            lock = added.on_conflict_do_update(index_elements=["name"], set_={"name": site})
+            say_if_locked(connection, site)
+            # Setting the name, a key, would on PostgreSQL hold up every row that refers to the site.
+            lock = added.on_conflict_do_update(index_elements=["name"], set_={"revision": sites.c.revision})
             site_id, revision = connection.execute(lock.returning(sites.c.id, sites.c.revision)).one()
             records = SiteRecords(connection, site_id, timezone)
             yield records
@@ -84,6 +89,7 @@ class Ingest:
         self._listing: Listing | None = None
         self._listed: list[pd.DataFrame] = []
         self._given = given
+        self._pruned_dumps: set[float] = set()
 
     def add(self, batch: Batch, rows: pd.DataFrame) -> int:
         """Stores the batch's good `rows`. Returns how many did not go into a job that was already there."""
@@ -93,7 +99,8 @@ class Ingest:
             insert_frame(self._connection, io_intervals, batch.io, **self._owner)
         names = rows["monitor_id"].unique().tolist()
         if batch.targets is not None:
-            lustre.add_dumps(self._site, self.id, rows, batch.targets)
+            self._pruned_dumps |= lustre.add_dumps(self._site, self.id, rows, batch.targets)
+            rows = rows[~rows["taken_at"].isin(self._pruned_dumps)]
         else:
             kept = rows.assign(script=self._site.keep_scripts(rows["script"])) if "script" in rows else rows
             insert_frame(self._connection, measurements, kept, **self._owner)
@@ -119,13 +126,19 @@ class Ingest:
     def past_reports(self, most: int) -> list[dict[str, Any]]:
         """Those of the site's latest ingests in this format, or else in any."""
         earlier = select(ingests.c.report).where(
-            ingests.c.site_id == self._site.site_id, ingests.c.id != self.id
+            ingests.c.site_id == self._site.site_id, _REAL, ingests.c.id != self.id
         )
         earlier = earlier.order_by(ingests.c.id.desc()).limit(most)
         alike = list(self._connection.scalars(earlier.where(ingests.c.format == self._format)))
         return alike or list(self._connection.scalars(earlier))
 
     def finish(self, report: dict[str, Any], findings: Findings) -> None:
+        if self._pruned_dumps:
+            findings.note(
+                f"{len(self._pruned_dumps):,} Lustre dumps were skipped. The dumps of their time have been pruned, "
+                "so their bytes would be counted twice."
+            )
+            report = report | {"notes": findings.notes}
         found = {"found_capacity_cpus": findings.capacity_cpus, "found_timezone": findings.timezone}
         self._connection.execute(
             update(ingests).where(ingests.c.id == self.id).values(report=report, **found)
@@ -174,7 +187,9 @@ def list_ingests(
     """Newest first."""
     query = select(*(ingests.c[field.name] for field in fields(StoredIngest)))
     query = (
-        query.where(ingests.c.site_id == site_info(engine, site).id).order_by(ingests.c.id.desc()).limit(most)
+        query.where(ingests.c.site_id == site_info(engine, site).id, _REAL)
+        .order_by(ingests.c.id.desc())
+        .limit(most)
     )
     with engine.connect() as connection:
         rows = connection.execute(query if only is None else query.where(ingests.c.id == only))
@@ -185,9 +200,20 @@ def find_ingest(engine: Engine, site: str, ingest_id: int | None = None) -> Stor
     """The site's latest ingest, unless one is named."""
     found = list_ingests(engine, site, 1, ingest_id) if (ingest_id or 0) < 2**31 else []
     if not found:
+        with engine.connect() as connection:
+            _check_not_pruned(connection, site, ingest_id)
         which = "ingests" if ingest_id is None else f"ingest {ingest_id}"
         raise JobcastError(f"Site {site} has no {which}. `jobcast ingests --site {site}` lists them.")
     return found[0]
+
+
+def _check_not_pruned(connection: Connection, site: str, ingest_id: int | None) -> None:
+    through = connection.scalar(select(sites.c.pruned_through).where(sites.c.name == site))
+    if through and (ingest_id or 0) <= through:
+        raise JobcastError(
+            f"The ingests of {site} up to number {through} have been pruned. Their jobs are kept, but they cannot "
+            "be undone. To keep ingests for longer, raise retention_days."
+        )
 
 
 def undo_ingest(engine: Engine, site: str, ingest_id: int | None = None) -> StoredIngest:
@@ -195,6 +221,7 @@ def undo_ingest(engine: Engine, site: str, ingest_id: int | None = None) -> Stor
     undone = find_ingest(engine, site, ingest_id)
     with changing(engine, site) as records:
         connection = records.connection
+        _check_not_pruned(connection, site, undone.id)
         measured = select(measurements.c.monitor_id).where(measurements.c.ingest_id == undone.id).distinct()
         names = list(connection.scalars(measured))
         lustre.remove_dumps(records, undone.id)

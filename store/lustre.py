@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Integer, ScalarSelect, delete, func, inser
 
 from jobcast.store.frames import among, insert_frame, pack, read_frame, unpack
 from jobcast.store.records import SiteRecords
-from jobcast.store.schema.jobs import io_intervals, lustre_dumps, lustre_targets, measurements
+from jobcast.store.schema.jobs import io_intervals, lustre_dumps, lustre_targets, measurements, sites
 
 _COUNTERS = ["read_bytes", "write_bytes"]
 _KEPT = ["target", "entry", "monitor_id", "moment", "began", *_COUNTERS]
@@ -24,7 +24,16 @@ LONGEST_INTERVAL_SECONDS = 3600
 _series, _own = lustre_targets.c, lustre_targets.alias("own").c
 
 
-def add_dumps(site: SiteRecords, ingest_id: int, entries: pd.DataFrame, targets: pd.DataFrame) -> None:
+def add_dumps(site: SiteRecords, ingest_id: int, entries: pd.DataFrame, targets: pd.DataFrame) -> set[float]:
+    """Returns the times of those that it left out: with their neighbours pruned, their increases are unknown."""
+    until = site.connection.scalar(select(sites.c.dumps_pruned_until).where(sites.c.id == site.site_id))
+    late = targets["taken_at"] <= (-np.inf if until is None else until)
+    if not late.all():
+        _add(site, ingest_id, entries[~entries["taken_at"].isin(targets["taken_at"][late])], targets[~late])
+    return set(targets["taken_at"][late])
+
+
+def _add(site: SiteRecords, ingest_id: int, entries: pd.DataFrame, targets: pd.DataFrame) -> None:
     entries = entries.sort_values("taken_at", kind="stable")
     table = pa.Table.from_pandas(entries[_KEPT], preserve_index=False).replace_schema_metadata()
     times = np.unique(targets["taken_at"])

@@ -29,19 +29,38 @@ def ids_of(jobs: pd.DataFrame) -> list[str]:
 
 def merge_records(records: pd.DataFrame) -> pd.DataFrame:
     """One row for each `job`, as `id`: the request from its earliest state, and the rest from its latest."""
+    shared = records["job"].duplicated(keep=False).to_numpy()
+    if shared.all():
+        return _consistent(_merged(records))
+    jobs = (
+        pd.concat([_alone(records[~shared]), _merged(records[shared])]) if shared.any() else _alone(records)
+    )
+    return _consistent(jobs.sort_values("id", ignore_index=True))
+
+
+def unchanged(records: pd.DataFrame, jobs: pd.DataFrame) -> Rows:
+    """The ids of the merged `jobs` that are just as their only record has them."""
+    only = records[["job", "state"]].drop_duplicates("job", keep=False)
+    states = jobs["state"].take(np.searchsorted(jobs["id"], only["job"]))
+    same = states.fillna("").array == only["state"].fillna("").array
+    return only["job"].to_numpy(dtype=np.int64)[same]
+
+
+def _alone(records: pd.DataFrame) -> pd.DataFrame:
+    """What `_merged` gives for a job's only record, as most are."""
+    jobs = {"id": records["job"]}
+    for name in (*SUBMISSION_COLUMNS, *LATER_COLUMNS):
+        jobs[name] = records[name]
+        if name in USAGE_COLUMNS:
+            jobs[f"{name}_source"] = records["source"].where(records[name].notna())
+    return pd.DataFrame(jobs, copy=False)
+
+
+def _merged(records: pd.DataFrame) -> pd.DataFrame:
     records = _without_earlier_runs(records.reset_index(drop=True))
     records["mem_max_node_bytes"] = records["mem_max_node_bytes"].mask(_lacks_memory(records))
-    finished = records["end"].notna() | records["state"].isin(FINAL_STATES)
-    running = records["start"].notna() | (records["state"] == "running")
-    stage = np.where(finished, 2, np.where(running, 1, 0))
-    listed, end = records["listed_at"], records["end"].fillna(-np.inf)
-    known = records[[*SUBMISSION_COLUMNS, *LATER_COLUMNS]].notna().sum(axis=1)
-    usage = records[list(USAGE_COLUMNS)].sum(axis=1)
-    ties = pd.factorize(records["source"], sort=True)[0], records["digest"]
-    # Of two records that nothing puts in order, the longer limit is taken as the later: that ends no job early.
-    limit = records["limit_seconds"].fillna(0)
-    latest = np.lexsort((*ties, limit, usage, known, listed.fillna(np.inf), end, stage, records["job"]))
-    earliest = np.lexsort((*ties, -limit, known, -listed.fillna(np.inf), -stage, records["job"]))
+    latest, earliest = orders(records)
+    limit = records["limit_seconds"]
     # A job that had no limit at first did not ask for the one that it was given later.
     records["requested_seconds"] = records["requested_seconds"].fillna(limit.where(limit == np.inf))
     ids, starts = np.unique(records["job"].to_numpy()[latest], return_index=True)
@@ -58,10 +77,29 @@ def merge_records(records: pd.DataFrame) -> pd.DataFrame:
         jobs[name] = records[name].array.take(rows, allow_fill=True)
         if name in USAGE_COLUMNS:
             jobs[f"{name}_source"] = records["source"].array.take(rows, allow_fill=True)
-    merged = pd.DataFrame(jobs).replace({"requested_seconds": {np.inf: np.nan}})
-    merged.loc[merged["start"].notna() & (merged["state"] == "pending"), "state"] = "running"
-    merged.loc[merged["end"].notna() & ~merged["state"].isin(FINAL_STATES), "state"] = np.nan
-    return merged.assign(monitor_id=merged["raw_id"].fillna(merged["job_id"]))
+    return pd.DataFrame(jobs).replace({"requested_seconds": {np.inf: np.nan}})
+
+
+def _consistent(jobs: pd.DataFrame) -> pd.DataFrame:
+    state = jobs["state"].mask(jobs["start"].notna() & (jobs["state"] == "pending"), "running")
+    state = state.mask(jobs["end"].notna() & ~state.isin(FINAL_STATES))
+    return jobs.assign(state=state, monitor_id=jobs["raw_id"].fillna(jobs["job_id"]))
+
+
+def orders(records: pd.DataFrame) -> tuple[Rows, Rows]:
+    """The rows by job, twice: with each job's latest record last, and with its earliest last."""
+    finished = records["end"].notna() | records["state"].isin(FINAL_STATES)
+    running = records["start"].notna() | (records["state"] == "running")
+    stage = np.where(finished, 2, np.where(running, 1, 0))
+    listed, end = records["listed_at"], records["end"].fillna(-np.inf)
+    known = records[[*SUBMISSION_COLUMNS, *LATER_COLUMNS]].notna().sum(axis=1)
+    usage = records[list(USAGE_COLUMNS)].sum(axis=1)
+    ties = pd.factorize(records["source"], sort=True)[0], records["digest"]
+    # Of two records that nothing puts in order, the longer limit is taken as the later: that ends no job early.
+    limit = records["limit_seconds"].fillna(0)
+    latest = np.lexsort((*ties, limit, usage, known, listed.fillna(np.inf), end, stage, records["job"]))
+    earliest = np.lexsort((*ties, -limit, known, -listed.fillna(np.inf), -stage, records["job"]))
+    return latest, earliest
 
 
 def _lacks_memory(records: pd.DataFrame) -> "pd.Series[bool]":

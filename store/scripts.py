@@ -1,22 +1,17 @@
-"""Wipes text that a migration deleted from a SQLite file, whose free pages and log would keep it."""
+"""A script is stored once, for as long as a record or a measurement names it."""
 
-from contextlib import suppress
+from collections.abc import Iterable
 
-from sqlalchemy import Connection, Engine
-from sqlalchemy.exc import OperationalError
+from sqlalchemy import Connection, delete, exists
 
-
-def ask_for_wipe(connection: Connection) -> None:
-    """The mark is part of the transaction, so a kill after the commit only puts the wipe off."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("PRAGMA user_version = 1")
+from jobcast.store.frames import among
+from jobcast.store.schema.jobs import measurements, records, scripts
 
 
-def wipe_if_asked(engine: Engine) -> None:
-    if engine.dialect.name != "sqlite":
-        return
-    # The store works without the wipe. If the disk has no room for it, it is tried at the next opening.
-    with engine.connect() as connection, suppress(OperationalError):
-        if connection.exec_driver_sql("PRAGMA user_version").scalar():
-            for statement in ("VACUUM", "PRAGMA user_version = 0", "PRAGMA wal_checkpoint(TRUNCATE)"):
-                connection.exec_driver_sql(statement)
+def drop_if_unused(connection: Connection, site_id: int, keys: Iterable[str]) -> None:
+    unused = [
+        ~exists().where(table.c.site_id + 0 == site_id, table.c.script == scripts.c.key)
+        for table in (records, measurements)
+    ]
+    named = scripts.c.site_id == site_id, among(connection, scripts.c.key, keys)
+    connection.execute(delete(scripts).where(*named, *unused))

@@ -7,13 +7,20 @@ import pandas as pd
 from sqlalchemy import Connection, Engine, Table, delete, select
 
 from jobcast.store.frames import among, upsert
+from jobcast.store.pruning.steps import delete_rows
 from jobcast.store.schema.operations import changes, served, start_estimates
 from jobcast.store.sites import find_site, site_info
+from jobcast.store.waiting import LONGEST_WAIT_SECONDS, impatient
 
 
-def save_served(engine: Engine, site: str, answers: Sequence[tuple[Mapping[str, Any], float]]) -> None:
+def save_served(
+    engine: Engine,
+    site: str,
+    answers: Sequence[tuple[Mapping[str, Any], float]],
+    wait_seconds: float = LONGEST_WAIT_SECONDS,
+) -> None:
     """`answers` are jobs' predictions as the service returns them, each with when it did."""
-    with engine.begin() as connection:
+    with impatient(engine, wait_seconds).begin() as connection:
         if (info := find_site(connection, site)) is None:
             return
         rows = [
@@ -50,13 +57,12 @@ def load_served(engine: Engine, site: str, since: float = 0) -> pd.DataFrame:
 
 
 def prune_served(engine: Engine, site: str, before: float) -> int:
-    """Start estimates go too. The audit log is never pruned."""
+    """Start estimates go too."""
     site_id = site_info(engine, site).id
-    with engine.begin() as connection:
-        return sum(
-            connection.execute(delete(at.table).where(at.table.c.site_id == site_id, at < before)).rowcount
-            for at in (served.c.served_at, start_estimates.c.at)
-        )
+    # With `+ 0`, SQLite goes by the index of the time, and not through all the site's rows.
+    predictions = delete_rows(engine, served, served.c.site_id + 0 == site_id, served.c.served_at < before)
+    old = start_estimates.c.site_id == site_id, start_estimates.c.at < before
+    return predictions + delete_rows(engine, start_estimates, *old)
 
 
 def forget_served(engine: Engine, site: str, job_ids: Sequence[str]) -> None:

@@ -6,9 +6,10 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import Engine, delete, insert, select
+from sqlalchemy import Engine, insert, select
 
 from jobcast.errors import JobcastError
+from jobcast.store import revocations
 from jobcast.store.schema.jobs import sites
 from jobcast.store.schema.operations import tokens
 from jobcast.store.sites import site_info
@@ -55,20 +56,25 @@ def create_token(engine: Engine, site: str, scope: str, label: str = "") -> str:
 def list_tokens(engine: Engine, site: str) -> list[TokenInfo]:
     query = select(tokens).where(tokens.c.site_id == site_info(engine, site).id).order_by(tokens.c.created)
     with engine.connect() as connection:
-        return [
-            TokenInfo(t.digest[:_ID_LENGTH], t.scope, t.label, t.created) for t in connection.execute(query)
-        ]
+        rows = connection.execute(query.where(tokens.c.digest.not_in(revocations.pending(engine))))
+        return [TokenInfo(t.digest[:_ID_LENGTH], t.scope, t.label, t.created) for t in rows]
 
 
 def revoke_token(engine: Engine, site: str, token_id: str) -> None:
     if token_id not in {token.id for token in list_tokens(engine, site)}:
         raise JobcastError(f"{site} has no token {token_id!r}. See `jobcast tokens list --site {site}`.")
     own = tokens.c.site_id == site_info(engine, site).id
-    with engine.begin() as connection:
-        connection.execute(delete(tokens).where(own, tokens.c.digest.startswith(token_id)))
+    with engine.connect() as connection:
+        digests = connection.scalars(
+            select(tokens.c.digest).where(own, tokens.c.digest.startswith(token_id))
+        ).all()
+    revocations.revoke(engine, digests)
 
 
 def grants(engine: Engine) -> dict[str, Grant]:
+    valid = tokens.c.digest.not_in(revocations.pending(engine))
     with engine.connect() as connection:
-        rows = connection.execute(select(tokens.c.digest, sites.c.name, tokens.c.scope).join(sites))
+        rows = connection.execute(
+            select(tokens.c.digest, sites.c.name, tokens.c.scope).join(sites).where(valid)
+        )
         return {key: Grant(site, scope) for key, site, scope in rows}

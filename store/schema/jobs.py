@@ -1,7 +1,8 @@
 """The tables of sites, their ingests and their jobs.
 
 `records` and `measurements` hold what each ingest said. `jobs` is a function of those two, and `job_pages` is
-a copy of `jobs` that loads quickly. So the order of ingest cannot matter, and any ingest can be undone.
+a copy of `jobs` that loads quickly. So the order of ingest cannot matter, and an ingest can be undone
+until it is pruned.
 """
 
 from typing import Any
@@ -43,6 +44,12 @@ def _ingest(**options: Any) -> Column[int]:
     return part_of("ingests", "ingest_id", nullable=False, **(options or {"index": True}))
 
 
+def _index_where_known(table: str, *columns: str) -> Index:
+    """Of the rows that have a value in the last of these columns."""
+    known = text(f"{columns[-1]} IS NOT NULL")
+    return Index(f"{table}_{columns[-1]}", *columns, sqlite_where=known, postgresql_where=known)
+
+
 def _job_columns() -> list[Column[Any]]:
     """`script` holds a key of `scripts`."""
     return [Column(name, Text if name in TEXT_COLUMNS else Double) for name in COLUMNS]
@@ -59,7 +66,18 @@ sites = Table(
     Column("revision", BigInteger, nullable=False, default=0),
     Column("last_ingest", Double),
     Column("jobs_numbered", BigInteger, nullable=False, default=0),
+    # The last ingest that pruning has made final, and the time of the last Lustre dump that it has dealt with.
+    Column("pruned_through", Integer),
+    Column("dumps_pruned_until", Double),
     sqlite_autoincrement=True,
+)
+
+# Each with its last revision. A service goes on answering from its cache for a site that is in neither table.
+removed_sites = Table(
+    "removed_sites",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
 )
 
 ingests = Table(
@@ -91,6 +109,7 @@ records = Table(
     Column("source", Text, nullable=False),
     Column("listed_at", Double),
     *_job_columns(),
+    _index_where_known("records", "script"),
     sqlite_autoincrement=True,
 )
 
@@ -183,6 +202,7 @@ lustre_dumps = Table(
     _ingest(),
     Column("taken_at", Double, nullable=False),
     Column("entries", LargeBinary, nullable=False),
+    Index("lustre_dumps_taken_at", "site_id", "taken_at"),
 )
 
 lustre_targets = Table(
@@ -209,7 +229,10 @@ measurements = Table(
     Column("moment", Double, nullable=False),
     *(Column(name, Double) for name in (*USAGE_COLUMNS, "read_base", "write_base")),
     Column("script", Text),
+    Column("held_since", Double),
     Index("measurements_monitor_id", "site_id", "monitor_id"),
+    _index_where_known("measurements", "site_id", "held_since"),
+    _index_where_known("measurements", "script"),
 )
 
 io_intervals = Table(

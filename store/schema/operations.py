@@ -63,4 +63,5 @@ start_estimates = Table(
     Column("at", Double, nullable=False),
     Column("jobcast", Double, nullable=False),
     Column("scheduler", Double, nullable=False),
+    Index("start_estimates_at", "site_id", "at"),
 )

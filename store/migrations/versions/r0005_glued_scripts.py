@@ -16,7 +16,7 @@ from alembic import op
 
 from jobcast.ingest.scripts.files import is_named_as_script
 from jobcast.ingest.scripts.sacct import JOB, RULE, Section, sections
-from jobcast.store.scripts import ask_for_wipe
+from jobcast.store.wiping import ask_for_wipe
 
 revision = "0005"
 down_revision = "0004"

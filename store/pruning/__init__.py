@@ -1,0 +1,1 @@
+"""Deletes what has grown old, in short transactions, and never changes a job."""
