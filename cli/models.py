@@ -39,7 +39,8 @@ def list_(
         [
             [
                 *(each.version.target, each.version.number, each.version.family),
-                ", ".join([*each.aliases, "chosen by hand"] if each.held else each.aliases),
+                ", ".join([*each.aliases, "chosen by hand"] if each.held else each.aliases)
+                or ("left by an unfinished training" if each.version.abandoned else ""),
                 *(iso(each.version.created)[:16].replace("T", " "), each.version.reason),
             ]
             for each in listings

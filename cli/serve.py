@@ -61,7 +61,9 @@ def up(as_json: JsonOption = False) -> None:
             if as_json:
                 print_json(addresses)
             else:
-                print_table(["server", "address"], addresses.items())
+                runs = "/#/experiments" if home.settings.mlflow_url else "/runs"
+                links = addresses | {"mlflow": addresses["mlflow"].rstrip("/") + runs}
+                print_table(["server", "address"], links.items())
                 say(f"MLflow's user is admin, and the password is in {home.path / 'password'}.")
                 say("Prefect asks for the two together, as admin:PASSWORD. Stop with Ctrl-C.")
             sys.stdout.flush()

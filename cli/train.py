@@ -10,6 +10,7 @@ from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, 
 from jobcast.errors import JobcastError
 
 if TYPE_CHECKING:
+    from jobcast.home import Home
     from jobcast.pipeline.training.train import TrainingResult
     from jobcast.targets import Target
 
@@ -35,6 +36,7 @@ def train(
     from jobcast.flows.runtime import prefect_runtime
     from jobcast.home import Home
     from jobcast.models.families import family_named
+    from jobcast.pipeline.training.train import TrainingError
     from jobcast.store.database import open_database
     from jobcast.store.sites import site_info
     from jobcast.targets import target_named
@@ -46,10 +48,27 @@ def train(
     with progress_bars(), prefect_runtime(home):
         from jobcast.flows.train import train_flow
 
-        result = train_flow(str(home.path), site, target, model)
+        try:
+            result = train_flow(str(home.path), site, target, model)
+        except TrainingError as error:
+            result = error.result
     if as_json:
-        return print_json(result.to_json())
-    print_training(result, reasons=True)
+        print_json(result.to_json())
+    elif result.decisions:
+        print_training(result, reasons=True)
+    if result.failed:
+        raise TrainingError(result)
+    if not as_json:
+        _say_link(home, site, "The runs")
+
+
+def _say_link(home: "Home", site: str, what: str) -> None:
+    from jobcast.models.registry.tracking import Tracking, explained
+
+    with explained():
+        say(f"{what} are in MLflow: {Tracking(home, site).link()}")
+    if not home.settings.mlflow_url:
+        say("`jobcast up` starts MLflow.", "dim")
 
 
 def print_training(result: "TrainingResult", reasons: bool) -> None:
@@ -74,11 +93,14 @@ def print_training(result: "TrainingResult", reasons: bool) -> None:
         if not reasons and each.family and each.scores[each.family][each.score] == best:
             continue
         say(f"{each.target}: {'promoted' if each.promoted else 'unchanged'}: {each.reason}.")
-    names_by_reason: dict[str, list[str]] = {}
-    for name, reason in result.left_out.items():
-        names_by_reason.setdefault(reason, []).append(name)
-    for reason, names in names_by_reason.items():
+    for warning, names in _names_by_reason(result.warnings).items():
+        say(f"{', '.join(names)}: {warning}.", "yellow")
+    for reason, names in _names_by_reason(result.left_out).items():
         say(f"Not trained: {', '.join(names)}. {'Each' if names[1:] else 'It'} {reason}.", "dim")
+
+
+def _names_by_reason(reasons: dict[str, str]) -> dict[str, list[str]]:
+    return {reason: [name for name in reasons if reasons[name] == reason] for reason in reasons.values()}
 
 
 @app.command()
@@ -178,9 +200,7 @@ def compare(
     if as_json:
         return print_json({"site": site, "target": target, "scores": scores})
     _print_scores(target_named(target), scores)
-    say(
-        f"The runs and their box plots are in MLflow's experiment jobcast-{site}. `jobcast up` starts MLflow."
-    )
+    _say_link(Home(), site, "The runs and their box plots")
 
 
 @app.command()

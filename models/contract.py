@@ -45,6 +45,8 @@ class Model(ABC):
     defaults: ClassVar[Mapping[str, Any]] = {}
     is_baseline: ClassVar[bool] = False
     reads_elapsed: ClassVar[bool] = False
+    # It searches the history as it predicts. So its fit ages slowly, and it matters how much history is kept.
+    searches_history: ClassVar[bool] = False
 
     def __init__(self, target: Target, seed: int = 0, options: Mapping[str, Any] | None = None) -> None:
         self.target, self.seed, self.fitted = target, seed, False

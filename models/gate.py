@@ -46,17 +46,23 @@ class Gate:
             baseline = next(family for family in ranked if family in BASELINES)
             best = next(family for family in ranked if not self._loses_by_bytes(family, baseline))
             why = f"{self._format(best)} is the best {self._score.replace('_', ' ')} on held-out jobs"
+            why += self._tie(
+                best, [family for family in ranked if not self._loses_by_bytes(family, baseline)]
+            )
             if best != ranked[0]:
                 why = f"{self._format(ranked[0])} is worse than {baseline} weighted by bytes; of the rest, {why}"
             return Verdict(best, why)
         refusals = []
-        for challenger in ranked[: ranked.index(incumbent)]:
+        better = [family for family in ranked if self._lead(family, incumbent) > 0]
+        for place, challenger in enumerate(better):
             refusal = self._refusal(challenger, incumbent)
             if refusal is None:
                 why = f"{self._format(challenger)} beats {self._format(incumbent)} and the baselines by more than noise"
-                return Verdict(challenger, why)
+                return Verdict(challenger, why + self._tie(challenger, better[place:]))
             refusals.append(refusal)
         why = refusals[0] if refusals else f"{self._format(incumbent)} is still the best"
+        if not refusals:
+            why += self._tie(incumbent, ranked, "the champion's family stays")
         return Verdict(incumbent, f"{why}; a fresh fit of {incumbent}")
 
     def falls_short(self, family: str, champion: Replay) -> str | None:
@@ -83,8 +89,26 @@ class Gate:
         ours, theirs = (self._scores[each].get("weighted_accuracy", 0) for each in (family, rival))
         return self._replays[family].target.name in IO_TARGETS and ours < theirs
 
+    def _lead(self, family: str, rival: str) -> float:
+        return self._scores[family][self._score] - self._scores[rival][self._score]
+
+    def _tie(self, winner: str, candidates: list[str], rule: str | None = None) -> str:
+        """How `winner` won over the `candidates` whose scores read the same as its own."""
+        rivals = [family for family in candidates if family != winner]
+        if tied := [family for family in rivals if self._lead(winner, family) == 0]:
+            rule = rule or f"the first in this order wins: {', '.join(self._replays)}"
+            return f"; it ties with {' and '.join(tied)}, and in a tie {rule}"
+        if rivals and self._percent(rivals[0]) == self._percent(winner):
+            return (
+                f"; before rounding it leads {rivals[0]} by {100 * self._lead(winner, rivals[0]):.2g} points"
+            )
+        return ""
+
+    def _percent(self, family: str) -> str:
+        return f"{100 * self._scores[family][self._score]:.1f} %"
+
     def _format(self, family: str) -> str:
-        return f"{family} ({100 * self._scores[family][self._score]:.1f} %)"
+        return f"{family} ({self._percent(family)})"
 
     def _gains(self, ours: Replay, theirs: Replay) -> Floats | None:
         groups = _groups(self._history, ours.rows)

@@ -1,6 +1,7 @@
 """The one replay behind reports, benchmarks, backtests and the promotion gate."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -21,8 +22,16 @@ BATCH_JOBS = 10_000
 
 
 @dataclass(frozen=True)
+class Recall:
+    """A history that forgets. `history_for` gives what is left of it for queries within `every` submissions."""
+
+    every: int
+    history_for: Callable[[Queries], History]
+
+
+@dataclass(frozen=True)
 class Replay:
-    """A model's predictions for `rows` of a history, and what really happened."""
+    """A model's predictions for `rows` of a history, and what really happened. It took `seconds` from `began`."""
 
     model: str
     target: Target
@@ -31,6 +40,8 @@ class Replay:
     prediction: Prediction
     fit_seconds: list[float]
     lag_seconds: float = 0
+    began: float = 0
+    seconds: float = 0
 
     @property
     def scores(self) -> dict[str, float]:
@@ -63,13 +74,14 @@ def replay(
     refit_schedule: RefitSchedule | None = None,
     lag_seconds: float = 0,
     stage: str | None = None,
+    recall: Recall | None = None,
 ) -> Replay:
     """Predicts `rows` (ascending; by default the scored ones) in order of submission, and scores them.
 
     Each is asked about as it is submitted, and answered as it would be served. See `predict_in_order` for what
     the model knows by then.
     """
-    target = model.target
+    target, began = model.target, time.time()
     rows = scored_rows(history, target) if rows is None else rows
     if not len(rows):
         raise JobcastError(
@@ -78,10 +90,12 @@ def replay(
     queries = history.queries(rows, lag_seconds)
     # A row's number is the count of submissions before it.
     prediction, fit_seconds = predict_in_order(
-        model, history, queries, rows, refit_schedule, lag_seconds, stage, past_limit=False
+        model, history, queries, rows, refit_schedule, lag_seconds, stage, past_limit=False, recall=recall
     )
     actual = target.truth(history.amounts(target)[rows])
-    return Replay(model.name, target, rows, actual, prediction, fit_seconds, lag_seconds)
+    return Replay(
+        model.name, target, rows, actual, prediction, fit_seconds, lag_seconds, began, time.time() - began
+    )
 
 
 def predict_in_order(
@@ -93,6 +107,7 @@ def predict_in_order(
     lag_seconds: float = 0,
     stage: str | None = None,
     past_limit: bool = True,
+    recall: Recall | None = None,
 ) -> tuple[Prediction, list[float]]:
     """Answers `queries`, which are in order of time, refitting on the way. Also returns each fit's seconds.
 
@@ -111,8 +126,13 @@ def predict_in_order(
         gap = max(schedule.every, int(schedule.growth * submitted[done]))
         next_fit = int(np.searchsorted(submitted, submitted[done] + gap))
         while done < next_fit:
-            batch = queries.take(slice(done, min(done + BATCH_JOBS, next_fit)))
-            batches.append(model.predict(batch, history, past_limit=past_limit))
+            stop = min(done + BATCH_JOBS, next_fit)
+            if recall:
+                stop = min(stop, int(np.searchsorted(submitted, submitted[done] + recall.every)))
+            batch = queries.take(slice(done, stop))
+            batches.append(
+                model.predict(batch, recall.history_for(batch) if recall else history, past_limit=past_limit)
+            )
             done += len(batches[-1])
             if stage:
                 progress.report(stage, done, len(queries))

@@ -32,7 +32,7 @@ def write_report(home: Home, site: str, out: Path) -> list[Standings]:
             found for target in TARGETS.values() if (found := _standings(registry, target, settings))
         ]
         _, left_out = plan_contests(history, settings, {})
-        health = check_health(home, site, history)
+        health = check_health(home, site)
         page = site_report(info, history, standings, left_out, latest_forecast(home, site), health)
         draft.write_text(page, encoding="utf-8")
     return standings

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from jobcast.jobs import Floats
 from jobcast.models.scores import confusion_matrix
-from jobcast.reports.figures import BLUE, GRID, INK, RED, new_figure
+from jobcast.reports.figures import BLUE, GRID, INK, MUTED, RED, new_figure
 from jobcast.scores import relative_accuracy
 from jobcast.targets import CLASSES, Target
 
@@ -19,17 +19,19 @@ _TICKS = {
     "bytes/s": tuple(2.0**power for power in range(0, 40, 2)),
     "share": (0.01, 0.05, 0.1, 0.25, 0.5, 1),
 }
+_AMOUNT_UNITS = {"seconds": "time", "bytes": "bytes", "share": "% of allocated CPU time"}
+_CLASS_UNITS = {"share": "% of allocated CPU time", "bytes": "bytes per core", "bytes/s": "bytes/s per core"}
 
 
 def against_actual(target: Target, actual: Floats, estimates: Mapping[str, Floats]) -> Figure:
     """A panel for each named estimate: a heat map of amounts, or the confusion matrix of classes."""
     figure, panels = new_figure(len(estimates), width=4.6 * len(estimates) + 0.6, height=4.2)
     for panel, name in zip(panels, estimates, strict=True):
-        panel.set(title=name, xlabel=f"actual {target.label}")
+        panel.set(title=name, xlabel=f"actual {_with_unit(target)}", ylabel=f"predicted {_with_unit(target)}")
         panel.grid(False)
     if target.is_class:
         for panel, estimate in zip(panels, estimates.values(), strict=True):
-            _confusion(panel, confusion_matrix(actual, estimate))
+            _confusion(panel, target, confusion_matrix(actual, estimate))
         return figure
     logs = [target.to_log(amounts) for amounts in (actual, *estimates.values())]
     edges = np.linspace(min(map(np.min, logs)) - 0.2, max(map(np.max, logs)) + 0.2, 50)
@@ -45,24 +47,37 @@ def against_actual(target: Target, actual: Floats, estimates: Mapping[str, Float
     return figure
 
 
+def _with_unit(target: Target) -> str:
+    if target.is_class:
+        return f"{target.label} ({_CLASS_UNITS[target.unit]})"
+    return f"{target.label} ({_AMOUNT_UNITS[target.unit]}, log scale)"
+
+
 def log_ticks(axis: Any, target: Target) -> None:
     """Labels an axis whose coordinates are `target.to_log`, within the limits that it has."""
     low, high = target.from_log(axis.get_view_interval())
     ticks = np.array([tick for tick in _TICKS[target.unit] if low <= tick <= high], dtype=np.float64)
+    if len(ticks) < 2:
+        ticks = target.from_log(np.linspace(*axis.get_view_interval(), 7)[1::2])
     ticks = ticks[:: 1 + len(ticks) // 7]
     axis.set_ticks(target.to_log(ticks), [target.format(tick) for tick in ticks])
 
 
-def _confusion(panel: Any, matrix: Floats) -> None:
+def _confusion(panel: Any, target: Target, matrix: Floats) -> None:
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
     panel.imshow(shares.T, cmap="Blues", vmin=0, vmax=1, origin="lower", extent=(0.5, 4.5, 0.5, 4.5))
     for (actual, predicted), count in np.ndenumerate(matrix):
         colour = "white" if shares[actual, predicted] > 0.6 else INK
         panel.text(actual + 1, predicted + 1, f"{count:,.0f}", ha="center", va="center", color=colour)
-    panel.set(xticks=CLASSES, yticks=CLASSES, ylabel="predicted class")
+    ranges = [f"{number}\n{target.format_class(number)}".replace(" to ", " to\n") for number in CLASSES]
+    for axis in panel.xaxis, panel.yaxis:
+        axis.set_ticks(CLASSES, ranges, fontsize=8)
+    panel.set_title("number of jobs", loc="right", color=MUTED, fontsize=8)
 
 
-def accuracy_boxes(title: str, actual: Floats, estimates: Mapping[str, Floats]) -> Figure:
+def accuracy_boxes(
+    title: str, actual: Floats, estimates: Mapping[str, Floats], kind: str = "model"
+) -> Figure:
     """As PRIONN draws them: quartiles, the median, a dot at the mean, and whiskers at 5 and 95 %."""
     figure, (panel,) = new_figure(width=2 + 1.1 * len(estimates))
     panel.boxplot(
@@ -76,12 +91,12 @@ def accuracy_boxes(title: str, actual: Floats, estimates: Mapping[str, Floats]) 
         medianprops={"color": RED},
         meanprops={"marker": "o", "markerfacecolor": BLUE, "markeredgecolor": BLUE},
     )
-    panel.set(title=title, ylabel="relative accuracy, %", ylim=(-3, 103))
+    panel.set(title=title, xlabel=kind, ylabel="relative accuracy, %", ylim=(-3, 103))
     return figure
 
 
 def time_bars(title: str, seconds: Mapping[str, float]) -> Figure:
     figure, (panel,) = new_figure(width=2 + 1.1 * len(seconds))
     panel.bar_label(panel.bar(list(seconds), list(seconds.values()), color=BLUE), fmt="%.2f")
-    panel.set(title=title, ylabel="seconds")
+    panel.set(title=title, xlabel="model", ylabel="time of one fit, seconds")
     return figure

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 
 from jobcast.jobs import latest_moment
+from jobcast.models.registry.ledger import failures, ledger_path
 from jobcast.serving.champions import Champions
 from jobcast.store.database import open_database
 from jobcast.store.health import latest_health
@@ -24,6 +25,7 @@ def site_metrics(champions: Champions) -> Iterator[GaugeMetricFamily]:
     live = gauge("live_score", "Scores of served predictions whose jobs have ended.", "target", "score")
     held_out = gauge("held_out_score", "The champion's scores when it was promoted.", "target", "score")
     drift = gauge("drift", "Population stability index of recent jobs against earlier ones.", "column")
+    failed = gauge("training_failed", "1 for a target whose latest training failed or was killed.", "target")
     for site, state in list(champions.states.items()):
         for target, served in state.models.items():
             version.add_metric([site, target, served.model.name], served.version or 0)
@@ -31,7 +33,13 @@ def site_metrics(champions: Champions) -> Iterator[GaugeMetricFamily]:
         jobs.add_metric([site], len(state.history))
         if len(state.history):
             age.add_metric([site], time.time() - latest_moment(state.history.table))
-        if "store" in state.faults or not (health := latest_health(open_database(champions.home), site)):
+        health = None if "store" in state.faults else latest_health(open_database(champions.home), site)
+        # A replica has no ledger of its own, and knows only what the last health check found.
+        is_replica = health is not None and not ledger_path(champions.home, site).exists()
+        red = health.failed_targets if health and is_replica else failures(champions.home, site)
+        for target in sorted({*state.models, *red}):
+            failed.add_metric([site, target], target in red)
+        if health is None:
             continue
         for family, scores in (live, health.live), (held_out, health.held_out):
             for target, named in scores.items():
@@ -39,4 +47,4 @@ def site_metrics(champions: Champions) -> Iterator[GaugeMetricFamily]:
                     family.add_metric([site, target, name], value)
         for column, index in health.drift.items():
             drift.add_metric([site, column], index)
-    yield from (version, faults, jobs, age, live, held_out, drift)
+    yield from (version, faults, jobs, age, live, held_out, drift, failed)

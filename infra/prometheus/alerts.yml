@@ -14,6 +14,10 @@ groups:
         expr: jobcast_model_version{target="runtime"} == 0
         for: 6h
         annotations: {summary: "{{ $labels.site }} is served by the fallback."}
+      - alert: JobcastTrainingFails
+        expr: jobcast_training_failed == 1
+        for: 1h
+        annotations: {summary: "{{ $labels.site }}: the training of {{ $labels.target }} fails. Run jobcast status."}
       - alert: JobcastDataStale
         expr: jobcast_data_age_seconds > 86400
         for: 30m

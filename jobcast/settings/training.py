@@ -12,6 +12,7 @@ class TrainingSettings(Section):
     models: list[str] | None = None
     targets: list[str] | None = None
     holdout_jobs: PositiveInt = 10_000
+    window_jobs: PositiveInt = 300_000
     fit_jobs: PositiveInt = 200_000
     max_fits: PositiveInt = 4
     retrain_every_jobs: PositiveInt = 2_500

@@ -46,6 +46,7 @@ class Precedent(Model):
         "blur": 0.7,
     }
     reads_elapsed = True
+    searches_history = True
     _weights: dict[str, Float32s]
     _levels: Floats
     _grace_seconds: float

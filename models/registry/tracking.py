@@ -1,6 +1,7 @@
 """MLflow runs: one for each site, target and model of a training."""
 
 import io
+import json
 import logging
 import os
 import shutil
@@ -10,7 +11,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+from urllib.parse import quote, urlsplit
 
 import numpy as np
 import pandas as pd
@@ -18,12 +20,17 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, ViewType
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from jobcast.errors import JobcastError
 from jobcast.home import Home
+from jobcast.models.registry import descriptions
 from jobcast.store.companions import companion_url
 
-PREDICTIONS = "predictions.parquet"
+EXPERIMENT_PREFIX = "jobcast-"
+PREDICTIONS, MODEL = "predictions.parquet", "model"
+# The tag that the MLflow UI shows as the description of a run or an experiment.
+NOTE = "mlflow.note.content"
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)
 logging.getLogger("alembic").setLevel(logging.ERROR)
@@ -42,6 +49,15 @@ def connect(home: Home) -> MlflowClient:
     # Two processes that create MLflow's tables at once crash one of them.
     with FileLock(home.folder("locks") / "mlflow.lock"), explained():
         return MlflowClient(url, url)
+
+
+def runs_page(experiment_ids: list[str]) -> str:
+    """The address, within the MLflow UI, of the list of these experiments' runs."""
+    if len(experiment_ids) == 1:
+        return f"/#/experiments/{experiment_ids[0]}/runs"
+    if experiment_ids:
+        return f"/#/compare-experiments/s?experiments={quote(json.dumps(experiment_ids))}"
+    return "/#/experiments"
 
 
 @contextmanager
@@ -73,9 +89,12 @@ class Tracking:
         parameters: Mapping[str, Any],
         scores: Mapping[str, float],
         files: Mapping[str, bytes],
+        began: float | None = None,
     ) -> str:
-        run_id: str = self.client.create_run(self._experiment(), tags=dict(tags), run_name=name).info.run_id
+        """The run is RUNNING until `end`. `began` is when its work did."""
         now = int(time.time() * 1000)
+        start = now if began is None else int(began * 1000)
+        run_id: str = self.client.create_run(self._experiment(), start, dict(tags), name).info.run_id
         self.client.log_batch(
             run_id,
             [Metric(key, value, now, 0) for key, value in scores.items() if np.isfinite(value)],
@@ -85,8 +104,20 @@ class Tracking:
             for file, content in files.items():
                 Path(folder, file).write_bytes(content)
             self.client.log_artifacts(run_id, folder)
-        self.client.set_terminated(run_id)
         return run_id
+
+    def end(
+        self,
+        run_id: str,
+        status: Literal["FINISHED", "FAILED", "KILLED"],
+        more_seconds: float = 0,
+        **tags: str,
+    ) -> None:
+        """It lasted for its replay and `more_seconds`, and not for the time that it waited for other runs."""
+        run = self.client.get_run(run_id)
+        seconds = run.data.metrics.get("replay_seconds", 0) + more_seconds
+        self.tag(run_id, **tags)
+        self.client.set_terminated(run_id, status, run.info.start_time + max(round(seconds * 1000), 1))
 
     def tag(self, run_id: str, **tags: str) -> None:
         for key, value in tags.items():
@@ -94,10 +125,18 @@ class Tracking:
 
     def runs(self, limit: int | None = None, **tags: str) -> list[Run]:
         """The runs with these tags, latest first. The values are jobcast's own, never users' text."""
+        return self._search(" and ".join(f"tags.{key} = '{value}'" for key, value in tags.items()), limit)
+
+    def begun_before(self, moment: float) -> list[Run]:
+        return self._search(f"attributes.start_time < {max(int(moment * 1000), 0)}", None)
+
+    def running(self) -> list[Run]:
+        return self._search("attributes.status = 'RUNNING'", None)
+
+    def _search(self, wanted: str, limit: int | None) -> list[Run]:
         experiment = self.client.get_experiment_by_name(self._experiment_name)
         if experiment is None:
             return []
-        wanted = " and ".join(f"tags.{key} = '{value}'" for key, value in tags.items())
         found: list[Any] = []
         token = None
         while True:
@@ -106,9 +145,10 @@ class Tracking:
             )
             found += page
             if limit or not (token := page.token):
-                return [
-                    Run(r.info.run_id, r.info.start_time / 1000, r.data.tags, r.data.metrics) for r in found
-                ]
+                return [_run(each) for each in found]
+
+    def run(self, run_id: str) -> Run:
+        return _run(self.client.get_run(run_id))
 
     def latest_contest(self, target: str) -> list[Run]:
         """The runs of the latest training of `target` that came to a decision."""
@@ -127,9 +167,23 @@ class Tracking:
         self.client.delete_run(run_id)
         shutil.rmtree(self._artifacts / run_id, ignore_errors=True)
 
+    def delete_model(self, run_id: str) -> None:
+        """The model's files among the run's artifacts, whole or not."""
+        if self.client.list_artifacts(run_id, MODEL):
+            address = self.client.get_run(run_id).info.artifact_uri
+            get_artifact_repository(address, self.client.tracking_uri).delete_artifacts(MODEL)  # type: ignore[no-untyped-call]
+
+    def link(self) -> str:
+        """The site's runs in the MLflow UI."""
+        settings = self._home.settings
+        server = settings.mlflow_url or f"http://127.0.0.1:{settings.up.mlflow_port}"
+        address = urlsplit(server)
+        without_password = address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()
+        return without_password.rstrip("/") + runs_page([self._experiment()])
+
     @property
     def _experiment_name(self) -> str:
-        return f"jobcast-{self.site}"
+        return EXPERIMENT_PREFIX + self.site
 
     @property
     def _artifacts(self) -> Path:
@@ -141,10 +195,19 @@ class Tracking:
             if experiment is None:
                 location = None if self._home.settings.mlflow_url else self._artifacts.as_uri()
                 kind = {"mlflow.experimentKind": "custom_model_development"}
-                return self.client.create_experiment(self._experiment_name, location, kind)
+                self.client.create_experiment(self._experiment_name, location, kind)
+                experiment = self.client.get_experiment_by_name(self._experiment_name)
+                assert experiment is not None
             if experiment.lifecycle_stage != "active":
                 self.client.restore_experiment(experiment.experiment_id)
+            if NOTE not in experiment.tags:
+                note = descriptions.of_experiment(self.site)
+                self.client.set_experiment_tag(experiment.experiment_id, NOTE, note)
             return str(experiment.experiment_id)
+
+
+def _run(found: Any) -> Run:
+    return Run(found.info.run_id, found.info.start_time / 1000, found.data.tags, found.data.metrics)
 
 
 def parquet_bytes(table: pd.DataFrame) -> bytes:

@@ -1,11 +1,14 @@
-"""MLflow's model registry: a registered model for each site and target, whose `champion` alias is served."""
+"""MLflow's model registry: a registered model for each site and target, whose `champion` alias is served.
 
+Models of past moments have registered models of their own, so that none looks like a newer version of the champion.
+"""
+
+import copy
 import json
 import tempfile
 from dataclasses import asdict, dataclass, replace
-from importlib.metadata import version as package_version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from mlflow.exceptions import MlflowException
 
@@ -13,11 +16,13 @@ from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.models.contract import Model
 from jobcast.models.families import load_model
-from jobcast.models.registry.tracking import Tracking
+from jobcast.models.registry import descriptions
+from jobcast.models.registry.tracking import MODEL, Tracking
+from jobcast.units import iso
 
 CHAMPION = "champion"
 KEPT_LINEAGE = 50
-_ARTIFACT = "model"
+_PAST_PREFIX = "past-"
 _STANDING_TAG = "jobcast.standing"
 
 
@@ -28,7 +33,10 @@ def past_alias(moment: float) -> str:
 
 @dataclass(frozen=True)
 class Version:
-    """`known_until` is the latest moment of the data that it was trained on."""
+    """`known_until` is the latest moment of the data that it was trained on.
+
+    `abandoned` says that the training that registered it did not come to its end.
+    """
 
     target: str
     number: int
@@ -38,6 +46,8 @@ class Version:
     known_until: float
     fingerprint: str
     reason: str
+    past: bool = False
+    abandoned: bool = False
 
 
 class Stamp(NamedTuple):
@@ -63,28 +73,39 @@ class _Standing:
 class Registry:
     def __init__(self, home: Home, site: str) -> None:
         self.tracking = Tracking(home, site)
-        self.site, self._client = site, self.tracking.client
+        self.site, self._client, self._is_past = site, self.tracking.client, False
+
+    @property
+    def past(self) -> Self:
+        """The site's registry of models of past moments."""
+        past = copy.copy(self)
+        past._is_past = True
+        return past
 
     def register(
         self, model: Model, run_id: str, known_until: float, fingerprint: str, reason: str
     ) -> Version:
-        import mlflow.pyfunc
+        from jobcast.models.registry.packing import pack
 
-        name = self._name(model.target.name)
+        target, name = model.target, self._name(model.target.name)
         with tempfile.TemporaryDirectory() as folder:
-            model.save(Path(folder, "model"))
-            mlflow.pyfunc.save_model(
-                Path(folder, "packed"),
-                python_model=str(Path(__file__).with_name("entry.py")),
-                artifacts={"model": str(Path(folder, "model"))},
-                pip_requirements=[f"jobcast=={package_version('jobcast')}"],
+            pack(model, Path(folder, "packed"))
+            self._client.log_artifacts(run_id, str(Path(folder, "packed")), MODEL)
+        registered = self._registered(target.name) or self._client.create_registered_model(
+            name, {self._site_tag: self.site, "target": target.name}
+        )
+        if not registered.description:
+            self._client.update_registered_model(
+                name, descriptions.of_model(self.site, target, self._is_past)
             )
-            self._client.log_artifacts(run_id, str(Path(folder, "packed")), _ARTIFACT)
-        if self._registered(model.target.name) is None:
-            self._client.create_registered_model(name, {"site": self.site, "target": model.target.name})
-        source = f"{self._client.get_run(run_id).info.artifact_uri}/{_ARTIFACT}"
+        source = f"{self._client.get_run(run_id).info.artifact_uri}/{MODEL}"
         tags = {"family": model.name, "known_until": repr(known_until), "fingerprint": fingerprint}
-        return _version(self._client.create_model_version(name, source, run_id, tags, description=reason))
+        text = descriptions.of_version(model.name, target, iso(round(known_until)), reason)
+        return _version(
+            self._client.create_model_version(
+                name, source, run_id, tags | {"reason": reason}, description=text
+            )
+        )
 
     def aliases(self) -> dict[str, dict[str, int]]:
         """For each target that has a registered model, its aliases and their versions."""
@@ -98,8 +119,20 @@ class Registry:
             if alias in model.aliases
         }
 
+    def as_of(self, moment: float) -> dict[str, tuple[Version, Stamp]]:
+        """Each target's model of a past moment. An earlier release kept those among the champion's versions."""
+        return {
+            target: (registry.version(target, stamp.number), stamp)
+            for registry in (self, self.past)
+            for target, stamp in registry.stamps(past_alias(moment)).items()
+        }
+
     def _all_registered(self) -> list[Any]:
-        return list(self._client.search_registered_models(f"tags.site = '{self.site}'"))
+        return list(self._client.search_registered_models(f"tags.{self._site_tag} = '{self.site}'"))
+
+    @property
+    def _site_tag(self) -> str:
+        return "past_of_site" if self._is_past else "site"
 
     def version(self, target: str, number: int) -> Version:
         try:
@@ -123,11 +156,11 @@ class Registry:
     def load(self, version: Version) -> Model:
         """Reads the model's own files. The code that MLflow keeps beside them is never run here."""
         with tempfile.TemporaryDirectory() as folder:
-            files = self._client.download_artifacts(version.run_id, f"{_ARTIFACT}/artifacts/model", folder)
+            files = self._client.download_artifacts(version.run_id, f"{MODEL}/artifacts/model", folder)
             return load_model(Path(files))
 
     def set_alias(self, version: Version, alias: str) -> None:
-        self._client.set_registered_model_alias(self._name(version.target), alias, str(version.number))
+        self._client.set_registered_model_alias(self._name_of(version), alias, str(version.number))
 
     def promote(self, version: Version, hold: bool = False) -> None:
         standing = self._standing(version.target)
@@ -158,16 +191,32 @@ class Registry:
 
     def delete(self, version: Version) -> None:
         """With any alias that points at it."""
-        self._client.delete_model_version(self._name(version.target), str(version.number))
+        self._client.delete_model_version(self._name_of(version), str(version.number))
+
+    def delete_if_empty(self, target: str) -> None:
+        if self._registered(target) and not self.versions(target):
+            self._client.delete_registered_model(self._name(target))
+
+    def mark_abandoned(self, version: Version, abandoned: bool) -> None:
+        if abandoned:
+            self._client.set_model_version_tag(
+                self._name_of(version), str(version.number), "abandoned", "yes"
+            )
+        else:
+            self._client.delete_model_version_tag(self._name_of(version), str(version.number), "abandoned")
 
     def delete_all(self) -> None:
-        for target in self.aliases():
-            self._client.delete_registered_model(self._name(target))
+        for registry in self, self.past:
+            for target in registry.aliases():
+                self._client.delete_registered_model(registry._name(target))
         for run in self.tracking.runs():
             self.tracking.delete(run.id)
 
     def _name(self, target: str) -> str:
-        return f"{self.site}.{target}"
+        return f"{self.site}.{_PAST_PREFIX if self._is_past else ''}{target}"
+
+    def _name_of(self, version: Version) -> str:
+        return (self.past if version.past else self)._name(version.target)
 
     def _registered(self, target: str) -> Any:
         try:
@@ -201,13 +250,16 @@ def _aliases(model: Any) -> dict[str, int]:
 
 
 def _version(found: Any) -> Version:
+    name = found.name.rpartition(".")[2]
     return Version(
-        target=found.name.rpartition(".")[2],
+        target=name.removeprefix(_PAST_PREFIX),
         number=int(found.version),
         family=found.tags.get("family", "unknown"),
         run_id=found.run_id,
         created=found.creation_timestamp / 1000,
         known_until=float(found.tags.get("known_until", 0)),
         fingerprint=found.tags.get("fingerprint", ""),
-        reason=found.description or "",
+        reason=found.tags.get("reason", found.description or ""),
+        past=name.startswith(_PAST_PREFIX),
+        abandoned="abandoned" in found.tags,
     )

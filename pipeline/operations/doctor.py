@@ -15,9 +15,9 @@ from jobcast.models.registry.tracking import connect, explained
 from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.operations.processes import announced_url, is_answering
 from jobcast.pipeline.slurm.source import slurm_of
+from jobcast.pipeline.training.checks import tested_model
 from jobcast.pipeline.training.contest import narrowed
 from jobcast.pipeline.training.readiness import check_settings, why_not_trainable
-from jobcast.pipeline.training.train import tested_model
 from jobcast.serving.guard import is_loopback
 from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import open_database

@@ -1,6 +1,7 @@
 """Scores what was served against what happened, and says whether a site needs training or attention."""
 
 import time
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -8,40 +9,64 @@ import pandas as pd
 from jobcast.features.drift import LARGE_DRIFT, drift
 from jobcast.features.history import History
 from jobcast.home import Home
-from jobcast.jobs import latest_moment
+from jobcast.jobs import job_table
+from jobcast.models.registry.ledger import Round, current_ledger
+from jobcast.models.registry.locks import is_training
 from jobcast.models.registry.tracking import Run, explained
 from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.slurm.starts import start_scores
+from jobcast.pipeline.training.leftovers import clear_up
 from jobcast.scores import coverage_within_limit, relative_accuracy
 from jobcast.settings.training import TrainingSettings
-from jobcast.store.database import open_database
+from jobcast.store.database import Database, DatabaseUnavailable, open_database
 from jobcast.store.health import Health, save_health
-from jobcast.store.jobs import load_jobs
-from jobcast.store.served import load_served
+from jobcast.store.jobs import job_counts, jobs_by_id, load_jobs
+from jobcast.store.live import served_since, start_estimates_since
 from jobcast.targets import MIN_JOBS, RUNTIME, TARGETS
 from jobcast.units import format_duration
 
 LIVE_DAYS = 14
+MOST_LIVE_JOBS = 20_000
+DRIFT_JOBS = 100_000
 MIN_LIVE_JOBS = 200
 ACCURACY_DROP = 0.1
 # A hook asks about a job just before the scheduler stamps it, and clocks differ a little.
 _SUBMIT_SLACK_SECONDS = 300
 _KEPT_SCORES = ("mean_accuracy", "accuracy", "p90_coverage")
+_DRIFT_COLUMNS = (
+    "job_id",
+    "submit",
+    "start",
+    "end",
+    "suspended_seconds",
+    "user",
+    "cpus",
+    "requested_seconds",
+)
+_SCORED_COLUMNS = tuple(
+    dict.fromkeys([*_DRIFT_COLUMNS, "allocated_cpus", *(target.column for target in TARGETS.values())])
+)
 
 
-def check_health(home: Home, site: str, history: History | None = None) -> Health:
+def check_health(home: Home, site: str) -> Health:
+    """Also ends the MLflow runs of a training that was killed. Its cost does not grow with the store."""
     engine, settings, now = open_database(home), home.settings.site(site), time.time()
-    history = History(load_jobs(engine, site)) if history is None else history
+    counts, ledger = job_counts(engine, site), current_ledger(home, site)
     with explained():
         registry = Registry(home, site)
         champions = [version for version in map(registry.champion, registry.aliases()) if version]
-        scores = {version.target: registry.tracking.scores(version.run_id) for version in champions}
-        trained = registry.tracking.runs(limit=1, purpose="contest", closes="yes")
+        runs = {version.target: registry.tracking.run(version.run_id) for version in champions}
+        last = ledger.last_round or _last_training(registry, list(runs.values()))
+        clear_up(home, registry)
     held_out = {
-        target: {name: own[name] for name in _KEPT_SCORES if name in own} for target, own in scores.items()
+        target: {name: run.scores[name] for name in _KEPT_SCORES if name in run.scores}
+        for target, run in runs.items()
     }
-    live = live_scores(load_served(engine, site, now - LIVE_DAYS * 86_400), history)
-    moved, latest = drift(history), latest_moment(history.table) if len(history) else None
+    since, latest = now - LIVE_DAYS * 86_400, counts.latest_moment
+    served = served_since(engine, site, since, MOST_LIVE_JOBS)
+    live = live_scores(served, History(_jobs_of(served, engine, site)))
+    estimates = start_estimates_since(engine, site, since, MOST_LIVE_JOBS)
+    moved = drift(History(job_table(load_jobs(engine, site, columns=_DRIFT_COLUMNS, latest=DRIFT_JOBS))))
     changes = [
         f"{name} has drifted (index {index:.2f})" for name, index in moved.items() if index > LARGE_DRIFT
     ]
@@ -59,20 +84,35 @@ def check_health(home: Home, site: str, history: History | None = None) -> Healt
         )
     if not champions:
         warnings.append("There is no champion, so the service answers with its fallback.")
+    warnings += [
+        f"The training of {target} failed: {cause}. To try again now: jobcast train --site {site} --target {target}"
+        for target, cause in ledger.failures().items()
+    ]
+    retrain, only = _retraining_reason(counts.ran, last, changes, settings.training), None
+    if retrain is None and ledger.owed:
+        only = list(ledger.failures() if is_training(home, site) else ledger.owed) or None
+        retrain = f"{', '.join(only)} did not finish training" if only else None
     found = Health(
         checked=now,
-        jobs=len(history),
+        jobs=counts.jobs,
         latest_moment=latest,
         champions={version.target: f"{version.family} v{version.number}" for version in champions},
         live=live,
         held_out=held_out,
         drift=moved,
         warnings=warnings,
-        starts=start_scores(home, site, history.table),
-        retrain=_retraining_reason(history, trained[0] if trained else None, changes, settings.training),
+        starts=start_scores(estimates, _jobs_of(estimates, engine, site)),
+        retrain=retrain,
+        retrain_targets=only,
+        failed_targets=ledger.failures(),
     )
-    save_health(engine, site, found)
+    with suppress(DatabaseUnavailable):  # An ingest is writing. The next check saves what it finds.
+        save_health(engine, site, found)
     return found
+
+
+def _jobs_of(rows: pd.DataFrame, engine: Database, site: str) -> pd.DataFrame:
+    return job_table(jobs_by_id(engine, site, rows["job_id"].unique(), _SCORED_COLUMNS))
 
 
 def live_scores(served: pd.DataFrame, history: History) -> dict[str, dict[str, float]]:
@@ -105,16 +145,24 @@ def live_scores(served: pd.DataFrame, history: History) -> dict[str, dict[str, f
     return found
 
 
+def _last_training(registry: Registry, champions_runs: list[Run]) -> Round | None:
+    """For a site that this home has not trained. Its champions may all have been promoted by hand."""
+    runs = registry.tracking.runs(limit=1, purpose="contest", closes="yes") or champions_runs
+    if not runs:
+        return None
+    latest = max(runs, key=lambda run: run.started)
+    return Round(began=latest.started, finished_jobs=int(latest.tags.get("finished_jobs", 0)))
+
+
 def _retraining_reason(
-    history: History, last: Run | None, changes: list[str], settings: TrainingSettings
+    finished: int, last: Round | None, changes: list[str], settings: TrainingSettings
 ) -> str | None:
-    finished = len(history.finished(RUNTIME)[0])
     if last is None:
         return "it has never been trained" if finished >= MIN_JOBS else None
     # Counted, not dated: a backfilled or undone log changes the data too.
-    new = abs(finished - int(last.tags["finished_jobs"]))
+    new = abs(finished - last.finished_jobs)
     if new >= settings.retrain_every_jobs:
         return f"{new:,} more jobs have finished"
-    if new and time.time() - last.started >= 3600 * settings.retrain_hours:
-        return f"it was last trained {format_duration(time.time() - last.started)} ago"
+    if new and time.time() - last.began >= 3600 * settings.retrain_hours:
+        return f"it was last trained {format_duration(time.time() - last.began)} ago"
     return changes[0] if changes and new >= MIN_LIVE_JOBS else None

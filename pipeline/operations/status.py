@@ -4,10 +4,10 @@ import time
 from dataclasses import dataclass
 
 from jobcast.home import Home
-from jobcast.pipeline.forecast.make import latest_forecast
 from jobcast.pipeline.operations.health import check_health
 from jobcast.pipeline.operations.processes import announced_url
 from jobcast.store.database import open_database
+from jobcast.store.forecasts import latest_forecast
 from jobcast.store.health import Health
 from jobcast.store.sites import site_info, site_names
 

@@ -9,7 +9,7 @@ from jobcast.home import Home
 from jobcast.pipeline.slurm.memory import Watch
 from jobcast.scores import relative_accuracy
 from jobcast.store.database import open_database
-from jobcast.store.served import load_start_estimates, save_start_estimates
+from jobcast.store.served import save_start_estimates
 
 
 def record_starts(home: Home, forecast: Forecast) -> int:
@@ -26,11 +26,9 @@ def record_starts(home: Home, forecast: Forecast) -> int:
     return len(rows)
 
 
-def start_scores(home: Home, site: str, jobs: pd.DataFrame) -> dict[str, dict[str, float]]:
+def start_scores(estimates: pd.DataFrame, jobs: pd.DataFrame) -> dict[str, dict[str, float]]:
     """For `jobcast` and for the `scheduler`, on the same jobs: how well each foresaw the wait that was left."""
-    pairs = load_start_estimates(open_database(home), site).merge(
-        jobs[["job_id", "submit", "start"]].dropna()
-    )
+    pairs = estimates.merge(jobs[["job_id", "submit", "start"]].dropna())
     if pairs.empty:
         return {}
     waits = {name: (pairs[name] - pairs["at"]).clip(lower=0) for name in ("start", "jobcast", "scheduler")}

@@ -3,43 +3,51 @@
 A challenger needs nothing but its arguments, so it can run on another machine.
 """
 
-import hashlib
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from jobcast.features.history import History
-from jobcast.jobs import ADDED_COLUMNS, Rows
+from jobcast.jobs import Rows
 from jobcast.models.contract import Model, RefitSchedule
 from jobcast.models.families import BASELINES, FAMILIES, NETWORKS, family_named, load_model, obstacle
 from jobcast.models.replay import Replay, replay, scored_rows
+from jobcast.pipeline.training.data import as_served
+from jobcast.pipeline.training.holdout import choose_holdout
+from jobcast.settings import SiteSettings
 from jobcast.settings.training import TrainingSettings
 from jobcast.targets import TARGETS, Target, lack, target_named
 
-HOLDOUT_SHARE = 0.2
-MIN_REFIT_JOBS = 100
 # The networks are by far the slowest to fit, so the standard budget enters the paper's own, for its targets.
 STANDARD_NETWORK_TARGETS = ("runtime", "read_bytes", "write_bytes", "cpu_class")
 
 
 @dataclass(frozen=True)
 class Contest:
-    """`rows` are held out, and the models are refitted after `every` submissions, as they will be served."""
+    """`rows` are held out, and the models are refitted after `every` submissions, as they will be served.
+
+    The service keeps `history_jobs` jobs.
+    """
 
     target: str
     families: tuple[str, ...]
     rows: Rows
     every: int
     settings: TrainingSettings
+    history_jobs: int
+    warning: str | None = None
 
     def refit_schedule(self, family: str) -> RefitSchedule:
-        return RefitSchedule(
-            self.every, min(family_named(family).refit_schedule.window, self.settings.fit_jobs)
-        )
+        kind, every = family_named(family), self.every
+        if kind.searches_history:
+            # Its fits cost the most and age the least.
+            every = max(every, int(self.rows[-1] - self.rows[0]) // self.settings.max_fits + 1)
+        return RefitSchedule(every, min(kind.refit_schedule.window, self.settings.fit_jobs))
+
+    def replay(self, model: Model, history: History, rows: Rows, schedule: RefitSchedule) -> Replay:
+        recall = as_served(history, self.history_jobs, self.every) if model.searches_history else None
+        return replay(model, history, rows, schedule, self.settings.ingest_lag_seconds, recall=recall)
 
 
 @dataclass(frozen=True)
@@ -63,9 +71,7 @@ def new_model(family: str, target: Target, settings: TrainingSettings) -> Model:
 
 def enter(contest: Contest, family: str, history: History) -> Entry:
     model = new_model(family, TARGETS[contest.target], contest.settings)
-    replayed = replay(
-        model, history, contest.rows, contest.refit_schedule(family), contest.settings.ingest_lag_seconds
-    )
+    replayed = contest.replay(model, history, contest.rows, contest.refit_schedule(family))
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder))
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
@@ -73,13 +79,16 @@ def enter(contest: Contest, family: str, history: History) -> Entry:
 
 
 def plan_contests(
-    history: History, settings: TrainingSettings, incumbents: Mapping[str, str]
+    history: History,
+    settings: TrainingSettings,
+    incumbents: Mapping[str, str],
+    history_jobs: int = SiteSettings().history_jobs,
 ) -> tuple[list[Contest], dict[str, str]]:
     """The contests, and for each target or family that is left out, why."""
     for family in (*(settings.models or ()), *settings.options):
         family_named(family)
     contests, left_out = [], {}
-    for target in map(target_named, settings.targets or TARGETS):
+    for target in map(target_named, dict.fromkeys(settings.targets or TARGETS)):
         rows = scored_rows(history, target)
         if reason := lack(target, history.table) or (
             None if len(rows) else "is known only for the oldest jobs"
@@ -92,8 +101,9 @@ def plan_contests(
                 families.append(family)
             elif family in NETWORKS:
                 left_out[family] = reason
+        held = choose_holdout(history, target, rows, settings)
         contests.append(
-            Contest(target.name, tuple(families), *_holdout(history, target, rows, settings), settings)
+            Contest(target.name, tuple(families), held.rows, held.every, settings, history_jobs, held.warning)
         )
     entered = {family for contest in contests for family in contest.families}
     return contests, {name: reason for name, reason in left_out.items() if name not in entered}
@@ -106,25 +116,9 @@ def _wanted_families(target: Target, settings: TrainingSettings, incumbent: str 
     return [family for family in FAMILIES if family in {*BASELINES, *chosen, incumbent}]
 
 
-def _holdout(history: History, target: Target, rows: Rows, settings: TrainingSettings) -> tuple[Rows, int]:
-    count = min(settings.holdout_jobs, max(1, int(HOLDOUT_SHARE * len(history.finished(target)[0]))))
-    rows = rows[-count:]
-    hours = max(np.ptp(history.jobs.submit[rows]) / 3600, 1)
-    by_the_clock = int((rows[-1] - rows[0] + 1) / hours * settings.retrain_hours)
-    every = min(settings.retrain_every_jobs, max(by_the_clock, MIN_REFIT_JOBS))
-    return rows[rows > rows[-1] - settings.max_fits * every], every
-
-
 def narrowed(settings: TrainingSettings, **given: object) -> TrainingSettings:
     """The settings, with what a command's flags say instead."""
     return settings.model_copy(update={key: value for key, value in given.items() if value})
-
-
-def fingerprint(history: History) -> str:
-    """Equal for equal job tables, in whatever order they were ingested. An added column counts once it is used."""
-    unused = [name for name in ADDED_COLUMNS if history.table[name].isna().all()]
-    rows = pd.util.hash_pandas_object(history.table.drop(columns=unused), index=False).to_numpy()
-    return hashlib.sha256(rows.tobytes()).hexdigest()[:16]
 
 
 def frozen_replay(model: Model, contest: Contest, history: History, after: float) -> Replay | None:
@@ -133,4 +127,4 @@ def frozen_replay(model: Model, contest: Contest, history: History, after: float
     if not len(rows):
         return None
     no_examples = replace(contest.refit_schedule(model.name), window=0)
-    return replay(model, history, rows, no_examples, contest.settings.ingest_lag_seconds)
+    return contest.replay(model, history, rows, no_examples)

@@ -1,16 +1,20 @@
-"""What an operator does to a site's models by hand."""
+"""What an operator does to a site's models by hand. None of it waits for a training or an ingest."""
 
 from dataclasses import dataclass
 
 from jobcast.errors import JobcastError
-from jobcast.features.history import History
 from jobcast.home import Home
 from jobcast.models.families import family_named, obstacle
+from jobcast.models.registry.locks import swapping
 from jobcast.models.registry.tracking import explained
 from jobcast.models.registry.versions import CHAMPION, Registry, Version
-from jobcast.pipeline.training.train import registry_of, tested_model, training_of
+from jobcast.pipeline.training.checks import tested_model
+from jobcast.pipeline.training.contest import narrowed, plan_contests
+from jobcast.pipeline.training.data import sample_history, training_history
+from jobcast.pipeline.training.judging import Judge
+from jobcast.pipeline.training.leftovers import working_on
 from jobcast.store.database import open_database
-from jobcast.store.jobs import load_jobs
+from jobcast.store.jobs import job_counts
 from jobcast.store.sites import site_info
 from jobcast.targets import TARGETS, target_named
 
@@ -37,9 +41,9 @@ def list_models(home: Home, site: str, target: str | None = None) -> list[Listin
 
 
 def promote_version(home: Home, site: str, target: str, number: int) -> Version:
-    with registry_of(home, site) as registry:
+    with swapping(home, site) as registry:
         version = registry.version(target_named(target).name, number)
-        tested_model(registry, version, History(load_jobs(open_database(home), site)))
+        tested_model(registry, version, sample_history(home, site))
         registry.promote(version, hold=True)
         return version
 
@@ -47,26 +51,26 @@ def promote_version(home: Home, site: str, target: str, number: int) -> Version:
 def promote_family(home: Home, site: str, target: str, family: str) -> Version:
     """Fits a family afresh and serves it, whatever the gate would say."""
     family_named(family)
-    with training_of(home, site, targets=[target], models=[family]) as training:
-        if reason := training.left_out.get(target) or obstacle(
-            family, target_named(target), training.history
-        ):
+    own = home.settings.site(site)
+    settings = narrowed(own.training, targets=[target_named(target).name], models=[family])
+    with working_on(home, site, "by-hand") as registry:
+        finished, history = job_counts(open_database(home), site).ran, training_history(home, site)
+        contests, left_out = plan_contests(history, settings, {}, own.history_jobs)
+        if reason := left_out.get(target) or obstacle(family, target_named(target), history):
             raise JobcastError(f"{family} cannot be trained for {target} at {site}: it {reason}.")
-        version = training.register_by_hand(training.contests[0], family)
-        training.registry.promote(version, hold=True)
-        return version
+        return Judge(home, registry, history, finished).promote_by_hand(contests[0], family)
 
 
 def roll_back(home: Home, site: str, target: str) -> Version:
-    with registry_of(home, site) as registry:
+    with swapping(home, site) as registry:
         version = registry.predecessor(target_named(target).name)
-        tested_model(registry, version, History(load_jobs(open_database(home), site)))
+        tested_model(registry, version, sample_history(home, site))
         registry.roll_back(version)
         return version
 
 
 def release(home: Home, site: str, target: str) -> None:
-    with registry_of(home, site) as registry:
+    with swapping(home, site) as registry:
         if not registry.is_held(target_named(target).name):
             raise JobcastError(
                 f"The champion of {target} at {site} was not chosen by hand, so there is nothing to release."

@@ -4,9 +4,8 @@ from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.home import Home
 from jobcast.pipeline.training.contest import new_model, plan_contests
+from jobcast.pipeline.training.data import outline
 from jobcast.settings.training import TrainingSettings
-from jobcast.store.database import open_database
-from jobcast.store.jobs import load_jobs
 from jobcast.targets import RUNTIME, target_named
 
 
@@ -32,7 +31,7 @@ def why_not_trainable(history: History, settings: TrainingSettings) -> str | Non
 
 def first_training(home: Home, site: str) -> str:
     """What to tell the operator of a site that has no models."""
-    history = History(load_jobs(open_database(home), site))
+    history = outline(home, site)
     return (
         why_not_trainable(history, home.settings.site(site).training) or f"Run: jobcast train --site {site}"
     )

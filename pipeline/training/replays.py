@@ -1,6 +1,6 @@
 """Replays of a site's whole history: one model's, and PRIONN's comparisons."""
 
-import uuid
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,9 +13,10 @@ from jobcast.features.scripts import EMBEDDINGS
 from jobcast.home import Home
 from jobcast.models.contract import RefitSchedule
 from jobcast.models.families import BASELINES, family_named, obstacle
-from jobcast.models.registry.tracking import Tracking, explained
+from jobcast.models.registry.tracking import NOTE
 from jobcast.models.replay import Replay, replay
-from jobcast.pipeline.training.contest import fingerprint
+from jobcast.pipeline.training.data import fingerprint
+from jobcast.pipeline.training.leftovers import owner_tags, working_on
 from jobcast.pipeline.training.runs import log_replay
 from jobcast.reports.figures import png
 from jobcast.reports.scores import accuracy_boxes, time_bars
@@ -60,7 +61,7 @@ class Replayer:
 
     def compare(self, target_name: str) -> tuple[dict[str, dict[str, float]], dict[str, bytes]]:
         """The paper's four embeddings and four models as MLflow runs. Returns their scores, and the plots."""
-        target = target_named(target_name)
+        target, began = target_named(target_name), time.time()
         entries = {f"cnn2d {name}": ("cnn2d", {"embedding": name}) for name in EMBEDDINGS}
         entries |= {f"{name} word2vec": (name, {"embedding": "word2vec"}) for name in ("cnn1d", "mlp")}
         entries |= {name: (name, {}) for name in ("rf", "last2")}
@@ -74,19 +75,21 @@ class Replayer:
         actual = replays["rf"].actual
         plots = {
             f"{name}.png": png(
-                accuracy_boxes(title, actual, {key: each.prediction.estimate for key, each in group.items()})
+                accuracy_boxes(
+                    title, actual, {key: each.prediction.estimate for key, each in group.items()}, kind
+                )
             )
-            for name, title, group in [
-                ("embeddings", f"cnn2d by embedding: {target.label}", embeddings),
-                ("models", f"By model: {target.label}", models),
+            for name, kind, title, group in [
+                ("embeddings", "embedding", f"cnn2d by embedding: {target.label}", embeddings),
+                ("models", "model", f"By model: {target.label}", models),
             ]
         }
         times = {family: float(np.mean(each.fit_seconds)) for family, each in models.items()}
         plots["training_times.png"] = png(time_bars("Mean time of a retraining", times))
-        tags = {"purpose": "comparison", "training": uuid.uuid4().hex[:12]}
+        tags = {"purpose": "comparison"} | owner_tags(self.home)
         data = {"data_fingerprint": fingerprint(self.history), "ingest_lag_seconds": self._lag_seconds}
-        with explained():
-            tracking, risk = Tracking(self.home, self.site), self.home.settings.site(self.site).advice_risk
+        with working_on(self.home, self.site, "compare") as registry:
+            run_ids, tracking, risk = [], registry.tracking, self.home.settings.site(self.site).advice_risk
             for label, (family, options) in entries.items():
                 refit_schedule = self.refit_schedule(family)
                 parameters = (
@@ -95,8 +98,14 @@ class Replayer:
                     | {"refit_every_jobs": refit_schedule.every, "fit_window_jobs": refit_schedule.window}
                 )
                 suffix = f"{label.removeprefix(family)} (comparison)"
-                log_replay(tracking, replays[label], self.history, tags, parameters, risk, suffix)
-            tracking.log(f"{target.name}/comparison plots", tags, data, {}, plots)
+                run_ids.append(
+                    log_replay(tracking, replays[label], self.history, tags, parameters, risk, suffix)
+                )
+            note = {NOTE: "The plots of one `jobcast compare`. Its other runs have the same `training` tag."}
+            last = tracking.log(f"{target.name}/comparison plots", tags | note, data, {}, plots, began)
+            for run_id in run_ids:
+                tracking.end(run_id, "FINISHED")
+            tracking.end(last, "FINISHED", time.time() - began)
         scores = {
             label: each.scores | {"fit_seconds": float(np.mean(each.fit_seconds))}
             for label, each in replays.items()

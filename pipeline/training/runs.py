@@ -9,7 +9,8 @@ from jobcast.advice import LIMITS, outcome
 from jobcast.features.history import History
 from jobcast.jobs import cores
 from jobcast.models.advising import advise
-from jobcast.models.registry.tracking import PREDICTIONS, Tracking, parquet_bytes
+from jobcast.models.registry import descriptions
+from jobcast.models.registry.tracking import NOTE, PREDICTIONS, Tracking, parquet_bytes
 from jobcast.models.replay import Replay
 from jobcast.reports.figures import png
 from jobcast.reports.scores import against_actual
@@ -25,13 +26,23 @@ def log_replay(
     advice_risk: float,
     name_suffix: str = "",
 ) -> str:
+    """The run is left RUNNING, for the caller to end."""
     names = {"site": tracking.site, "target": replay.target.name, "model": replay.model}
-    scores = replay.scores | {"fit_seconds": float(np.mean(replay.fit_seconds))}
+    scores = replay.scores | {
+        "holdout_span_seconds": float(np.ptp(history.jobs.submit[replay.rows])),
+        "holdout_longest_seconds": float(history.amounts(RUNTIME)[replay.rows].max()),
+        "fits": len(replay.fit_seconds),
+        "fit_seconds": float(np.mean(replay.fit_seconds)),
+        "replay_seconds": replay.seconds,
+    }
     scores |= advice_scores(replay, history, advice_risk)
     plot = against_actual(replay.target, replay.actual, {replay.model: replay.prediction.estimate})
     files = {"against_actual.png": png(plot, dpi=90), PREDICTIONS: parquet_bytes(replay.table(history))}
     name = f"{replay.target.name}/{replay.model}{name_suffix}"
-    return tracking.log(name, names | dict(tags), names | dict(parameters), scores, files)
+    note = {NOTE: descriptions.of_run(replay.model, replay.target, scores)}
+    return tracking.log(
+        name, names | note | dict(tags), names | dict(parameters), scores, files, replay.began
+    )
 
 
 def advice_scores(replay: Replay, history: History, risk: float) -> dict[str, float]:

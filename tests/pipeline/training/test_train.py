@@ -91,8 +91,14 @@ def test_models_of_a_past_moment_know_nothing_later_and_leave_the_champion(train
     ensure_past_models(trained, "s", moment, ["runtime"])
     store(trained, "s", steady_jobs(400, 100, by_size))
     ensure_past_models(trained, "s", moment, ["runtime"])
-    assert registry.aliases() == {"runtime": {CHAMPION: 1, past_alias(moment): 2}}
-    assert registry.version("runtime", 2).known_until <= moment
+    assert registry.aliases() == {"runtime": {CHAMPION: 1}}
+    assert [version.number for version in registry.versions("runtime")] == [1]
+    assert registry.past.aliases() == {"runtime": {past_alias(moment): 1}}
+    version = registry.as_of(moment)["runtime"][0]
+    assert version.known_until <= moment
+    assert registry.load(version).fitted
+    outcomes = {run.tags["outcome"] for run in registry.tracking.runs(purpose="past")}
+    assert outcomes == {"used for a past moment", "not used"}
 
 
 def test_a_site_is_told_what_its_data_lacks(site_jobs, new_home):

@@ -1,0 +1,92 @@
+"""The jobs on which challengers are compared: recent ones, with long jobs in their true share.
+
+Of the jobs submitted lately, only the short ones have ended. So the holdout is the jobs that *ended* in a recent
+period, whenever they were submitted: every job ends once, however long it runs.
+
+At a busy site the period is stretched to several long runtimes, and sampled. A served model is at most `every`
+submissions old, so the sample comes from stretches of that many submissions, each of which gets a fit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jobcast.features.history import History
+from jobcast.jobs import Mask, Rows
+from jobcast.settings.training import TrainingSettings
+from jobcast.targets import RUNTIME, Target
+from jobcast.units import format_duration
+
+HOLDOUT_SHARE = 0.2
+MIN_REFIT_JOBS = 100
+LONG_RUNTIMES = 3
+STRETCHES_PER_FIT = 3
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """In service, a model is refitted after `every` submissions. `warning` says what the `rows` cannot show."""
+
+    rows: Rows
+    every: int
+    warning: str | None = None
+
+
+def choose_holdout(history: History, target: Target, scored: Rows, settings: TrainingSettings) -> Holdout:
+    """`scored` are the jobs after the warm-up whose target is known."""
+    submit, finished = history.jobs.submit, history.finished(target)[0]
+    fifth = max(1, int(HOLDOUT_SHARE * len(finished)))
+    latest = scored[-min(settings.holdout_jobs, fifth) :]
+    every, last = _refit_interval(history, latest, settings), int(scored[-1])
+    latest = latest[latest > last - settings.max_fits * every]
+    first = int(latest[0])
+
+    # The longest runtime that a sample of this size can expect to hold.
+    long = float(np.quantile(history.amounts(RUNTIME)[finished], 1 - 1 / settings.holdout_jobs))
+    room_for_long = submit[scored[0]] + long
+    if len(latest) < min(fifth, len(scored)):
+        since = max(submit[last] - LONG_RUNTIMES * long, room_for_long, float(np.median(submit[finished])))
+        first = min(first, int(np.searchsorted(submit, since)))
+
+    # A log that goes on after its last submission has let that much of each job's time pass already.
+    drained = history.end[scored].max() - submit[last]
+    stretches = STRETCHES_PER_FIT * settings.max_fits
+    period = last - first + 1
+    in_reach = scored >= first - max(period, stretches * every)
+    rows = scored[(scored >= first) | (in_reach & (history.end[scored] - drained > submit[first]))]
+
+    random = np.random.default_rng(settings.seed)
+    rows = rows[_in_stretches(last - rows, period, stretches, every, random)]
+    if len(rows) > settings.holdout_jobs:
+        rows = np.sort(random.choice(rows, settings.holdout_jobs, replace=False))
+    warning = None
+    if room_for_long - drained > submit[first]:
+        span = format_duration(submit[last] - submit[scored[0]])
+        warning = (
+            f"the holdout has too few long jobs, since some run for {format_duration(long)} and the jobs "
+            f"after the warm-up span {span}. Ingest more logs, or raise training.window_jobs"
+        )
+    return Holdout(rows, every, warning)
+
+
+def _refit_interval(history: History, rows: Rows, settings: TrainingSettings) -> int:
+    hours = max(np.ptp(history.jobs.submit[rows]) / 3600, 1)
+    by_the_clock = int((rows[-1] - rows[0] + 1) / hours * settings.retrain_hours)
+    return min(settings.retrain_every_jobs, max(by_the_clock, MIN_REFIT_JOBS))
+
+
+def _in_stretches(ages: Rows, period: int, count: int, length: int, random: np.random.Generator) -> Mask:
+    """Whether each of `ages`, counted in submissions, is in one of `count` stretches spread over the `period`.
+
+    The pattern repeats before the period. Long jobs were submitted earlier than short ones that ended with them,
+    and so both meet the same number of stretches.
+    """
+    step = -(-period // count)
+    if step <= length:
+        return np.full(len(ages), True)
+    offsets = random.integers(step - length + 1, size=count)
+    # The latest jobs are the only ones that the champion has not seen.
+    offsets[0] = 0
+    places = ages % step - offsets[ages // step % count]
+    inside: Mask = (places >= 0) & (places < length)
+    return inside
