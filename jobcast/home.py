@@ -1,5 +1,6 @@
 """The folder that holds all of jobcast's state."""
 
+import logging
 import os
 import re
 import secrets
@@ -16,13 +17,16 @@ from jobcast.settings.forecast import Cluster
 from jobcast.text import read_text
 
 _SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_SHORTEST_PASSWORD = 8
+# With no line end after it, a password may be what is left of a file that was cut short.
+_SHORTEST_UNENDED_PASSWORD = 20
 
 
 class Home:
     """`path`, or else `JOBCAST_HOME`, or else the user's data folder. Only its owner can read a new one."""
 
     def __init__(self, path: str | Path | None = None) -> None:
-        self.path = Path(path or os.environ.get("JOBCAST_HOME") or user_data_path("jobcast")).absolute()
+        self.path = home_path(path)
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             if {entry.name for entry in self.path.iterdir()} <= {"jobcast.toml"}:
@@ -63,14 +67,53 @@ class Home:
             ) from None
 
     def password(self) -> str:
-        """The operator's own, made on first use. It opens the dashboards, and every site of the service."""
+        """The operator's own, made on first use. It opens the dashboards, and every site of the service.
+
+        It is never empty or short: a file that holds no usable password is given a new one.
+        """
+        from filelock import FileLock
+
         path = self.path / "password"
-        if not path.exists():
-            # Linked into place, so that of two processes that make one, both read the same.
-            with tempfile.NamedTemporaryFile("w", dir=self.path) as draft, suppress(FileExistsError):
-                print(secrets.token_urlsafe(24), file=draft, flush=True)
-                path.hardlink_to(draft.name)
-        return path.read_text().strip()
+        try:
+            if password := _usable_password(path):
+                return password
+            # Under a lock, so that of two processes that make one, both get the same.
+            with FileLock(self.folder("locks") / "password.lock"):
+                return _usable_password(path) or _new_password(path)
+        except OSError as error:
+            raise JobcastError(
+                f"Cannot read or make {path} ({error.strerror}). Check its owner, and that the disk has room."
+            ) from None
+
+
+def _usable_password(path: Path) -> str | None:
+    try:
+        text = read_text(path)
+    except (FileNotFoundError, InputError):
+        return None
+    password = text.strip()
+    shortest = _SHORTEST_PASSWORD if text.endswith("\n") else _SHORTEST_UNENDED_PASSWORD
+    return password if len(password) >= shortest and password.isprintable() else None
+
+
+def _new_password(path: Path) -> str:
+    password, was_there = secrets.token_urlsafe(24), path.exists()
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.touch(0o600)
+        with draft.open("w") as file:
+            print(password, file=file, flush=True)
+            os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
+        draft.replace(path)
+    if was_there:
+        logging.getLogger("jobcast").warning(
+            "%s was empty, too short or damaged, so it has a new password.", path
+        )
+    return password
+
+
+def home_path(given: str | Path | None = None) -> Path:
+    return Path(given or os.environ.get("JOBCAST_HOME") or user_data_path("jobcast")).absolute()
 
 
 def checked_site_name(name: str) -> str:

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from jobcast.errors import JobcastError
@@ -13,6 +15,31 @@ def test_site_names_are_plain(name):
 def test_the_home_and_its_password_are_private(home):
     assert home.password() == Home().password()
     assert [path.stat().st_mode & 0o077 for path in (home.path, home.path / "password")] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b" \r\n", b"\xef\xbb\xbf\n", b"\0" * 33, b"\xff" * 33, b"a\n", b"fake-first-half-"]
+)
+def test_an_empty_damaged_or_cut_password_is_replaced(home, content, caplog):
+    (path := home.path / "password").write_bytes(content)
+    with ThreadPoolExecutor(4) as pool:
+        (password,) = set(pool.map(Home.password, [home] * 4))
+    assert len(password) == 32
+    assert path.read_text() == f"{password}\n"
+    assert path.stat().st_mode & 0o077 == 0
+    assert "has a new password" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_operators_own_password_stays(home, encoding):
+    (home.path / "password").write_bytes("fake-own\r\n".encode(encoding))
+    assert home.password() == "fake-own"
+
+
+def test_a_password_that_cannot_be_read_is_an_error(home):
+    (home.path / "password").mkdir()
+    with pytest.raises(JobcastError, match="Cannot read or make"):
+        home.password()
 
 
 def test_a_folder_that_was_made_for_it_becomes_private_but_one_in_other_use_is_left(tmp_path):
