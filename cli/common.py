@@ -16,7 +16,7 @@ SiteOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def console(stderr: bool = False) -> "Console":
@@ -26,7 +26,7 @@ def console(stderr: bool = False) -> "Console":
 
 
 def plain(text: object) -> str:
-    """Users' text stays text: a job's name cannot move the cursor or recolour the terminal."""
+    """Users' text stays text: a job's name cannot move the cursor, recolour the terminal or reverse a line."""
     return _CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", str(text))
 
 
@@ -49,7 +49,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         justify: Any = "right" if heading.startswith(">") else "left"
         table.add_column(heading.removeprefix(">"), justify=justify, overflow="fold")
     for row in rows:
-        table.add_row(*map(plain, row))
+        # A line feed in a name would look like another row.
+        table.add_row(*(plain(cell).replace("\n", "\N{REPLACEMENT CHARACTER}") for cell in row))
     output = console()
     if not output.is_terminal:
         output.width = 200

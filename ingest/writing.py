@@ -12,10 +12,12 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jobcast.errors import JobcastError
 from jobcast.ingest.batches import BATCH_ROWS
-from jobcast.ingest.logs.table import FORMULA_START
+from jobcast.ingest.parsing.cells import strings
+from jobcast.ingest.parsing.spreadsheets import inert, quoted
 from jobcast.jobs import FLAG_COLUMNS, TIME_COLUMNS
 
 _OPENERS: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -43,15 +45,18 @@ def write_jobs(jobs: pd.DataFrame, path: Path) -> None:
 
 
 def write_csv(jobs: pd.DataFrame, stream: IO[str]) -> None:
-    """Text that a spreadsheet would run as a formula gets a quote before it."""
-    stream.write(",".join(jobs.columns) + "\n")
+    """Every CSV file that jobcast writes goes through here, so that no text splits a row or starts a formula."""
+    stream.write(",".join(quoted(inert(strings(list(jobs.columns)))).to_pylist()) + "\n")
     for part in _parts(jobs):
-        for name, column in part.items():
-            if pd.api.types.is_numeric_dtype(column):
-                part[name] = column.astype("str").str.removesuffix(".0")
-            else:
-                part[name] = column.mask(column.str.match(FORMULA_START), "'" + column)
-        part.to_csv(stream, header=False, index=False, lineterminator="\n")
+        cells = [_cells(column).fill_null("") for _, column in part.items()]
+        rows = pc.binary_join_element_wise(*cells, pa.scalar(",", pa.large_string()))
+        stream.writelines(f"{row}\n" for row in rows.to_pylist())
+
+
+def _cells(column: "pd.Series[Any]") -> pa.Array:
+    if pd.api.types.is_numeric_dtype(column):
+        return strings(column.astype("str").str.removesuffix(".0"))
+    return quoted(inert(strings(column.astype("str"))))
 
 
 def write_json_array(jobs: pd.DataFrame, stream: IO[str]) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from jobcast.ingest.batches import Batch, in_runs
 from jobcast.ingest.logs.slurm import headers
@@ -21,6 +20,7 @@ from jobcast.ingest.parsing.durations import durations
 from jobcast.ingest.parsing.frames import FrameReader, json_names, json_parts, parquet_names, parquet_parts
 from jobcast.ingest.parsing.json_records import is_json_lines, opens_json
 from jobcast.ingest.parsing.sizes import UNIT_BYTES, sizes
+from jobcast.ingest.parsing.spreadsheets import restored
 from jobcast.ingest.parsing.states import read_states
 from jobcast.ingest.parsing.times import Clock
 from jobcast.ingest.source import Source
@@ -35,8 +35,6 @@ _UNITS: dict[str, dict[str, float]] = {
 }
 _FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y"), 1.0)
 _FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n"), 0.0)
-
-FORMULA_START = r"'*[=+\-@\t\r]"
 
 
 def is_csv(source: Source) -> bool:
@@ -73,8 +71,7 @@ def read_csv(source: Source) -> Iterator[Batch]:
     for run in in_runs(csv_records(source, header)):
         cells = cells_of(run, places, header.names)
         for name in TEXT_COLUMNS.intersection(places):
-            # `jobcast jobs` puts a quote before text that a spreadsheet would run.
-            cells.columns[name] = pc.replace_substring_regex(cells.raw(name), f"^'({FORMULA_START})", r"\1")
+            cells.columns[name] = restored(cells.raw(name))
         yield table.batch(cells)
 
 

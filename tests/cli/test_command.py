@@ -6,7 +6,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from jobcast.cli.common import plain
+from jobcast.cli.common import plain, print_table
 from jobcast.cli.main import app
 from jobcast.client import jobcast_client
 from jobcast.pipeline.operations.processes import free_port
@@ -93,6 +93,11 @@ def test_a_terminal_that_lacks_a_character_gets_a_stand_in(home, monkeypatch):
 
 def test_users_text_cannot_drive_the_terminal():
     assert plain("a\x1b[2Jb\rc\n") == "a\ufffd[2Jb\ufffdc\n"
+
+
+def test_a_name_cannot_add_a_row_to_a_table_or_reverse_one(capsys):
+    print_table(["name"], [["a\nb\u202ec\u2028d"]])
+    assert capsys.readouterr().out.splitlines()[-1].strip() == "a\ufffdb\ufffdc\ufffdd"
 
 
 def test_the_light_client_alone_says_when_the_service_is_down():

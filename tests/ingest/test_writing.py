@@ -1,9 +1,16 @@
+import csv
+import io
+
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from jobcast.ingest import read_jobs
-from jobcast.ingest.writing import write_jobs
+from jobcast.ingest.parsing.cells import strings
+from jobcast.ingest.parsing.spreadsheets import restored
+from jobcast.ingest.writing import write_csv, write_jobs
 from jobcast.jobs import job_table
 from support.inputs import T0
 
@@ -11,6 +18,7 @@ from support.inputs import T0
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.zst", "a.jsonl.gz", "a.json", "a.parquet"])
 def test_what_is_written_reads_back(tmp_path, name):
     texts = ["=1+1", "'=x", "-5", 'a,"b"\nc', "é", "007", " padded "]
+    texts += ["a\r=2+2", "a\r\nb", "\r", " =1", "\n@x", "a;=1", "\u240d\u2400", "\x1b[2J\x85\u2028"]
     jobs = job_table(
         [
             {
@@ -45,3 +53,16 @@ def test_the_values_in_force_come_last_and_no_limit_is_written_as_none(tmp_path,
         "mem_max_node_bytes",
     ]
     assert written.to_numpy().tolist() == [[0, "big", 60, 5, 7], [0, "big", 0, 5, 7]]
+
+
+@given(st.lists(st.text("a08 '\",;=+-@\uff1d\t\n\r\v\x1b\x85\xa0\u2028\u2400\u240d", min_size=1), max_size=8))
+def test_no_text_splits_a_row_or_starts_a_formula_and_all_of_it_can_be_restored(texts):
+    table = pd.DataFrame({"=heading": pd.Series(texts, dtype=object), "number": -1.0})
+    write_csv(table, stream := io.StringIO(newline=""))
+    assert stream.getvalue().splitlines() == stream.getvalue().split("\n")[:-1]
+    assert "\x1b" not in stream.getvalue()
+    heading, *rows = csv.reader(io.StringIO(stream.getvalue(), newline=None))
+    assert heading == ["'=heading", "number"]
+    assert [number for _, number in rows] == ["-1"] * len(texts)
+    assert not [text for text, _ in rows if text.lstrip().startswith(tuple("=+-@\uff1d"))]
+    assert restored(strings([text for text, _ in rows])).to_pylist() == texts
