@@ -28,10 +28,10 @@ def oar_walltime(resources: str) -> str | None:
 def _total(resources: str, names: tuple[str, ...]) -> float | None:
     """Each level counts for every unit of the level above. Groups that are joined by `+` add up."""
     # Licences and the like are groups of another type.
-    ours = re.sub(r"\{\s*type\s*=\s*'(?!default')[^}]*\}[^+,]*", "", resources)
+    ours = re.sub(r"\{\s*type\s*=\s*'(?!default')[^{}]*+\}[^+,]*", "", resources)
     totals = []
     for group in _without_conditions(ours).split("+"):
-        levels = [level for level in re.findall(r"(\w+)\s*=\s*([^\s,/]*)", group) if level[0] != "walltime"]
+        levels = [level for level in re.findall(r"\b(\w+)\s*=\s*([^\s,/]*)", group) if level[0] != "walltime"]
         depth = max((place for place, (name, _) in enumerate(levels, 1) if name in names), default=0)
         counts = [count for _, count in levels[:depth]]
         # ALL and BEST depend on the cluster. So do the cores of a whole node, but it may well have no GPU.
@@ -43,4 +43,4 @@ def _total(resources: str, names: tuple[str, ...]) -> float | None:
 
 
 def _without_conditions(resources: str) -> str:
-    return re.sub(r"\{[^}]*\}", "", resources)
+    return re.sub(r"\{[^{}]*+\}", "", resources)

@@ -2,17 +2,28 @@
 
 `token`, `pass` and `key` are also everyday words of machine learning and of signal processing, so the name and
 the value are judged together. Each judgement looks at a bounded piece of text, which keeps the time linear.
+A script with more such names than are judged loses the values of all the further ones.
 """
 
 import re
 import string
+from collections.abc import Iterator
 from enum import IntEnum
 from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jobcast.steps import Steps
 
 REDACTED = "[redacted]"
 
 # The end of a name that may be a secret's, in lower case. Searching for this is many times faster than for names.
-_HINT = re.compile(rb"(?:pass|pw|secret|token|credential|key|auth|_pat)[\w-]*+")
+_HINT_WORDS = "pass|pw|secret|token|credential|key|auth|_pat"
+_HINT = re.compile(_HINT_WORDS.encode())
+_LONGEST_HINT = len("credential")
+_REST_OF_NAME = re.compile(rb"[\w-]*+")
+_STEP_CHARACTERS = 4_096
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_-"
 _NAME = re.compile(
     r"(?P<name>[\w-]{1,100}+)"
@@ -20,6 +31,12 @@ _NAME = re.compile(
 )
 _VALUE = re.compile(r""""[^$"\n][^"\n]*+"|'[^'\n]++'|\\?["']?[^\s$"'`\\\[][^\s"']*+""")
 _JUDGED_CHARACTERS = 200
+MAX_JUDGED_NAMES = 5_000
+# For RE2, which has no possessive quantifiers and needs none.
+_ANY_NAMED_VALUE = (
+    rf"""(?i)((?:{_HINT_WORDS})[\w-]*(?:\\?["']?\]?[ \t]*(?::[=-]|[=:])[ \t]*|[ \t]+(?:\\\n[ \t]*)?))"""
+    rf"(?:{_VALUE.pattern.replace('*+', '*').replace('++', '+')})"
+)
 
 # Switches, paths, other options, placeholders, and code that fetches the value.
 _NO_SECRET = re.compile(
@@ -67,16 +84,34 @@ class _Name(IntEnum):
     ANY = 5
 
 
-def without_named_secrets(script: str) -> str:
-    pieces, kept_until = [], 0
-    for hint in _HINT.finditer(script.encode("ascii", "replace").lower()):
-        before = script[max(0, hint.start() - 80) : hint.start()]
-        begin = hint.start() - len(before) + len(before.rstrip(_NAME_CHARACTERS))
+def without_named_secrets(script: str) -> Steps[str]:
+    pieces: list[str] = []
+    kept_until = judged = 0
+    for hint in _hints(script.encode("ascii", "replace").lower()):
+        yield
+        if hint is None:
+            continue
+        if (judged := judged + 1) > MAX_JUDGED_NAMES:
+            begin = max(hint, kept_until)
+            rest = pc.replace_substring_regex(pa.scalar(script[begin:]), _ANY_NAMED_VALUE, rf"\1{REDACTED}")
+            return "".join([*pieces, script[kept_until:begin], rest.as_py()])
+        before = script[max(0, hint - 80) : hint]
+        begin = hint - len(before) + len(before.rstrip(_NAME_CHARACTERS))
         named = _NAME.match(script, begin) if begin >= kept_until else None
         if named and _is_secret(named) and (value := _VALUE.match(script, named.end())):
             pieces += [script[kept_until : named.end()], REDACTED]
             kept_until = value.end()
     return "".join([*pieces, script[kept_until:]])
+
+
+def _hints(folded: bytes) -> Iterator[int | None]:
+    """Where each name has its first hint, and None for each stretch without one, so that no search is long."""
+    position = 0
+    while position < len(folded):
+        hint = _HINT.search(folded, position, position + _STEP_CHARACTERS + _LONGEST_HINT)
+        rest = hint and _REST_OF_NAME.match(folded, hint.end())
+        yield hint.start() if hint else None
+        position = rest.end() if rest else position + _STEP_CHARACTERS
 
 
 def _is_secret(named: re.Match[str]) -> bool:

@@ -22,7 +22,7 @@ def read_lsf(options: Options, memory_unit: str | None) -> ScriptRequest:
                 else:
                     options.set(option, value.partition("/")[0] if option == "-W" else value, number, option)
     resources = lsf_request(given, memory_unit)
-    reserved = re.search(r"rusage\s*\[[^\]]{0,1000}\bmem\s*=", given.get("-R", ""))
+    reserved = re.search(r"\bmem\s*=", ":".join(re.findall(r"rusage\s*\[([^\]]*)", given.get("-R", ""))))
     asking = "-R" if reserved else "-M" if "-M" in given else None
     if asking and not (memory_unit or resources.memory_bytes or asking in resources.unreadable):
         options.note(

@@ -15,6 +15,8 @@ MemoryPer = Literal["node", "cpu", "gpu", "job", "other"]
 _NO_LIMIT = ("unlimited", "infinite", "-1")
 _LONGEST_SECONDS = 1e12
 _MOST_NOTES = 20
+_QUOTING = re.compile(r"""["'\\]""")
+_WORD = re.compile(r"[^ \t]+")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Options:
     def words(self) -> Iterator[tuple[int, list[str]]]:
         """Each line's number and words. Any `#` that is not quoted begins a comment."""
         for number, line in self.lines:
+            if not _QUOTING.search(line):  # Many times faster than shlex.
+                yield number, _WORD.findall(line.partition("#")[0])
+                continue
             try:
                 yield number, shlex.split(line, comments=True)
             except ValueError:
@@ -114,8 +119,10 @@ def grouped(words: list[str]) -> list[tuple[str, str, str]]:
 
 def abbreviated(prefix: str, names: Collection[str]) -> list[str]:
     """The long options that `prefix` may stand for. `gre` is `gres`, since `gres-flags` only extends that."""
+    if prefix in names:
+        return [prefix]
     found = sorted(name for name in names if name.startswith(prefix))
-    if found and (found[0] == prefix or all(name.startswith(found[0]) for name in found)):
+    if found and all(name.startswith(found[0]) for name in found):
         return found[:1]
     return found
 

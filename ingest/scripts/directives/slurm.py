@@ -1,7 +1,9 @@
 """`#SBATCH` lines, read as sbatch's getopt reads them."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from jobcast.ingest.logs.slurm.hostlists import hosts
 from jobcast.ingest.parsing.durations import SLURM
@@ -60,6 +62,9 @@ _TEXTS = {
     "dependency": "dependency",
 }
 _MEMORY: dict[str, MemoryPer] = {"mem": "node", "mem-per-cpu": "cpu", "mem-per-gpu": "gpu"}
+_RANGES = re.compile(r"\[(\d{1,9}(?:-\d{1,9})?(?:,\d{1,9}(?:-\d{1,9})?)*)\]")
+_MOST_NODES = 200_000
+_MOST_NAMED_NODES = 2_000
 
 
 def read_slurm(options: Options) -> ScriptRequest:
@@ -83,7 +88,7 @@ def _read_line(options: Options, number: int, words: Iterator[str]) -> None:
     for word in words:
         if word.startswith("--") and len(word) > 2:
             spelling, equals, value = word.partition("=")
-            names = [_OLD_NAMES.get(name, name) for name in abbreviated(spelling[2:], _LONG)]
+            names = _long_names(spelling[2:])
             if len(names) > 1:
                 options.note(number, f"{spelling} may mean --{names[0]} or --{names[1]}, so it is unknown.")
                 for name in set(names) - options.values.keys():
@@ -96,12 +101,36 @@ def _read_line(options: Options, number: int, words: Iterator[str]) -> None:
                 options.set(_SHORT[rest[0]], value, number, f"-{rest[0]}")
 
 
+@lru_cache(1024)
+def _long_names(prefix: str) -> tuple[str, ...]:
+    return tuple(_OLD_NAMES.get(name, name) for name in abbreviated(prefix, _LONG))
+
+
 def _listed_nodes(given: Mapping[str, str]) -> dict[str, str]:
     """With no other count, a job gets all the nodes in its --nodelist, such as `c[1-3,7],g1`."""
     if "nodes" in given or {"ntasks", "ntasks-per-node"} <= given.keys():
         return {}
-    listed = hosts(given.get("nodelist", ""))
-    return {"nodes": str(len(listed))} if listed else {}
+    count = _node_count(given.get("nodelist", ""))
+    return {"nodes": str(count)} if count else {}
+
+
+def _node_count(nodelist: str) -> int:
+    """A few characters can name millions of nodes, so a long list is only added up, with any repeats."""
+    outline = _RANGES.sub("0", nodelist)
+    if "[" in outline or not hosts.__wrapped__(outline):
+        return 0
+    names = re.findall(r"(?:\[[^\]]*\]|[^,])+", nodelist)
+    counts = [math.prod(map(_range_count, _RANGES.findall(name))) for name in names]
+    if not all(counts) or sum(counts) > _MOST_NODES:
+        return 0
+    is_short = sum(counts) <= _MOST_NAMED_NODES and max(name.count("[") for name in names) < 10
+    # Past the cache, which would keep every user's lists.
+    return len(hosts.__wrapped__(nodelist)) if is_short else sum(counts)
+
+
+def _range_count(ranges: str) -> int:
+    bounds = (span.split("-") for span in ranges.split(","))
+    return sum(max(int(ends[-1]) - int(ends[0]) + 1, 0) for ends in bounds)
 
 
 def _on_a_node(given: Mapping[str, str], resources: Request) -> tuple[float | None, float | None]:

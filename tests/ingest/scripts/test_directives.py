@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobcast.errors import InputError
+from jobcast.ingest.logs.slurm.hostlists import hosts
 from jobcast.ingest.scripts.directives import read_directives, script_request
 from jobcast.pipeline.predict import job_of_script
 
@@ -239,3 +240,35 @@ def test_an_indented_line_gets_a_note_that_sbatch_ignores_it():
     assert request.columns["requested_seconds"] == 300
     (note,) = request.notes
     assert note.startswith("job.sh, line 3: sbatch ignores")
+
+
+@pytest.mark.parametrize(
+    ("script", "line"),
+    [
+        ("#!/bin/sh\n" + "#SBATCH -n 1\n" * 320_000, 5_002),
+        ("run\r" + "#BSUB -n 1\r" * 6_000, 5_002),
+        (f"#PBS -N {'x' * 9_000}\n" * 400, 15),
+    ],
+    ids=["many", "after a command", "long"],
+)
+def test_too_many_directives_are_refused_at_the_line_that_passes_the_limit(script, line):
+    with pytest.raises(InputError, match=f"line {line}: .*at most 5,000 directives, of 131,072 characters"):
+        script_request(script, "job.sh")
+
+
+def test_lines_that_the_scheduler_would_not_read_do_not_count_towards_the_limit():
+    script = "#\n" * 40_000 + "#SBATCH -t 5 --mem=x\ncat <<END\n" + "#SBATCH -t 9\n" * 6_000
+    request = script_request(script, "job.sh")
+    assert request.columns[TIME] == 300
+    assert request.notes[0].startswith("job.sh, line 40001: 'x'")
+
+
+@pytest.mark.parametrize(
+    ("nodelist", "nodes"),
+    [("c[1-3],c[2-4]", 4), ("r[1-300]n[1-300],g1", 90_001), ("c[1-999999]", 1), (f"c[{'0' * 5_000}1-9]", 1)],
+    ids=["repeats", "large", "too large", "too wide"],
+)
+def test_a_list_of_nodes_is_counted_without_keeping_their_names(nodelist, nodes):
+    before = hosts.cache_info().misses
+    assert read_directives(f"#SBATCH -w {nodelist}", "job.sh")["nodes"] == nodes
+    assert hosts.cache_info().misses == before

@@ -4,6 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from jobcast.ingest.scripts.named_secrets import MAX_JUDGED_NAMES
 from jobcast.ingest.scripts.secrets import redact_all
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "scripts"
@@ -182,6 +183,8 @@ def test_keys_logins_and_webhooks_are_redacted():
         "docker login ",
         "echo a ",
         "sk-",
+        "sshpass -p a mysql ",
+        f"eyJ-AKIA{'X' * 16}-",
     ],
 )
 def test_a_long_line_takes_time_in_proportion(piece):
@@ -198,3 +201,16 @@ def test_reads_that_passed_a_filter_and_separators_are_no_secrets(line):
 @pytest.mark.parametrize("command", ["curl --oauth2-bearer", "iinit"])
 def test_a_bearer_token_and_an_irods_password_are_redacted(command):
     assert redact(f"{command} madeUp123") == f"{command} [redacted]"
+
+
+def test_beyond_the_names_that_are_judged_every_named_value_is_redacted():
+    harmless = "run --max_tokens 5\n"
+    rest = harmless + "API_KEY=madeUp123 run --password 'made up' ${DB_PASS:-madeUp}\nend\n"
+    assert redact(harmless * MAX_JUDGED_NAMES + rest).removeprefix(harmless * MAX_JUDGED_NAMES) == (
+        "run --max_tokens [redacted]\nAPI_KEY=[redacted] run --password [redacted] ${DB_PASS:-[redacted]\nend\n"
+    )
+
+
+def test_a_secret_is_found_wherever_a_search_ends():
+    found = {redact(" " * place + "credentials=madeUp123").strip() for place in range(4_080, 4_115)}
+    assert found == {"credentials=[redacted]"}
