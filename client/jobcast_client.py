@@ -24,6 +24,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 DEFAULT_URL = "http://127.0.0.1:3000"
+# The service takes no longer script. Of one that is, the two ends are sent: they are what models read.
+MAX_SCRIPT, SCRIPT_END = 4 * 2**20, 2**17
 
 
 class ServiceError(Exception):
@@ -89,6 +91,8 @@ def _cause(error: urllib.error.HTTPError) -> str:
 def _predict(client: Client, site: str, path: Path) -> tuple[dict[str, Any], list[str]]:
     raw = path.read_bytes()
     script = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    if len(script) > MAX_SCRIPT:
+        script = script[:SCRIPT_END].rpartition("\n")[0] + "\n" + script[-SCRIPT_END:].partition("\n")[2]
     job = {"user": getpass.getuser(), "workdir": str(Path.cwd()), "script": script.replace("\r\n", "\n")}
     if not re.search(r"(?m)^#(SBATCH.* (-J|--job-name)|PBS.* -N|OAR.* (-n|--name)|BSUB.* -J)", script):
         job["name"] = path.name
@@ -125,6 +129,11 @@ def _when(client: Client, site: str, job_id: str) -> tuple[dict[str, Any], list[
     return answer, lines
 
 
+def _plain(text: str) -> str:
+    """Other users' text must not steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
 def _mebibytes(count: float) -> str:
     return f"{count / 2**20:,.0f} MiB"
 
@@ -150,8 +159,8 @@ def main() -> None:
         else:
             answer, lines = _when(client, given.site, given.subject)
     except (ServiceError, OSError) as error:
-        sys.exit(f"jobcast: {error}")
-    for line in [json.dumps(answer, indent=2)] if given.json else lines:
+        sys.exit(_plain(f"jobcast: {error}"))
+    for line in [json.dumps(answer, indent=2)] if given.json else map(_plain, lines):
         print(line)
 
 

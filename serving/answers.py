@@ -1,31 +1,36 @@
 """From a request's jobs to the answers that go back."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from jobcast.advice import LIMITS
+from jobcast.errors import InputError, JobcastError
 from jobcast.features.history import History, Queries
 from jobcast.home import Home
 from jobcast.ingest.scripts.directives import ScriptRequest, script_request
-from jobcast.ingest.scripts.secrets import redacted
+from jobcast.ingest.scripts.secrets import redacting
 from jobcast.jobs import Submissions
 from jobcast.models.baselines import Request
 from jobcast.models.contract import Model
 from jobcast.models.registry.versions import Stamp
 from jobcast.prediction import REPORTED_LEVELS, Prediction
-from jobcast.serving.advice import advice_columns, memory_form
+from jobcast.serving.advice import MemoryForm, advice_columns, memory_form
 from jobcast.serving.partitions import Partitions
 from jobcast.serving.schemas import Job, PredictRequest
 from jobcast.settings.forecast import Cluster
+from jobcast.steps import Steps, finish
 from jobcast.store.sites import SiteInfo
 from jobcast.targets import IO_TARGETS, TARGETS, Target
 from jobcast.units import iso
 
 Answers = list[dict[str, Any]]
+
+# What the models are given at a time. It bounds the length of a step.
+_BATCH_JOBS, _BATCH_CHARACTERS = 64, 262_144
 
 
 @dataclass(frozen=True)
@@ -60,59 +65,112 @@ def answer(
     history: History,
     info: SiteInfo | None,
 ) -> Answers:
-    settings = home.settings.site(request.site)
-    scripts = [
-        script_request(job.script, "script", settings.ingest.lsf_memory_unit)
-        if request.read_directives and job.script
-        else None
-        for job in request.jobs
-    ]
-    records = [_filled(job, script) for job, script in zip(request.jobs, scripts, strict=True)]
-    queries, forms = _queries(records, request.as_of), list(map(memory_form, records, scripts))
-    answers: Answers = [{"job_id": job.job_id} for job in request.jobs]
-    for name, target in TARGETS.items():
-        if name not in models or (request.targets is not None and name not in request.targets):
-            continue
-        served = models[name]
-        prediction = served.predict(queries, history, request.explain, request.past_limit)
+    answerer = Answerer(home, request, models, history, info)
+    return [own for jobs in answerer.batches() for own in finish(answerer.answers(jobs))]
+
+
+class Answerer:
+    """Answers one request, a batch of its jobs at a time. Each distinct script is read and redacted once."""
+
+    def __init__(
+        self,
+        home: Home,
+        request: PredictRequest,
+        models: Mapping[str, Served],
+        history: History,
+        info: SiteInfo | None,
+    ) -> None:
+        self._request, self._history, self._settings = request, history, home.settings.site(request.site)
+        self._as_of = time.time() if request.as_of is None else request.as_of
+        wanted = TARGETS if request.targets is None else request.targets
+        self._models = {name: models[name] for name in TARGETS if name in models and name in wanted}
+        self._partitions = _partitions(home, request.site, history, info) if request.check_partition else None
+        self._directives: dict[str, ScriptRequest] = {}
+        self._redacted: dict[str | None, str] = {None: ""}
+
+    def batches(self) -> Iterator[list[Job]]:
+        batch: list[Job] = []
+        characters = 0
+        for job in self._request.jobs:
+            batch.append(job)
+            characters += sum(len(value) for value in vars(job).values() if isinstance(value, str))
+            if len(batch) == _BATCH_JOBS or characters > _BATCH_CHARACTERS:
+                yield batch
+                batch, characters = [], 0
+        if batch:
+            yield batch
+
+    def answers(self, jobs: Sequence[Job]) -> Steps[Answers]:
+        yield from self._read_scripts(jobs)
+        scripts = [self._directives.get(job.script or "") for job in jobs]
+        records = [_filled(job, script) for job, script in zip(jobs, scripts, strict=True)]
+        queries, forms = self._queries(records), list(map(memory_form, records, scripts))
+        answers: Answers = [{"job_id": job.job_id} for job in jobs]
+        for name, served in self._models.items():
+            yield
+            columns, source = self._columns(TARGETS[name], queries, forms), served.source
+            for own, values in zip(answers, zip(*columns.values(), strict=True), strict=True):
+                given = {key: value for key, value in zip(columns, values, strict=True) if value is not None}
+                own[name] = given | source
+                if name in IO_TARGETS and "runtime" in own:
+                    own[name]["bytes_per_second"] = own[name]["estimate"] / max(own["runtime"]["estimate"], 1)
+        for own, record, script in zip(answers, records, scripts, strict=True):
+            if script and script.notes:
+                own["notes"] = list(script.notes)
+            if self._partitions:
+                yield
+                own["warnings"] = self._partitions.warnings(record, script)
+        return answers
+
+    def _read_scripts(self, jobs: Sequence[Job]) -> Steps[None]:
+        distinct = dict.fromkeys(job.script for job in jobs)
+        new = [script for script in distinct if script is not None and script not in self._redacted]
+        for script in new if self._request.read_directives else ():
+            self._directives[script] = script_request(script, "script", self._settings.ingest.lsf_memory_unit)
+            yield
+        if new:
+            # Stored scripts were redacted, so these must be too, to be recognised among them.
+            self._redacted.update(zip(new, (yield from redacting(new)), strict=True))
+
+    def _queries(self, records: Sequence[Mapping[str, Any]]) -> Queries:
+        jobs = [
+            {
+                **record,
+                "script": self._redacted[record["script"]],
+                "submit": self._as_of if record["submit"] is None else record["submit"],
+            }
+            for record in records
+        ]
+        elapsed = np.array([record["elapsed_seconds"] or 0 for record in records], dtype=np.float64)
+        return Queries(Submissions.of_records(jobs), np.full(len(jobs), self._as_of), elapsed)
+
+    def _columns(
+        self, target: Target, queries: Queries, forms: Sequence[MemoryForm | None]
+    ) -> dict[str, list[Any]]:
+        request, history = self._request, self._history
+        prediction = self._models[target.name].predict(queries, history, request.explain, request.past_limit)
         columns = _numbers(prediction, request.quantiles)
-        if name in LIMITS:
-            risk = request.risk or settings.advice_risk
+        if target.name in LIMITS:
+            risk = request.risk or self._settings.advice_risk
             columns |= advice_columns(target, prediction, queries, history, risk, forms)
         if request.explain:
             columns["precedents"] = _reasons(prediction, queries, history, target)
-        for own, values in zip(answers, zip(*columns.values(), strict=True), strict=True):
-            given = {field: value for field, value in zip(columns, values, strict=True) if value is not None}
-            own[name] = given | served.source
-            if name in IO_TARGETS and "runtime" in own:
-                own[name]["bytes_per_second"] = own[name]["estimate"] / max(own["runtime"]["estimate"], 1)
-    for own, script in zip(answers, scripts, strict=True):
-        if script and script.notes:
-            own["notes"] = list(script.notes)
-    if request.check_partition:
-        capacity = settings.capacity_cpus or (info.capacity_cpus if info else None)
-        cluster = settings.forecast.cluster or home.scheduler_cluster(request.site) or Cluster()
-        for own, record, script in zip(answers, records, scripts, strict=True):
-            own["warnings"] = Partitions(cluster, capacity, history).warnings(record, script)
-    return answers
+        return columns
+
+
+def _partitions(home: Home, site: str, history: History, info: SiteInfo | None) -> Partitions:
+    settings = home.settings.site(site)
+    try:
+        cluster = settings.forecast.cluster or home.scheduler_cluster(site) or Cluster()
+    except (InputError, OSError) as error:  # Not the request's fault, and its path is not for clients.
+        raise JobcastError(str(error)) from None
+    return Partitions(cluster, settings.capacity_cpus or (info.capacity_cpus if info else None), history)
 
 
 def _filled(job: Job, script: ScriptRequest | None) -> dict[str, Any]:
     """The job's columns, and the script's where the job gives none."""
     record, stated = vars(job).copy(), script.columns if script else {}
     return record | {name: value for name, value in stated.items() if record[name] is None}
-
-
-def _queries(records: Sequence[Mapping[str, Any]], as_of: float | None) -> Queries:
-    as_of = time.time() if as_of is None else as_of
-    # Stored scripts were redacted, so these must be too, to be recognised among them.
-    scripts = redacted([record["script"] or "" for record in records])
-    jobs = [
-        {**record, "script": script, "submit": as_of if record["submit"] is None else record["submit"]}
-        for record, script in zip(records, scripts, strict=True)
-    ]
-    elapsed = np.array([record["elapsed_seconds"] or 0 for record in records], dtype=np.float64)
-    return Queries(Submissions.of_records(jobs), np.full(len(jobs), as_of), elapsed)
 
 
 def _numbers(prediction: Prediction, levels: list[float]) -> dict[str, list[Any]]:

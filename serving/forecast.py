@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from jobcast.errors import JobcastError
 from jobcast.forecast import NO_FORECAST, Forecast, When
 from jobcast.home import Home
+from jobcast.serving.cache import is_lost
+from jobcast.serving.turns import one_at_a_time
 from jobcast.store.database import open_database
 from jobcast.store.forecasts import latest_forecast
 from jobcast.store.sites import site_names
@@ -30,31 +32,36 @@ _METRICS = {
 }
 
 
-def forecast_routes(home: Home) -> APIRouter:
+def forecast_routes(home: Home, alone: Any) -> APIRouter:
+    """`alone` is the dependency that lets only one costly request run at a time."""
     router = APIRouter()
 
     def latest(site: str, job_id: str | None = None) -> Forecast:
         # The store's own refusal would name the other sites.
         if site not in site_names(open_database(home)):
+            if is_lost(home, site):
+                raise JobcastError(f"The store has lost the site {site}.")
             raise HTTPException(404, f"There is no site {site!r}.")
         if (found := latest_forecast(home, site, job_id)) is None:
             raise HTTPException(404, NO_FORECAST.format(site=site))
         return found
 
-    @router.get("/v1/forecast")
-    def forecast(site: Name) -> Forecast:
+    @router.get("/v1/forecast", response_model=Forecast, dependencies=[alone])
+    def forecast(site: Name) -> Response:
         """The latest forecast: each queued job's start and end, the bandwidth, and the bursts."""
-        return latest(site)
+        # Written here, since FastAPI would do it on the event loop.
+        return Response(latest(site).model_dump_json(), media_type="application/json")
 
-    @router.get("/v1/when")
-    def when(site: Name, job_id: Name) -> When:
+    @router.get("/v1/when", response_model=When, dependencies=[Depends(one_at_a_time(), scope="function")])
+    def when(site: Name, job_id: Name) -> Response:
         """When a job, or each task of an array, should start and end."""
+        found = latest(site, job_id)
         try:
-            return latest(site, job_id).when(job_id)
+            return Response(found.when(job_id).model_dump_json(), media_type="application/json")
         except JobcastError as error:
             raise HTTPException(404, str(error)) from None
 
-    @router.get("/forecast", response_class=HTMLResponse, include_in_schema=False)
+    @router.get("/forecast", response_class=HTMLResponse, include_in_schema=False, dependencies=[alone])
     def page(site: Name, find: Annotated[str, Query(max_length=200)] = "") -> str:
         # Plotting takes a second to import, which a service that only predicts need never spend.
         from jobcast.reports.forecast import forecast_page

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from prometheus_client.core import GaugeMetricFamily
 
-from jobcast.jobs import latest_moment
+from jobcast.errors import JobcastError
 from jobcast.models.registry.ledger import failures, ledger_path
 from jobcast.serving.champions import Champions
-from jobcast.store.database import open_database
+from jobcast.store.database import DatabaseError, open_database
 from jobcast.store.health import latest_health
 
 
@@ -32,8 +33,10 @@ def site_metrics(champions: Champions) -> Iterator[GaugeMetricFamily]:
         faults.add_metric([site], len(state.faults))
         jobs.add_metric([site], len(state.history))
         if len(state.history):
-            age.add_metric([site], time.time() - latest_moment(state.history.table))
-        health = None if "store" in state.faults else latest_health(open_database(champions.home), site)
+            age.add_metric([site], time.time() - state.history.latest_moment)
+        health = None
+        with suppress(JobcastError, DatabaseError):  # The store may have failed since the last refresh.
+            health = None if "store" in state.faults else latest_health(open_database(champions.home), site)
         # A replica has no ledger of its own, and knows only what the last health check found.
         is_replica = health is not None and not ledger_path(champions.home, site).exists()
         red = health.failed_targets if health and is_replica else failures(champions.home, site)

@@ -1,32 +1,32 @@
 """The service's own routes."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.metrics_core import Metric
 from pydantic import ValidationError
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException as StarletteHTTPException
+from starlette.requests import ClientDisconnect
 
 from jobcast.errors import InputError, JobcastError
 from jobcast.reports.pages import render
-from jobcast.serving.answers import answer
 from jobcast.serving.champions import Champions, NotFoundError, log
 from jobcast.serving.forecast import forecast_metrics, forecast_routes
 from jobcast.serving.metrics import site_metrics
+from jobcast.serving.predictions import Predictions
 from jobcast.serving.recorder import Recorder
-from jobcast.serving.schemas import Failure, PredictRequest, PredictResponse
+from jobcast.serving.schemas import Failure, PredictRequest, PredictResponse, fault_message
+from jobcast.serving.turns import one_at_a_time
 from jobcast.store.database import DatabaseError
 
 _FAILURES: dict[int | str, dict[str, Any]] = {
-    status: {"model": Failure} for status in (400, 401, 403, 404, 413, 422, 503)
+    status: {"model": Failure} for status in (400, 401, 403, 404, 408, 413, 415, 422, 429, 503)
 }
 
 
@@ -36,36 +36,22 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
     app = FastAPI(
         title="jobcast", version=version("jobcast"), docs_url=None, redoc_url=None, responses=_FAILURES
     )
-    app.include_router(forecast_routes(home))
-
-    def respond(request: PredictRequest) -> Response:
-        state = champions.state(request.site)
-        models, history = state.models, state.history
-        if request.models_as_of is not None:
-            models, history = champions.past(request.site, request.models_as_of)
-        answers = answer(home, request, models, history, state.info)
-        recorder.note(request, answers)
-        return Response(json.dumps({"predictions": answers}, allow_nan=False), media_type="application/json")
+    alone = Depends(one_at_a_time(), scope="function")
+    app.include_router(forecast_routes(home, alone))
+    predictions = Predictions(champions, recorder)
 
     # The body is read here, whatever its content type, so that `curl -d` works and parsing is done once.
     @app.post("/v1/predict", response_model=PredictResponse)
     async def predict(http: Request) -> Response:
         """Predicts what each job will use."""
-        request, grant = PredictRequest.model_validate_json(await http.body()), http.scope.get("grant")
-        if _site_of(http) not in (None, request.site):
-            raise HTTPException(403, "This token is for another site.")
-        if grant and grant.scope != "read" and (request.explain or request.models_as_of is not None):
-            raise HTTPException(403, "explain and models_as_of need a token with the scope 'read'.")
-        if len(request.jobs) > (limit := home.settings.service.max_jobs_per_request):
-            raise HTTPException(
-                413, f"jobs: the request has {len(request.jobs):,}, which is over the limit of {limit:,}."
-            )
-        may_load = request.site not in champions.states or request.models_as_of is not None
-        if len(request.jobs) == 1 and not (may_load or request.check_partition):
-            return respond(request)  # Quicker than the hand-over to a thread would be.
-        return await run_in_threadpool(respond, request)
+        return await predictions.respond(http)
 
-    @app.get("/v1/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    @app.get(
+        "/v1/metrics",
+        response_class=Response,
+        responses={200: {"content": {"text/plain": {}}}},
+        dependencies=[alone],
+    )
     def metrics(http: Request) -> Response:
         """Models, live accuracy, drift, data age and forecasts, for Prometheus."""
         return Response(generate_latest(_Metrics(champions, _site_of(http))), media_type=CONTENT_TYPE_LATEST)
@@ -83,6 +69,7 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
         StarletteHTTPException,
         JobcastError,
         DatabaseError,
+        ClientDisconnect,
     ):
         app.add_exception_handler(kind, _failure)
     _describe_body(app)
@@ -113,10 +100,9 @@ class _Metrics:
 
 def _failure(_: Request, error: Exception) -> Response:
     if isinstance(error, ValidationError | RequestValidationError):
-        fault = error.errors()[0]
-        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
-        cause = "there is no such field" if fault["type"] == "extra_forbidden" else fault["msg"]
-        return JSONResponse({"error": f"{field[1:200] or 'body'}: {cause[:500]}"}, 422)
+        return JSONResponse({"error": fault_message(error.errors()[0])}, 422)
+    if isinstance(error, ClientDisconnect):
+        return Response(status_code=408)
     if isinstance(error, StarletteHTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
     if isinstance(error, NotFoundError | InputError):

@@ -1,5 +1,6 @@
 """What `POST /v1/predict` takes and gives."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -11,10 +12,22 @@ from jobcast.prediction import LEVELS
 from jobcast.targets import TARGETS
 from jobcast.units import parse_moment
 
+MAX_QUANTILES = 50
+_LONGEST_TIME = 200
+
+
+def fault_message(fault: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, after the field that is wrong."""
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:200]}" for part in fault["loc"])
+    cause = "there is no such field" if fault["type"] == "extra_forbidden" else fault["msg"]
+    return f"{field[1:200] or 'body'}: {cause[:500]}"
+
 
 def _epoch_seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
+    if len(value) > _LONGEST_TIME:
+        raise ValueError(f"a time may have {_LONGEST_TIME} characters at most")
     try:
         return parse_moment(value)
     except JobcastError as error:
@@ -86,7 +99,9 @@ class PredictRequest(BaseModel):
         description="The targets to predict. The default is every target for which the site has a model.",
     )
     quantiles: list[Level] = Field(
-        [], max_length=50, description="Extra quantile levels. Their values come back in the same order."
+        [],
+        max_length=MAX_QUANTILES,
+        description="Extra quantile levels. Their values come back in the same order.",
     )
     as_of: Moment | None = Field(
         None, description="Use only the job history from before this time. The default is the present."

@@ -5,14 +5,17 @@
 
 import logging
 import os
+import resource
 import socket
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvicorn
 
 from jobcast.errors import JobcastError
 from jobcast.home import Home
+from jobcast.serving.connections import FairConnection
 from jobcast.serving.guard import is_loopback
 
 
@@ -27,6 +30,8 @@ def serve(home: Home, host: str, port: int, listening: Callable[[str], None]) ->
             f"Cannot listen on {host}:{port} ({cause}). Choose another --port or --host."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with suppress(OSError, ValueError):  # Idle connections must not use up the usual 1,024 open files.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     if not is_loopback(host):
         os.environ["JOBCAST_REQUIRE_TOKENS"] = "true"
     handler = logging.StreamHandler()
@@ -41,6 +46,13 @@ def serve(home: Home, host: str, port: int, listening: Callable[[str], None]) ->
         from jobcast.serving.service import Jobcast
 
         app = Jobcast.to_asgi()  # type: ignore[attr-defined]
-        config = uvicorn.Config(app, log_level="warning", server_header=False, timeout_graceful_shutdown=10)
+        config = uvicorn.Config(
+            app,
+            http=FairConnection,
+            ws="none",
+            log_level="warning",
+            server_header=False,
+            timeout_graceful_shutdown=10,
+        )
         listening(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])

@@ -14,12 +14,17 @@ from jobcast.home import Home
 from jobcast.serving.champions import Champions, log
 from jobcast.serving.guard import Guard, Tokens
 from jobcast.serving.recorder import Recorder
+from jobcast.serving.refresher import Refresher
 from jobcast.serving.routes import build_app
+from jobcast.serving.turns import prepare_interpreter
 
+prepare_interpreter()
 _home = Home()
 _settings = _home.settings.service
 _champions, _tokens, _recorder = Champions(_home), Tokens(_home), Recorder(_home)
 _app = build_app(_champions, _recorder)
+# A service started for one command loads only the site that it is asked about.
+_refresher = None if "JOBCAST_PRIVATE" in os.environ else Refresher(_champions)
 
 
 class OwnIndex:
@@ -38,13 +43,17 @@ class Jobcast:
     def __init__(self) -> None:
         self._stopping = threading.Event()
         self._attempt(_tokens.refresh)
-        threading.Thread(target=self._keep_fresh, daemon=True).start()
+        self._begin(_tokens.refresh, _recorder.flush)
+        if _refresher:
+            self._begin(_refresher.refresh_all)
 
-    def _keep_fresh(self) -> None:
-        steps = [_tokens.refresh, _recorder.flush]
-        # A service started for one command loads only the site that it is asked about.
-        if "JOBCAST_PRIVATE" not in os.environ:
-            steps.append(_champions.refresh_all)
+    async def __is_ready__(self) -> bool:
+        return _refresher is None or _refresher.is_ready
+
+    def _begin(self, *steps: Callable[[], None]) -> None:
+        threading.Thread(target=self._repeat, args=steps, daemon=True).start()
+
+    def _repeat(self, *steps: Callable[[], None]) -> None:
         while True:
             for step in steps:
                 self._attempt(step)

@@ -1,7 +1,9 @@
 """The real BentoML service, asked over HTTP."""
 
 import base64
+import gzip
 import http.client
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -225,6 +227,18 @@ def test_the_one_file_client_gives_no_figures_on_little_evidence(url, tmp_path):
         ({"site": "c", "jobs": []}, 404, "no site 'c'"),
         ({"site": "a", "jobs": [{}] * 201}, 413, "limit of 200"),
         (b'{"site": "a", "jobs": [{"cpus": NaN}]}', 422, "jobs[0].cpus"),
+        ({"site": "a", "jobs": [{}] * 100_000}, 413, "limit of 200"),
+        (
+            {"site": "a", "jobs": [{}] * 70 + [{"cpus": -1}] + [{"cpus": 1, "gpus": 1}] * 99},
+            422,
+            "jobs[70].cpus",
+        ),
+        ({"site": "a", "jobs": [{}], "quantiles": [0.5] * 50_000}, 422, "at most 50 quantiles"),
+        (
+            {"site": "a", "jobs": [{"script": "#PBS -V\n" * 50_000}], "read_directives": True},
+            422,
+            "5,000 dir",
+        ),
         (b"{", 422, "Invalid JSON"),
         (b"[" * 100_000, 422, "Invalid JSON"),
     ],
@@ -242,6 +256,42 @@ def test_too_large_a_body_is_refused_before_it_is_sent_or_once_it_passes_the_lim
         connection.request("POST", "/v1/predict", body, headers)
         assert connection.getresponse().status == 413
         connection.close()
+
+
+def test_a_body_in_tiny_chunks_is_answered_and_a_compressed_one_is_refused(url):
+    body = json.dumps({"site": "a", "jobs": [{"script": "x" * 3_000}]}).encode()
+    connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=30)
+    connection.request("POST", "/v1/predict", (bytes([byte]) for byte in body))
+    assert len(json.load(connection.getresponse())["predictions"]) == 1
+    connection.close()
+    assert call(f"{url}/v1/predict", gzip.compress(body), headers={"Content-Encoding": "gzip"})[0] == 415
+
+
+def test_a_large_request_gets_the_answers_that_its_jobs_get_alone(url, site_jobs):
+    jobs = [record(site_jobs, row) for row in range(450, 600)]
+    options = {"as_of": site_jobs["submit"].max(), "read_directives": True, "targets": ["runtime"]}
+    together = predict(url, jobs, **options)
+    assert [answer["job_id"] for answer in together] == [job["job_id"] for job in jobs]
+    for place in 0, 63, 64, 149:
+        (alone,) = predict(url, [jobs[place]], **options)
+        assert together[place]["runtime"]["p90"] == pytest.approx(alone["runtime"]["p90"], rel=1e-4)
+
+
+def test_the_one_file_client_sends_the_two_ends_of_a_script_that_is_too_long(url, tmp_path):
+    (script := tmp_path / "job.sh").write_text("#SBATCH -p nowhere\n" + "echo hello\n" * 500_000)
+    command = [
+        sys.executable,
+        "-I",
+        "-S",
+        jobcast_client.__file__,
+        "predict",
+        script,
+        "--site=a",
+        f"--url={url}",
+    ]
+    assert (
+        "'nowhere' is unknown" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    )
 
 
 def test_tokens(url, home):
