@@ -25,7 +25,7 @@ local SETTINGS = [[
 ]]
 
 local DEFAULTS = { site = "mycluster", address = "127.0.0.1", port = 3000, deadline_seconds = 0.2, pause_seconds = 30 }
-local MAX_SCRIPT_BYTES, MAX_ANSWER_BYTES = 262144, 65536
+local MAX_SCRIPT_BYTES, SCRIPT_END_BYTES, MAX_ANSWER_BYTES = 262144, 32768, 65536
 
 local own_path = debug.getinfo(1, "S").source:match("^@(.*)") or ""
 
@@ -95,6 +95,12 @@ local function post(settings, body)
     return answer
 end
 
+-- Directives open a script, and the command closes it. Only whole lines are kept, so that no character is cut in two.
+local function two_ends(script)
+    local first = script:sub(1, SCRIPT_END_BYTES):match("^(.*\n)") or ""
+    return first .. (script:sub(-SCRIPT_END_BYTES):match("\n(.*)") or "")
+end
+
 -- Returns { estimate, p90, limit } in seconds, where `limit` is the advice, if there is any.
 -- Returns nil on little evidence, and nil and the cause on a failure.
 -- `breaker` has get() and set(time): until when the service is to be left alone.
@@ -104,7 +110,7 @@ local function predict(settings, job, breaker)
         return nil
     end
     if job.script and #job.script > MAX_SCRIPT_BYTES then
-        job.script = job.script:sub(1, MAX_SCRIPT_BYTES):match("^(.*\n)")
+        job.script = two_ends(job.script)
     end
     local request = { site = settings.site, jobs = { job }, targets = { "runtime" }, read_directives = true }
     local ok, answer = pcall(post, settings, encode(request))
@@ -173,7 +179,10 @@ local function script_of(options)
     local path = options["argv"] and options["argv"][1]
     -- Reading a pipe here would take the script away from sbatch.
     local file = path and not path:match("^/dev/") and not path:match("^/proc/") and io.open(path, "rb")
-    local text = file and file:seek("set") and file:read(1048576)
+    local text = file and file:seek("set") and file:read(MAX_SCRIPT_BYTES)
+    if text and file:read(0) and file:seek("end", -SCRIPT_END_BYTES) then
+        text = text .. file:read(SCRIPT_END_BYTES)
+    end
     return file and file:close() and text or nil, path and path:match("[^/]*$")
 end
 

@@ -67,6 +67,17 @@ class TestHooks:
         assert re.match(r"runtime: 0:00:0\d .*; ask for 0:05:00\n", printed)
         assert "\nreads: " in printed
 
+    def test_a_very_long_script_is_submitted_whole_and_pauses_no_hook(self, site, cluster):
+        cluster.set_hooks("job_submit.lua", "cli_filter.lua", settings=SETTINGS + "write_comment = true")
+        for filler in "# d\u00e9j\u00e0 vu\n" * 250_000, "#" * 3_000_000 + "\n":
+            cluster.write("job.sh", LIGHT + filler)
+            done = cluster.run("sbatch", "--hold", "job.sh")
+            job_id = done.stdout.split()[-1]
+            assert done.stderr.startswith("jobcast: a job like this runs")
+            assert cluster.job(job_id, "Comment").startswith("[jobcast: runs")
+            assert cluster.run("scontrol", "write", "batch_script", job_id, "-").stdout.endswith(filler)
+            cluster.run("scancel", job_id)
+
     def test_an_edit_to_the_sites_own_script_applies_at_once_unless_it_is_broken(self, site, cluster):
         def comment_under(policy):
             cluster.write("own.lua", policy)
