@@ -9,6 +9,7 @@ import typer
 
 from jobcast.cli import forecast, ingest, models, operate, run, serve, site, slurm, train
 from jobcast.cli.common import say
+from jobcast.disk import needing_room
 from jobcast.errors import JobcastError
 
 app = typer.Typer(
@@ -46,7 +47,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A user's name need not be in the terminal's character set.
     try:
-        app()
+        with needing_room():
+            app()
     except JobcastError as error:
         _fail(str(error))
     except OSError as error:

@@ -65,10 +65,19 @@ def status(as_json: JsonOption = False) -> None:
 
 
 @app.command()
-def doctor(as_json: JsonOption = False) -> None:
+def doctor(
+    relink: Annotated[
+        bool, typer.Option("--relink", help="First point the models of a moved or copied home at this home.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
     """Check the installation and settings. The exit status is 1 if a check fails."""
+    from jobcast.home import Home
+    from jobcast.pipeline.operations import artifacts
     from jobcast.pipeline.operations.doctor import examine
 
+    if relink:
+        artifacts.relink(Home())
     checks = list(examine())
     if as_json:
         print_json([asdict(check) for check in checks])
@@ -89,14 +98,15 @@ def prune(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Delete old runs, models, predictions and forecasts. Jobs and champions are kept."""
+    """Delete old ingests, runs, models, predictions and forecasts. Jobs and champions are kept."""
     from jobcast.home import Home
     from jobcast.pipeline.operations import upkeep
 
     counts = upkeep.prune(Home(), site, days)
     if as_json:
         return print_json(counts)
-    say("Deleted " + ", ".join(f"{count:,} {kind}" for kind, count in counts.items()) + ".")
+    deleted = [f"{count:,} {kind.replace('_', ' ')}" for kind, count in counts.items() if count]
+    say(f"Deleted {', '.join(deleted) or 'nothing'}.")
 
 
 @app.command()
@@ -130,7 +140,7 @@ def restore(
     archive: Annotated[Path, typer.Argument(help="The file that `backup` wrote.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Restore a backup into a new, empty JOBCAST_HOME."""
+    """Restore a backup into a new, empty JOBCAST_HOME. If it is stopped, run it again."""
     from jobcast.home import Home
     from jobcast.pipeline.operations import backup
 

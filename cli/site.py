@@ -85,16 +85,20 @@ def erase_user(
     yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Delete a user's jobs, scripts and predictions."""
+    """Delete a user's jobs, scripts and predictions, and wipe the name from the home."""
     from jobcast.home import Home
-    from jobcast.pipeline.operations import upkeep
+    from jobcast.pipeline.operations import erasing
 
     if not yes:
         typer.confirm(f"Delete every job of {user} at {site}?", abort=True, err=True)
-    erased = upkeep.erase_user(Home(), site, user)
+    erased = erasing.erase_user(Home(), site, user)
     if as_json:
         return print_json({"site": site, "erased_jobs": erased})
     say(f"Erased {erased:,} jobs.")
     if erased:
         say("Models trained before may still hold the name. To replace them:")
         say(f"  jobcast train --site {site} && jobcast prune --site {site} --days 0")
+    say(
+        "The name also stays in earlier backups, in the logs that you ingested, in other users' jobs that mention "
+        "it, and in PostgreSQL's own files if you use that. A job that is still queued comes back at the next poll."
+    )

@@ -7,18 +7,12 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import URL, Engine, create_engine, inspect, text
+from sqlalchemy import URL, Engine, create_engine, inspect
 from sqlalchemy.schema import CreateSchema
 
 from jobcast.errors import JobcastError
 from jobcast.home import Home
-
-# MLflow records where artifacts are by absolute address.
-_ARTIFACT_COLUMNS = {
-    "experiments": ("artifact_location",),
-    "runs": ("artifact_uri",),
-    "model_versions": ("source", "storage_location"),
-}
+from jobcast.store import revocations
 
 
 def dump_databases(engine: Engine, mlflow_file: Path | None, folder: Path) -> None:
@@ -27,52 +21,63 @@ def dump_databases(engine: Engine, mlflow_file: Path | None, folder: Path) -> No
         options = "--format=custom", "--exclude-schema=prefect", f"--file={folder}/all.dump"
         _postgres_tool("pg_dump", engine.url, *options)
         return
+    revoked = [(digest,) for digest in revocations.pending(engine)]
     _copy_sqlite(Path(str(engine.url.database)), folder / "store.db")
+    with closing(sqlite3.connect(folder / "store.db")) as copy, copy:
+        copy.executemany("DELETE FROM tokens WHERE digest = ?", revoked)
     if mlflow_file:
         _copy_sqlite(mlflow_file, folder / "mlflow.db")
 
 
 def restore_databases(url: URL, mlflow_file: Path, folder: Path) -> None:
+    """Into a database that is empty, or that holds what an unfinished restore of the same backup put there."""
     if url.get_backend_name() == "postgresql":
-        # A dump leaves Prefect's schema out, but it names the extension that Prefect has put there.
-        engine = create_engine(url)
-        with engine.begin() as connection:
-            connection.execute(CreateSchema("prefect", if_not_exists=True))
-        engine.dispose()
-        options = "--no-owner", "--no-privileges", "--no-comments", "--single-transaction"
-        _postgres_tool("pg_restore", url, *options, f"{folder}/all.dump")
+        _restore_postgres(url, folder / "all.dump")
         return
     if (folder / "mlflow.db").exists():
-        _copy_sqlite(folder / "mlflow.db", mlflow_file)
-    _copy_sqlite(folder / "store.db", Path(str(url.database)))
+        _move_sqlite(folder / "mlflow.db", mlflow_file)
+    _move_sqlite(folder / "store.db", Path(str(url.database)))
 
 
-def check_is_empty(url: URL, dialect: str, home: Home) -> None:
+def check_dialect(url: URL, dialect: str, home: Home) -> None:
     if url.get_backend_name() != dialect:
         raise JobcastError(
             f"The backup is of {dialect}, and database_url in {home.path}/jobcast.toml is not."
         )
+
+
+def holds_a_store(url: URL) -> bool:
+    if url.get_backend_name() == "sqlite" and not Path(str(url.database)).exists():
+        return False
     engine = create_engine(url)
     try:
-        in_use = inspect(engine).has_table("sites")
+        return inspect(engine).has_table("sites")
     finally:
         engine.dispose()
-    if in_use:
-        raise JobcastError(
-            f"The database {url.render_as_string()} is in use, and a restore overwrites nothing. Restore into a "
-            "new JOBCAST_HOME, whose jobcast.toml names an empty database if you use PostgreSQL."
-        )
 
 
-def move_artifacts(mlflow_url: str, old: str, new: str) -> None:
-    """MLflow has no call for this, so it writes to MLflow's own tables."""
-    engine = create_engine(mlflow_url)
+def _restore_postgres(url: URL, dump: Path) -> None:
+    """It is one transaction, so a store that is there is whole. That of a killed restore may yet be running."""
+    if holds_a_store(url):
+        return
+    # A dump leaves Prefect's schema out, but it names the extension that Prefect has put there.
+    engine = create_engine(url)
     with engine.begin() as connection:
-        for table, columns in _ARTIFACT_COLUMNS.items():
-            for column in columns:
-                statement = text(f"UPDATE {table} SET {column} = replace({column}, :old, :new)")
-                connection.execute(statement, {"old": old, "new": new})
+        connection.execute(CreateSchema("prefect", if_not_exists=True))
     engine.dispose()
+    options = "--no-owner", "--no-privileges", "--no-comments", "--single-transaction"
+    try:
+        _postgres_tool("pg_restore", url, *options, str(dump))
+    except JobcastError:
+        if not holds_a_store(url):
+            raise
+
+
+def _move_sqlite(source: Path, target: Path) -> None:
+    """A log that a killed process left would be played into the new file."""
+    for suffix in ("-wal", "-shm", "-journal"):
+        target.with_name(target.name + suffix).unlink(missing_ok=True)
+    shutil.move(source, target.resolve())
 
 
 def _copy_sqlite(source: Path, copy: Path) -> None:

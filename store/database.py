@@ -39,7 +39,7 @@ def open_database(home: Home, restoring: bool = False) -> Engine:
                 "If the restore was stopped, run the same `jobcast restore` again."
             )
         url = database_url(home)
-        engine = new_engine(url)
+        engine = _new_engine(url)
         try:
             with FileLock(home.path / "database.lock"):
                 _migrate(engine)
@@ -87,7 +87,7 @@ def database_url(home: Home) -> URL:
     raise JobcastError("Write database_url like postgresql://USER@HOST/DATABASE or sqlite:////PATH/FILE.db.")
 
 
-def new_engine(url: URL) -> Engine:
+def _new_engine(url: URL) -> Engine:
     if url.get_backend_name() != "sqlite":
         options = {"connect_timeout": 10, "client_encoding": "utf8", "prepare_threshold": None}
         return create_engine(url, pool_pre_ping=True, connect_args=options)

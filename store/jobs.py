@@ -1,24 +1,20 @@
-"""Reads a site's jobs, and erases a user."""
+"""Reads a site's jobs."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import Connection, Engine, delete, exists, func, select
+from sqlalchemy import Connection, Engine, exists, func, select
 
 from jobcast.jobs import COLUMNS, Rows
 from jobcast.store import merge, pages
 from jobcast.store.database import consistent_view
-from jobcast.store.frames import among, read_arrow, read_frame
-from jobcast.store.ingests import changing
+from jobcast.store.frames import among, read_arrow
 from jobcast.store.listings import queued_ids
 from jobcast.store.schema.jobs import (
     SOURCE_COLUMNS,
     jobs,
     measurements,
-    quarantine,
-    records,
 )
 from jobcast.store.sites import site_info
 from jobcast.store.tables import as_job_table, columns_to_read, in_order, read_ids
@@ -106,46 +102,3 @@ def unmatched_ids(engine: Engine, site: str) -> dict[str, list[str]]:
         for source, name in sorted(connection.execute(query)):
             found.setdefault(source, []).append(name)
     return found
-
-
-def erase_user(engine: Engine, site: str, user: str) -> int:
-    """Deletes a user's jobs with their scripts and measurements, and quarantined rows that name the user.
-
-    Returns the number of jobs. No undo brings them back; ingesting their files again does.
-    """
-    site_info(engine, site)
-    with changing(engine, site) as changed:
-        connection, site_id = changed.connection, changed.site_id
-        if engine.dialect.name == "sqlite":
-            connection.exec_driver_sql("PRAGMA secure_delete=ON")
-        theirs = select(records.c.job).where(records.c.site_id == site_id, records.c.user == user)
-        job_ids = np.unique(read_frame(connection, theirs)["job"])
-        columns = jobs.c[merge.ID_COLUMNS]
-        names = read_frame(connection, select(*columns).where(among(connection, jobs.c.id, job_ids)))
-        keys = merge.ids_of(names)
-        named = select(*measurements.c["id", "monitor_id", "moment", "script"]).where(
-            measurements.c.site_id == site_id, among(connection, measurements.c.monitor_id, keys)
-        )
-        found = read_frame(connection, named)
-        pairs = merge.match(found, changed.jobs_named(keys))
-        to_delete = found["script"].notna() | found.index.isin(pairs.loc[pairs["id"].isin(job_ids), "row"])
-        connection.execute(
-            delete(measurements).where(among(connection, measurements.c.id, found["id"][to_delete]))
-        )
-        connection.execute(delete(records).where(among(connection, records.c.job, job_ids)))
-        connection.execute(delete(jobs).where(among(connection, jobs.c.id, job_ids)))
-        pages.drop_pages(connection, site_id, job_ids)
-        changed.remeasure(keys)
-        changed.drop_unused_scripts()
-        mentions = select(*quarantine.c["id", "text"]).where(
-            quarantine.c.site_id == site_id, quarantine.c.text.contains(user, autoescape=True)
-        )
-        word = re.compile(rf"(?<!\w){re.escape(user)}(?!\w)")
-        rows = [row for row, text in connection.execute(mentions) if word.search(text)]
-        connection.execute(delete(quarantine).where(among(connection, quarantine.c.id, rows)))
-        changed.changed = True
-        changed.written.ask_for_reload()
-    if engine.dialect.name == "sqlite":
-        with engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-    return len(job_ids)

@@ -14,10 +14,10 @@ from jobcast.disk import needing_room
 from jobcast.errors import InputError, JobcastError
 from jobcast.files import replacing
 from jobcast.home import Home
+from jobcast.models.registry.locks import no_training
 from jobcast.models.registry.tracking import connect
 from jobcast.pipeline.operations.artifacts import artifacts_address, relink
 from jobcast.pipeline.operations.leftovers import note_draft, scratch_folder
-from jobcast.pipeline.training.locks import no_training
 from jobcast.store.backup import check_dialect, dump_databases, holds_a_store, restore_databases
 from jobcast.store.database import RESTORING, close_databases, database_url, open_database
 from jobcast.store.sites import site_names
@@ -28,7 +28,10 @@ _KEPT = ("jobcast.toml", "sites", "mlflow/artifacts")
 
 def back_up(home: Home, archive: Path) -> None:
     """Safe while everything runs: the databases are copied as of one moment, and trainings wait meanwhile."""
-    with needing_room(home.path, archive.parent, outcome="No backup was written."), ExitStack() as stack:
+    with (
+        needing_room(home.path, archive.absolute().parent, outcome="No backup was written."),
+        ExitStack() as stack,
+    ):
         engine, scratch = open_database(home), stack.enter_context(scratch_folder(home))
         (dumps := scratch / "dumps").mkdir(parents=True)
         draft = stack.enter_context(replacing(archive))

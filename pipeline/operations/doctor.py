@@ -13,15 +13,15 @@ from jobcast.home import Home
 from jobcast.ingest.paths import matching
 from jobcast.models.registry.tracking import connect, explained
 from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.operations.artifacts import other_homes
 from jobcast.pipeline.operations.processes import announced_url, is_answering
 from jobcast.pipeline.slurm.source import slurm_of
 from jobcast.pipeline.training.checks import tested_model
 from jobcast.pipeline.training.contest import narrowed
+from jobcast.pipeline.training.data import outline, sample_history
 from jobcast.pipeline.training.readiness import check_settings, why_not_trainable
 from jobcast.serving.guard import is_loopback
-from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import open_database
-from jobcast.store.jobs import load_jobs
 from jobcast.store.sites import site_names
 from jobcast.store.tokens import list_tokens
 from jobcast.units import format_bytes
@@ -51,6 +51,8 @@ def examine() -> Iterator[Check]:
     if store.fault:
         return
     yield (mlflow := _check("MLflow", lambda: connect(home).search_experiments(max_results=1)))
+    if not mlflow.fault:
+        yield _check("the models are in this home", partial(_artifacts, home))
     stored = site_names(open_database(home))
     for site in sorted({*stored, *home.settings.sites}):
         yield _check(f"{site}: sources", partial(_sources, home, site))
@@ -86,8 +88,24 @@ def _space(home: Home) -> None:
 
 
 def _service(home: Home) -> None:
-    if (url := announced_url(home, "service")) and not is_answering(f"{url}/readyz"):
+    if not (url := announced_url(home, "service")):
+        return
+    if not is_answering(f"{url}/livez"):
         raise JobcastError(f"it does not answer at {url}. Restart it.")
+    if not is_answering(f"{url}/readyz"):
+        raise JobcastError("it is still loading its sites, or cannot load any. Wait, or read its log.")
+
+
+def _artifacts(home: Home) -> None:
+    if others := ", ".join(map(str, other_homes(home).values())):
+        cure = (
+            "Run: jobcast doctor --relink"
+            if any(home.path.glob("mlflow/artifacts/*/*"))
+            else "This home has none of their files. Restore a backup into a new JOBCAST_HOME."
+        )
+        raise JobcastError(
+            f"MLflow looks for them in {others}, as after a move or an unfinished restore. {cure}"
+        )
 
 
 def _sources(home: Home, site: str) -> None:
@@ -120,26 +138,27 @@ def _tokens(home: Home, site: str) -> None:
 
 def _champions(home: Home, site: str) -> str | None:
     """A site that is too new to train has no fault."""
-    registry, history = Registry(home, site), History(load_jobs(open_database(home), site))
+    registry, history = Registry(home, site), sample_history(home, site)
     settings = home.settings.site(site).training
     champions = [version for version in map(registry.champion, registry.aliases()) if version]
     if not champions:
-        if reason := why_not_trainable(history, settings):
+        if reason := why_not_trainable(outline(home, site), settings):
             return f"there is none yet. {reason}"
         raise JobcastError(f"there is none. Run: jobcast train --site {site}")
     for version in champions:
         try:
             tested_model(registry, version, history)
         except JobcastError as error:
-            cure = _replacement(registry, version.target, history, settings)
+            cure = _replacement(home, registry, version.target, history)
             raise JobcastError(f"{version.target}: {error}. {cure}") from None
     return None
 
 
-def _replacement(registry: Registry, target: str, history: History, settings: TrainingSettings) -> str:
+def _replacement(home: Home, registry: Registry, target: str, history: History) -> str:
     """How to replace a champion that does not work."""
     where = f"--site {registry.site} --target {target}"
-    if not (reason := why_not_trainable(history, narrowed(settings, targets=[target]))):
+    settings = narrowed(home.settings.site(registry.site).training, targets=[target])
+    if not (reason := why_not_trainable(outline(home, registry.site), settings)):
         release = f"jobcast models release {where} && " if registry.is_held(target) else ""
         return f"Run: {release}jobcast train {where}"
     try:

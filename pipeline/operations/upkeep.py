@@ -7,10 +7,10 @@ from contextlib import suppress
 from filelock import Timeout
 
 from jobcast.home import Home
+from jobcast.models.registry.locks import registry_of
 from jobcast.models.registry.tracking import EXPERIMENT_PREFIX, backend_url, explained
 from jobcast.models.registry.versions import CHAMPION
 from jobcast.pipeline.operations.leftovers import delete_drafts, scratch_folder
-from jobcast.pipeline.training.train import registry_of
 from jobcast.store import revocations, sites
 from jobcast.store.audit import prune_changes
 from jobcast.store.bookmarks import prune_bookmarks
@@ -50,7 +50,7 @@ def prune(home: Home, site: str, days: float | None = None) -> dict[str, int]:
 
 
 def _prune_models(home: Home, site: str, before: float, keep_previous: bool) -> dict[str, int]:
-    """Each champion and each target's latest contest stay whatever their age, and the champion before, for a rollback."""
+    """Each target's champion and latest contest stay whatever their age. So may the champion before it."""
     counts, kept_runs = {"versions": 0, "runs": 0}, set()
     with registry_of(home, site) as registry:
         for models in registry, registry.past:

@@ -13,12 +13,14 @@ from jobcast.home import Home
 from jobcast.jobs import ADDED_COLUMNS
 from jobcast.store import pages
 from jobcast.store.database import close_databases, open_database
+from jobcast.store.erasing import erase_user
 from jobcast.store.frames import pack, unpack
 from jobcast.store.ingests import quarantined_rows
-from jobcast.store.jobs import erase_user, unmatched_ids
+from jobcast.store.jobs import unmatched_ids
 from jobcast.store.schema.base import metadata
 from jobcast.store.schema.jobs import job_pages
 from jobcast.store.sites import remove_site, site_info, site_names
+from jobcast.store.wiping import wipe_if_asked
 from support.inputs import EVERY_FORMAT, T0, ingest, job_stats, stored, table_csv
 
 
@@ -103,6 +105,7 @@ def test_erasing_a_user_leaves_nothing_of_them_and_all_of_the_others(any_home, m
         ["zeldas", "cd /zeldas/work", 2]
     ]
     assert [row["line"] for row in quarantined_rows(engine, "s")] == [6] and unmatched_ids(engine, "s") == {}
+    assert wipe_if_asked(engine) is None
     assert b"/zelda/" not in b"".join(path.read_bytes() for path in any_home.path.glob("jobcast.db*"))
 
 

@@ -84,3 +84,19 @@ def test_a_forgotten_user_leaves_no_trace(engine):
     assert forecasts.load_forecast(engine, "other") == example_forecast("other")
     with engine.connect() as connection:
         assert connection.scalars(select(announced_bursts.c.job_id)).all() == [None]
+
+
+def test_pruning_keeps_the_jobs_only_of_forecasts_that_are_served_or_await_a_score(engine, monkeypatch):
+    for hour in range(4):
+        forecasts.save_forecast(
+            engine, example_forecast().model_copy(update={"moment": NOW + hour * HOUR, "made_at": NOW})
+        )
+    for hour in (0, 3):
+        forecasts.save_score(engine, "test", Score(moment=NOW + hour * HOUR, figures={}))
+    assert forecasts.prune_forecast_jobs(engine, "test") == len(example_forecast().jobs)
+    kept = [forecasts.load_forecast(engine, "test", NOW + hour * HOUR) for hour in range(4)]
+    assert [bool(forecast.jobs) for forecast in kept] == [False, True, True, True]
+    monkeypatch.setattr(forecasts, "MANY_UNSCORED", 1)
+    monkeypatch.setattr("time.time", lambda: NOW + 16 * DAY)
+    assert forecasts.prune_forecasts(engine, "test", 0) == 1
+    assert forecasts.load_forecast(engine, "test", NOW + HOUR) is None

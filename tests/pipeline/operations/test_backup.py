@@ -1,8 +1,10 @@
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -11,9 +13,11 @@ import pytest
 from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.operations import backup
+from jobcast.pipeline.operations.artifacts import other_homes
 from jobcast.pipeline.operations.backup import back_up, restore
 from jobcast.pipeline.training.train import train_site
-from jobcast.store.database import open_database
+from jobcast.store.database import close_databases, open_database
 from jobcast.store.jobs import load_jobs
 from support.command import jobcast_here
 from support.sites import QUICK, by_user, configured, steady_jobs, store
@@ -104,3 +108,87 @@ def check_restored(old, new, folder, jobs):
     assert not (old.path / "mlflow").exists()
     with pytest.raises(JobcastError, match="overwrites nothing"):
         restore(new, folder / "backup.tar.gz")
+
+
+KILLED_RESTORE = """
+import os, sys
+from pathlib import Path
+from jobcast.home import Home
+from jobcast.pipeline.operations import backup
+step = getattr(backup, sys.argv[1])
+setattr(backup, sys.argv[1], lambda *arguments: (step(*arguments), os._exit(9)))
+backup.restore(Home(), Path(sys.argv[2]))
+"""
+
+
+def check_is_whole_after_a_second_restore(home, archive):
+    assert "has not finished" in jobcast_here("doctor", home=home, ok=False).stdout
+    assert "run the same `jobcast restore` again" in jobcast_here("status", home=home, ok=False).stderr
+    assert restore(Home(home.path), archive) == ["s"]
+    registry = Registry(home := Home(home.path), "s")
+    assert other_homes(home) == {}
+    assert registry.load(registry.champion("runtime")).name == "last2"
+    assert not (home.path / "backup-scratch").exists()
+
+
+@pytest.mark.parametrize("step", ["_unpack", "restore_databases", "_restore_files", "relink"])
+def test_a_restore_that_stops_after_any_step_says_so_and_can_be_run_again(
+    trained, home, tmp_path, monkeypatch, step
+):
+    def stop(*arguments, original=getattr(backup, step)):  # noqa: B008
+        original(*arguments)
+        raise KeyboardInterrupt
+
+    back_up(trained, archive := tmp_path / "backup.tar.gz")
+    with monkeypatch.context() as patch:
+        patch.setattr(backup, step, stop)
+        with pytest.raises(KeyboardInterrupt):
+            restore(home, archive)
+    check_is_whole_after_a_second_restore(home, archive)
+
+
+@pytest.mark.stack
+def test_a_killed_restore_can_be_run_again_but_not_from_another_backup(trained, home, tmp_path):
+    back_up(trained, archive := tmp_path / "backup.tar.gz")
+    back_up(trained, other := tmp_path / "other.tar.gz")
+    killed = subprocess.run(
+        [sys.executable, "-P", "-c", KILLED_RESTORE, "restore_databases", archive], check=False
+    )
+    assert killed.returncode == 9
+    with pytest.raises(JobcastError, match="half restored from another backup"):
+        restore(home, other)
+    check_is_whole_after_a_second_restore(home, archive)
+
+
+def test_doctor_notices_models_that_point_into_another_home_and_mends_them(trained, tmp_path):
+    copy = Home(shutil.copytree(trained.path, tmp_path / "a copy"))
+    assert f"MLflow looks for them in {trained.path}" in jobcast_here("doctor", home=copy, ok=False).stdout
+    shutil.rmtree(trained.path / "mlflow")
+    jobcast_here("doctor", "--relink", home=copy)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (folder := tmp_path / "small").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True, check=False).returncode:
+        pytest.skip("this user may not mount a small disk")
+    yield folder
+    close_databases()
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.mark.parametrize("free_bytes", [0, 20_000])
+def test_a_full_disk_gives_one_message_and_leaves_nothing(trained, small_disk, tmp_path, free_bytes):
+    back_up(trained, archive := tmp_path / "backup.tar.gz")
+    restore(home := Home(small_disk / "home"), archive)
+    (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - free_bytes))
+    for source, command in (
+        (home, ["backup", tmp_path / "second.tar.gz"]),
+        (trained, ["backup", small_disk / "second.tar.gz"]),
+        (Home(small_disk / "new"), ["restore", archive]),
+    ):
+        (line,) = jobcast_here(*command, home=source, ok=False).stderr.splitlines()
+        assert re.search(f"A disk is full.* Free space: [^,]* in {small_disk}", line)
+    left = [path.name for folder in (tmp_path, trained.path) for path in folder.rglob("*")]
+    assert [name for name in left if re.search("second|scratch|restoring", name)] == []
