@@ -208,13 +208,11 @@ def users(site: SiteOption, as_json: JsonOption = False) -> None:
     """List each user's profile and core-hours. Users with the most unused core-hours come first."""
     from dataclasses import asdict
 
-    from jobcast.features.history import History
     from jobcast.home import Home
+    from jobcast.pipeline.usage import usage_history
     from jobcast.reports.consumption import user_profiles
-    from jobcast.store.database import open_database
-    from jobcast.store.jobs import load_jobs
 
-    profiles = user_profiles(History(load_jobs(open_database(Home()), site)))
+    profiles = user_profiles(usage_history(Home(), site))
     if as_json:
         return print_json({"site": site, "users": [asdict(own) for own in profiles]})
     print_table(

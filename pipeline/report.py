@@ -4,7 +4,6 @@ from pathlib import Path
 
 from jobcast import progress
 from jobcast.errors import JobcastError
-from jobcast.features.history import History
 from jobcast.files import replacing
 from jobcast.home import Home
 from jobcast.models.families import FAMILIES
@@ -13,10 +12,12 @@ from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.forecast.make import latest_forecast
 from jobcast.pipeline.operations.health import check_health
 from jobcast.pipeline.training.contest import plan_contests
+from jobcast.pipeline.training.data import training_history
+from jobcast.pipeline.usage import usage_history
 from jobcast.reports.site import Standings, site_report
 from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import open_database
-from jobcast.store.jobs import load_jobs
+from jobcast.store.jobs import job_counts
 from jobcast.store.sites import site_info
 from jobcast.targets import TARGETS, Target
 
@@ -25,14 +26,14 @@ def write_report(home: Home, site: str, out: Path) -> list[Standings]:
     engine, settings = open_database(home), home.settings.site(site).training
     info = site_info(engine, site)
     with replacing(out) as draft, progress.stage("Writing the report"), explained():
-        history, registry = History(load_jobs(engine, site)), Registry(home, site)
-        if not len(history):
+        if not job_counts(engine, site).jobs:
             raise JobcastError(f"{site} has no jobs to report on. Ingest its logs first.")
+        registry = Registry(home, site)
         standings = [
             found for target in TARGETS.values() if (found := _standings(registry, target, settings))
         ]
-        _, left_out = plan_contests(history, settings, {})
-        health = check_health(home, site)
+        _, left_out = plan_contests(training_history(home, site), settings, {})
+        health, history = check_health(home, site), usage_history(home, site)
         page = site_report(info, history, standings, left_out, latest_forecast(home, site), health)
         draft.write_text(page, encoding="utf-8")
     return standings
