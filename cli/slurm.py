@@ -2,11 +2,15 @@
 
 from collections import Counter
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, progress_bars, say
+
+if TYPE_CHECKING:
+    from jobcast.forecast import Forecast
+    from jobcast.home import Home
 
 app = typer.Typer(
     name="slurm", help="Poll Slurm, and list or stop changes to its jobs.", no_args_is_help=True
@@ -21,30 +25,39 @@ def poll(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Read new jobs, predict every queued job, and make the changes that the settings allow."""
+    """Read new jobs, predict the new and changed ones, and make the changes that the settings allow."""
     from jobcast.home import Home
-    from jobcast.pipeline.forecast.make import forecast_site
     from jobcast.pipeline.operations.service import service_url
     from jobcast.pipeline.slurm.poll import poll_slurm
     from jobcast.pipeline.slurm.source import slurm_of
-    from jobcast.pipeline.slurm.starts import record_starts
 
     home = Home()
     slurm_of(home, site)
     with progress_bars(), service_url(home) as url:
         found = poll_slurm(home, site, url)
-        if made := forecast_site(home, site, url) if forecast else None:
-            record_starts(home, made)
+        made = _forecast(home, site, url) if forecast else None
     stored = sum(each.stored for each in found.ingests)
     if as_json:
         counts = {"stored": stored, "predicted": found.predicted, "changes": found.changes}
-        return print_json(counts | {"left_alone": found.left_alone, "forecast": made and made.to_json()})
+        remarks = {"left_alone": found.left_alone, "notes": found.notes}
+        return print_json(counts | remarks | {"forecast": made and made.to_json()})
     changes = ", ".join(f"{count:,} {outcome}" for outcome, count in found.changes.items()) or "none"
     say(f"{stored:,} new jobs stored, and {found.predicted:,} queued jobs predicted. Changes: {changes}.")
     for reason, count in Counter(found.left_alone.values()).items():
         say(f"{count:,} left alone: {reason}.")
     for line in made.summary() if made else ():
         say(line)
+    for note in dict.fromkeys([*found.notes, *(made.notes if made else ())]):
+        say(note, style="yellow")
+
+
+def _forecast(home: "Home", site: str, url: str) -> "Forecast":
+    from jobcast.pipeline.forecast.make import forecast_site
+    from jobcast.pipeline.slurm.starts import record_starts
+
+    made = forecast_site(home, site, url)
+    record_starts(home, made)
+    return made
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """The partitions in which each job of a snapshot may run."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -78,16 +79,20 @@ def _without_too_small(jobs: Submissions, cluster: Cluster, waiting: Mask) -> Su
     The simulator cannot tell: partitions that share nodes are one pool to it, with the size of them all.
     """
 
-    def fits(row: int, name: str) -> bool:
+    @cache
+    def fitting(listed: str, *asked: float) -> str:
+        return ",".join(name for name in listed.split(",") if fits(name, asked)) or listed
+
+    def fits(name: str, asked: tuple[float, ...]) -> bool:
         if (size := cluster.sizes.get(name.strip())) is None:
             return True
-        seconds = 0 if jobs.qos[row] in cluster.qos_over_max_seconds else jobs.requested_seconds[row]
-        asked = jobs.nodes[row], jobs.cpus[row], jobs.gpus[row], seconds
         has = size.nodes, size.cpus, size.gpus, size.max_seconds
         return not any(most is not None and amount > most for amount, most in zip(asked, has, strict=True))
 
     queues = jobs.queue.copy()
+    seconds = np.where(np.isin(jobs.qos, cluster.qos_over_max_seconds), 0, jobs.requested_seconds)
+    asked = np.nan_to_num(np.column_stack([jobs.nodes, jobs.cpus, jobs.gpus, seconds]))
     for row in np.flatnonzero(waiting).tolist() if cluster.sizes else ():
         if "," in queues[row]:
-            queues[row] = ",".join(name for name in queues[row].split(",") if fits(row, name)) or queues[row]
+            queues[row] = fitting(queues[row], *asked[row].tolist())
     return replace(jobs, queue=queues)

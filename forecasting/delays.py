@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.forecasting.neighbours import Neighbours
+from jobcast.forecasting.outliers import ARRAY_TASKS, task_numbers
 from jobcast.jobs import Floats, Submissions, column_array, is_queued, runtime_seconds, with_values_in_force
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.engine import simulate
@@ -27,6 +28,7 @@ class Delays:
         recent = past[ran | is_queued(past)]
         first = recent["submit"][recent["start"].notna()].iloc[-LOOKED_BACK:].min()
         recent = recent[~(recent["end"] <= first)]
+        recent = recent[task_numbers(recent) < ARRAY_TASKS]
         start = column_array(recent, "start")
         # A job that has not ended runs until now, and one that has not started for as long as it asked.
         scheduled = with_values_in_force(recent).assign(end=recent["end"].fillna(moment))

@@ -18,6 +18,7 @@ from jobcast.features.sweeps import sweeps_of
 from jobcast.forecasting.background import background_days, in_step_with_the_series
 from jobcast.forecasting.delays import Delays
 from jobcast.forecasting.draws import Draws, QueuePredictions, draw, draw_levels
+from jobcast.forecasting.outliers import ARRAY_TASKS, task_numbers
 from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.forecasting.snapshot import Situation, Snapshot, take_snapshot
 from jobcast.jobs import Floats, Rows, Submissions, column_array, runtime_seconds
@@ -177,7 +178,8 @@ def _shifts(now: Situation, horizon_hours: int) -> list[float]:
     """How far back each borrowed day lies, within the log. Weekends stand in for weekends."""
     step = DAY * math.ceil(horizon_hours / 24)
     submits = column_array(now.past, "submit")
-    age = now.moment - submits[submits >= now.moment - (BORROWED_DAYS + 1) * DAY].min(initial=now.moment)
+    first = submits[submits >= now.moment - (BORROWED_DAYS + 1) * DAY].min(initial=now.moment)
+    age = now.moment - max(first, now.complete_since)
     shifts = [float(step * n) for n in range(1, max(1, int(min(age, BORROWED_DAYS * DAY) // step)) + 1)]
 
     def working_days(shift: float) -> list[bool]:
@@ -192,6 +194,7 @@ def _arrivals(now: Situation, shifts: list[float], horizon_hours: int) -> _Arriv
     """The jobs of the borrowed days, as if they were submitted again at the same hours."""
     past = now.past[now.past["submit"] > now.moment - shifts[-1]]
     past = past[(runtime_seconds(past) > 0) | past.index.isin(now.queue.index)]
+    past = past[task_numbers(past) < ARRAY_TASKS]
     shift = pd.Series(np.nan, past.index)
     for back in shifts:
         shift[(past["submit"] + back).between(now.moment, now.moment + 3600 * horizon_hours, "right")] = back

@@ -26,8 +26,10 @@ class Neighbours:
         self._known, self._penalties, self._latest = known, penalties, latest
         self._submit = column_array(earlier, "submit")
         self._columns = {name: column_array(earlier, name) for name in penalties}
+        # An index of pandas would copy each job's script.
         self._words = {
-            name: pd.Index(pd.unique(self._columns[name])) for name in TEXT_COLUMNS & set(penalties)
+            name: {word: number for number, word in enumerate(dict.fromkeys(self._columns[name]))}
+            for name in TEXT_COLUMNS & set(penalties)
         }
         self._columns = {name: self._numbers(name, column) for name, column in self._columns.items()}
 
@@ -49,6 +51,6 @@ class Neighbours:
 
     def _numbers(self, name: str, column: Any) -> Floats:
         if name in self._words:
-            return np.asarray(self._words[name].get_indexer(column), dtype=np.float64)
+            return np.array([self._words[name].get(word, -1) for word in column], dtype=np.float64)
         logs: Floats = np.log(np.fmax(column, 1))
         return logs

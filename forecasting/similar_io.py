@@ -19,10 +19,15 @@ NOVELTY = 1e-5
 SAME_LENGTH = 0.04
 
 
+def with_io(jobs: pd.DataFrame) -> pd.DataFrame:
+    """The finished jobs whose bytes are known, in order of their end."""
+    known = jobs[list(IO_TARGETS)].notna().any(axis=1) & (runtime_seconds(jobs) > 0)
+    return jobs[known].sort_values("end", kind="stable")
+
+
 class SimilarJobs:
     def __init__(self, jobs: pd.DataFrame) -> None:
-        known = jobs[list(IO_TARGETS)].notna().any(axis=1) & (runtime_seconds(jobs) > 0)
-        done = jobs[known].sort_values("end", kind="stable")
+        done = with_io(jobs.filter([*PENALTIES, *IO_TARGETS, "submit", "start", "end", "suspended_seconds"]))
         self._end = column_array(done, "end")
         self._runtime = runtime_seconds(done)
         self._bytes = np.nan_to_num([column_array(done, name) for name in IO_TARGETS])

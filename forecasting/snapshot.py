@@ -10,6 +10,7 @@ import pandas as pd
 from jobcast.forecasting import reasons
 from jobcast.forecasting.choices import Choices
 from jobcast.forecasting.components import Components, component_sets
+from jobcast.forecasting.outliers import ARRAY_TASKS, task_numbers
 from jobcast.jobs import (
     FINAL_STATES,
     Floats,
@@ -31,7 +32,8 @@ from jobcast.simulation.workload import Records, Workload, job_records, partitio
 class Situation:
     """All that is known at `moment`: `queue` is `queue_of(past)`, and `series` the measured IO, if any.
 
-    `bandwidth` is that of past minutes, from the series or else from the jobs.
+    `bandwidth` is that of past minutes, from the series or else from the jobs. `past` lacks some of the
+    jobs that left before `complete_since`.
     """
 
     moment: float
@@ -41,6 +43,7 @@ class Situation:
     cluster: Cluster
     bandwidth: Floats
     threshold_bytes_per_second: float | None
+    complete_since: float = -np.inf
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,10 @@ def take_snapshot(
             blocked[row] = reasons.passed_on(reason)
         elif jobs.reservation[row] and not reserved[row]:
             blocked[row] = "It waits for a reservation whose times are not known."
+    excess = np.flatnonzero(task_numbers(now.queue, waiting[:size]) >= ARRAY_TASKS).tolist()
+    blocked |= dict.fromkeys(
+        excess, f"Only the first {ARRAY_TASKS:,} waiting tasks of an array are forecast."
+    )
     blocked, never = blocked | depends.unmodelled, never | depends.hopeless
     records["release"][list(blocked | never)] = np.inf
 

@@ -6,6 +6,7 @@ import pandas as pd
 from jobcast.forecast import Band, Burst, Cause, JobForecast, Range
 from jobcast.forecasting.futures import Futures
 from jobcast.forecasting.snapshot import Snapshot
+from jobcast.job_limits import LAST_MOMENT
 from jobcast.jobs import Floats, Mask, Submissions, column_array
 from jobcast.prediction import REPORTED_LEVELS
 
@@ -25,6 +26,8 @@ def job_forecasts(queue: pd.DataFrame, futures: Futures) -> list[JobForecast]:
         for times in (futures.starts, futures.ends)
     )
     timed = np.isfinite(starts[:, -1])
+    # Absurd limits can add up to a year that no calendar has.
+    starts, ends = np.minimum(starts, LAST_MOMENT), np.minimum(ends, LAST_MOMENT)
     leaders = _stuck_leaders(snapshot, timed)
     found = []
     for row in range(len(queue)):

@@ -9,8 +9,11 @@ import pandas as pd
 from jobcast.jobs import Floats, Mask, Rows, Submissions, cores, is_running
 from jobcast.settings.forecast import Cluster, Partition
 from jobcast.simulation.workload import Limits
+from jobcast.targets import MIN_JOBS
 
 UNKNOWN_QUEUE = -1
+# A request for this many times what was ever in use is a mistake, and no sign of a larger machine.
+_UNLIKELY_FACTOR = 10
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,14 @@ class Needs:
 
 
 def peak_cpus(jobs: pd.DataFrame) -> int:
-    """The least that the machine can have, by its log: the most in use at once, or the largest request."""
-    ran = jobs[(jobs["start"].notna() & jobs["end"].notna()) | is_running(jobs)]
-    held = np.fmax(cores(ran), _asked_cpus(Submissions.of_table(ran)) * np.isnan(cores(ran)))
+    """The least that the machine can have, by its log: the most in use at once, or the largest likely request."""
+    has_run = ((jobs["start"].notna() & jobs["end"].notna()) | is_running(jobs)).to_numpy()
+    ran = jobs.loc[has_run, ["start", "end", "nodes", "cpus", "allocated_cpus"]]
+    held = np.fmax(cores(ran), np.fmax(ran["nodes"].to_numpy(), 1) * np.isnan(cores(ran)))
     times = np.concatenate([ran["end"].fillna(np.inf), ran["start"]])
-    in_use = np.concatenate([-held, held])[np.argsort(times, kind="stable")].cumsum()
-    return int(np.fmax.reduce([in_use.max(initial=1), jobs["cpus"].max()]))
+    peak = np.concatenate([-held, held])[np.argsort(times, kind="stable")].cumsum().max(initial=1)
+    likely = has_run | (jobs["cpus"] <= _UNLIKELY_FACTOR * peak) | (len(ran) < MIN_JOBS)
+    return int(np.fmax(peak, jobs["cpus"][likely].max()))
 
 
 def pooled(cluster: Cluster, cpus: int) -> Cluster:

@@ -39,7 +39,7 @@ class TurnaroundTest:
         self._jobs, self._policy = history.jobs.take(rows), POLICIES[site.settings.policy]
         self._seed, self._table, self._cluster = site.settings.seed, history.table, site.cluster(site.jobs)
         self._requests = requested(RUNTIME, self._jobs, DEFAULT_RUNTIME_SECONDS)
-        ran = history.table.take(rows)
+        ran = history.table.take(rows).assign(script=None)
         # Until a job starts, only the queues that it asked for are known. So some jobs have a second row.
         placed = np.flatnonzero(ran["allocated_queue"].notna() & (ran["allocated_queue"] != ran["queue"]))
         both = (

@@ -1,33 +1,32 @@
 """Makes a site's forecast: takes the queue, asks the service about its jobs, samples futures, and stores it."""
 
-import json
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from filelock import FileLock
 
 from jobcast import progress
 from jobcast.client.jobcast_client import Client, ServiceError
 from jobcast.errors import JobcastError
 from jobcast.forecast import Forecast, IoForecast
-from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.futures import Futures, sample_futures
-from jobcast.forecasting.limits import as_asked, within_lowered_limits
 from jobcast.forecasting.snapshot import Situation
 from jobcast.forecasting.summary import band, bursts, job_forecasts
 from jobcast.home import Home
-from jobcast.jobs import FLAG_COLUMNS, SUBMISSION_COLUMNS, column_array
+from jobcast.pipeline.asking import Asker
+from jobcast.pipeline.forecast.questions import Questions
 from jobcast.pipeline.forecast.scores import score_forecasts
-from jobcast.pipeline.forecast.site import Site, forecast_targets, has_io
+from jobcast.pipeline.forecast.site import Site, forecast_targets, has_io, no_jobs
 from jobcast.pipeline.forecast.webhook import announce_bursts
-from jobcast.pipeline.training.train import ensure_past_models
-from jobcast.prediction import LEVELS, Prediction
+from jobcast.pipeline.forecast.window import recent_site, situation
+from jobcast.prediction import LEVELS
+from jobcast.remarks import Remark, notes_of
 from jobcast.simulation.bandwidth import share_over
 from jobcast.store.database import open_database
 from jobcast.store.forecasts import latest_forecast, load_forecast, mark_stale, save_forecast
+from jobcast.store.jobs import job_counts
+from jobcast.store.listings import listed_until
 from jobcast.store.sites import site_info
 from jobcast.targets import IO_TARGETS, TARGETS, lack
 from jobcast.units import format_duration, iso
@@ -39,7 +38,7 @@ OLD_DATA_SECONDS = 2 * 3600
 
 def forecast_moment(home: Home, site: str) -> float | None:
     """The moment that is forecast unless one is asked for: None, for now, at a live site."""
-    return _default_moment(home, Site.load(home, site))
+    return _default_moment(home, recent_site(home, site)[0])
 
 
 def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> Forecast:
@@ -47,20 +46,15 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
     engine = open_database(home)
     info = site_info(engine, site)
     with FileLock(home.folder("locks") / f"forecast-{site}.lock"):
-        logs = Site.load(home, site)
-        at = _default_moment(home, logs) if at is None else _checked_moment(logs, at)
-        now = logs.at(max(time.time() // 1, logs.present) if at is None else at)
+        logs, at, left_out = _site_and_moment(home, site, at)
+        now, cut = situation(home, logs, max(time.time() // 1, logs.present) if at is None else at)
         targets = forecast_targets(now.past)
         options = {"as_of": now.moment, "quantiles": LEVELS.tolist(), "past_limit": True}
         if now.moment <= logs.latest:
-            if reason := lack(TARGETS["runtime"], now.past):
-                raise JobcastError(
-                    f"A forecast as of {iso(now.moment)} {reason} by then. Choose a later time."
-                )
-            ensure_past_models(home, site, now.moment, targets)
+            _ensure_past_models(home, now, site, targets)
             options["models_as_of"] = now.moment
         with progress.stage(f"{site}: forecasting the queue"):
-            questions = _Questions(home, Client(url), site, options)
+            questions = Questions(Asker(Client(url), site, home.settings.service, options))
             try:
                 predictions = questions.predictions(now, targets)
             except ServiceError as error:
@@ -84,6 +78,7 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
                 jobs=job_forecasts(now.queue, futures),
                 io=io,
             )
+            forecast.notes += notes_of(left_out + cut + questions.remarks)
             if forecast.live:
                 forecast.notes += announce_bursts(engine, forecast, logs.settings.webhook_url)
             save_forecast(engine, forecast)
@@ -91,51 +86,16 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
         return load_forecast(engine, site, now.moment) or forecast
 
 
-class _Questions:
-    """Asks the service, in batches within its limits, and notes which models answer."""
-
-    def __init__(self, home: Home, client: Client, site: str, options: dict[str, Any]) -> None:
-        self._client, self._site, self._options, self._limits = client, site, options, home.settings.service
-        self.models: dict[str, str] = {}
-
-    def predictions(self, now: Situation, targets: Sequence[str]) -> QueuePredictions:
-        asked = as_asked(now.queue, now.moment)
-        elapsed = column_array(asked, "elapsed_seconds")
-        whole = self._ask(asked.drop(columns="elapsed_seconds"), targets)
-        running = self._ask(asked[elapsed > 0], ["runtime"])
-        return within_lowered_limits(
-            QueuePredictions.of(whole, running["runtime"], elapsed), now.queue, now.moment
-        )
-
-    def _ask(self, jobs: pd.DataFrame, targets: Sequence[str]) -> dict[str, Prediction]:
-        answers = []
-        for batch in self._batches(jobs):
-            answers += self._client.predict(self._site, batch, targets=targets, **self._options)
-        predictions = {}
-        for target in targets:
-            own = [answer[target] for answer in answers if target in answer]
-            if len(own) == len(jobs):
-                quantiles = np.array([each["quantiles"] for each in own]).reshape(-1, len(LEVELS))
-                predictions[target] = Prediction(np.array([each["estimate"] for each in own]), quantiles)
-            for first in own[:1]:
-                version = "a fallback" if first["version"] is None else f"version {first['version']}"
-                self.models[target] = f"{first['model']} ({version})"
-        return predictions
-
-    def _batches(self, jobs: pd.DataFrame) -> Iterator[list[dict[str, Any]]]:
-        """There is always one, so that a service that is down is noticed with an empty queue too."""
-        batch: list[dict[str, Any]] = []
-        size = 0
-        for row in jobs.filter([*SUBMISSION_COLUMNS, "elapsed_seconds"]).to_dict("records"):
-            job = {str(k): bool(v) if k in FLAG_COLUMNS else v for k, v in row.items() if not pd.isna(v)}
-            length = len(json.dumps(job))
-            full = len(batch) == self._limits.max_jobs_per_request
-            if batch and (full or size + length > self._limits.max_body_bytes // 2):
-                yield batch
-                batch, size = [], 0
-            batch.append(job)
-            size += length
-        yield batch
+def _site_and_moment(home: Home, site: str, at: float | None) -> tuple[Site, float | None, list[Remark]]:
+    if at is None:
+        logs, remarks = recent_site(home, site)
+        at = _default_moment(home, logs)
+        if at is None or logs.complete_since == -np.inf:
+            return logs, at, remarks
+    else:
+        _check_moment(home, site, at)
+    logs, remarks = recent_site(home, site, at)
+    return logs, at, remarks
 
 
 def _default_moment(home: Home, site: Site) -> float | None:
@@ -144,13 +104,24 @@ def _default_moment(home: Home, site: Site) -> float | None:
     return None if site.is_live or (last and last.live) else site.busy_moment()
 
 
-def _checked_moment(site: Site, moment: float) -> float:
-    first = site.jobs["submit"].min()
-    if not first <= moment <= max(time.time(), site.latest + 1, site.present):
+def _check_moment(home: Home, site: str, moment: float) -> None:
+    engine = open_database(home)
+    _, _, first, latest = job_counts(engine, site)
+    if first is None or latest is None:
+        raise no_jobs(site)
+    if not first <= moment <= max(time.time(), latest + 1, np.ceil(listed_until(engine, site))):
         raise JobcastError(
-            f"That time is outside the log of {site.name}, which runs from {iso(first)} to {iso(site.latest)}."
+            f"That time is outside the log of {site}, which runs from {iso(first)} to {iso(latest)}."
         )
-    return moment
+
+
+def _ensure_past_models(home: Home, now: Situation, site: str, targets: list[str]) -> None:
+    # Training takes seconds to import, which the forecast of a live queue need not wait for.
+    from jobcast.pipeline.training.train import ensure_past_models
+
+    if reason := lack(TARGETS["runtime"], now.past):
+        raise JobcastError(f"A forecast as of {iso(now.moment)} {reason} by then. Choose a later time.")
+    ensure_past_models(home, site, now.moment, targets)
 
 
 def _without_service(home: Home, site: str, error: ServiceError, marks: bool) -> JobcastError:

@@ -1,7 +1,7 @@
 """A site as forecasts see it: its logs, its cluster, and all that was known of it at a given moment."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -15,7 +15,6 @@ from jobcast.jobs import (
     Floats,
     as_it_stood,
     column_array,
-    in_submission_order,
     is_queued,
     is_waiting,
     latest_moment,
@@ -43,6 +42,8 @@ class Site:
     """`jobs` are in order of submission. Where `described` has no partitions, the jobs tell its size.
 
     `listed_until` is when the live queue was last listed, and so when its jobs' limits and queues were seen.
+    `jobs` may be a window. It then lacks some jobs that left before `complete_since`, and the log's last event
+    is at `logged_until` if that is past the window.
     """
 
     name: str
@@ -53,33 +54,36 @@ class Site:
     capacity_source: CapacitySource = "log"
     generated: bool = False
     listed_until: float = -np.inf
+    complete_since: float = -np.inf
+    logged_until: float | None = None
 
     @classmethod
     def load(cls, home: Home, name: str) -> Self:
+        """With its whole history."""
+        engine = open_database(home)
+        return replace(cls.of(home, name, load_jobs(engine, name)), series=load_io_series(engine, name))
+
+    @classmethod
+    def of(cls, home: Home, name: str, jobs: pd.DataFrame) -> Self:
+        """With these of its jobs, and no measured series."""
         engine, own = open_database(home), home.settings.site(name)
-        info, jobs = site_info(engine, name), load_jobs(engine, name)
+        info = site_info(engine, name)
         if jobs.empty:
-            raise JobcastError(f"{name} has no jobs. Add some with: jobcast ingest FILE --site {name}")
+            raise no_jobs(name)
         cluster = own.forecast.cluster or home.scheduler_cluster(name) or Cluster()
         source: CapacitySource = "log"
         if cluster.partitions:
             source = "settings" if own.forecast.cluster else "scheduler"
         elif cpus := own.capacity_cpus or info.capacity_cpus:
             cluster, source = pooled(cluster, cpus), "settings" if own.capacity_cpus else "log"
+        series = pd.DataFrame(columns=["minute", *(f"{way}_per_second" for way in IO_TARGETS)], dtype=float)
         return cls(
-            name,
-            in_submission_order(jobs),
-            load_io_series(engine, name),
-            own.forecast,
-            cluster,
-            source,
-            info.generated,
-            listed_until(engine, name),
+            name, jobs, series, own.forecast, cluster, source, info.generated, listed_until(engine, name)
         )
 
     @property
     def latest(self) -> float:
-        return latest_moment(self.jobs)
+        return latest_moment(self.jobs) if self.logged_until is None else self.logged_until
 
     @property
     def present(self) -> float:
@@ -115,15 +119,17 @@ class Site:
             whole = {"down_cpus": 0, "down_gpus": 0}
             partitions = {name: each.model_copy(update=whole) for name, each in cluster.partitions.items()}
             cluster = cluster.model_copy(update={"partitions": partitions, "array_throttles": {}})
-        bandwidth = past_bandwidth(past, series, moment)
+        bandwidth = past_bandwidth(past, series, moment, self.complete_since)
         threshold = self.settings.threshold_bytes_per_second or fit_threshold(bandwidth)
-        return Situation(moment, past, queue_of(past), series, cluster, bandwidth, threshold)
+        return Situation(
+            moment, past, queue_of(past), series, cluster, bandwidth, threshold, self.complete_since
+        )
 
     def busy_moment(self) -> float:
         """The end of a log that ends with a queue. Else a late hour with a long one, and time after to score it."""
         submit, start, end = (column_array(self.jobs, name) for name in ("submit", "start", "end"))
         enough_history = np.append(np.sort(end[end > start]), np.inf)[: 2 * MIN_JOBS][-1]
-        first, last = max(np.quantile(submit, 0.6), enough_history), submit.max()
+        first, last = max(np.quantile(submit, 0.6), enough_history, self.complete_since), submit.max()
         if first >= last or is_waiting(self.jobs).any():
             return self.present
         last = max(last - 3600 * self.settings.horizon_hours, (first + last) / 2)
@@ -141,6 +147,10 @@ class Site:
         return float(moments[np.argsort(load, kind="stable")[round(0.98 * (len(moments) - 1))]])
 
 
+def no_jobs(site: str) -> JobcastError:
+    return JobcastError(f"{site} has no jobs. Add some with: jobcast ingest FILE --site {site}")
+
+
 def forecast_targets(jobs: pd.DataFrame) -> list[str]:
     """The runtime, then the kinds of IO that there are enough jobs to learn."""
     return ["runtime", *(name for name in IO_TARGETS if not lack(TARGETS[name], jobs))]
@@ -150,8 +160,12 @@ def has_io(jobs: pd.DataFrame) -> bool:
     return bool(jobs[list(IO_TARGETS)].notna().any(axis=None))
 
 
-def past_bandwidth(past: pd.DataFrame, series: pd.DataFrame, moment: float) -> Floats:
-    """By the minute, for up to a year before `moment`."""
+def past_bandwidth(
+    past: pd.DataFrame, series: pd.DataFrame, moment: float, complete_since: float = -np.inf
+) -> Floats:
+    """By the minute, for up to a year before `moment`. A minute some of whose jobs are missing is left out."""
     known = series["minute"] if len(series) else past["start"][past[list(IO_TARGETS)].notna().any(axis=1)]
     first = np.fmax(np.fmin(known.min(), moment), moment - THRESHOLD_DAYS * DAY)
+    if not len(series):
+        first = max(first, complete_since)
     return true_bandwidth(past, series, Minutes.between(first, moment - 60))

@@ -2,32 +2,29 @@
 
 A job is left alone once its limit, licences or comment differ from what it was submitted with, from what an
 earlier poll saw, or from what jobcast set. So is a job that was moved to another partition or QOS while it waited.
-Each job is looked at once more just before it is changed.
+Just before a job is changed, it is predicted again if this poll has not done so, and is looked at once more.
 """
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
 
 from jobcast.errors import InputError
 from jobcast.home import Home
-from jobcast.jobs import is_queued, limits_in_force
+from jobcast.jobs import column_array
+from jobcast.pipeline.slurm.answers import QueueAnswers
 from jobcast.pipeline.slurm.memory import EDITS, Watch
 from jobcast.pipeline.slurm.requests import recent_changes
 from jobcast.pipeline.slurm.source import SlurmSource
-from jobcast.schedulers.slurm.changes import ACTIONS, Change, changes_for, value_of
+from jobcast.schedulers.slurm.changes import ACTIONS, Change, changes_for, open_actions, value_of
 from jobcast.schedulers.slurm.cluster import default_limits
 from jobcast.schedulers.slurm.origin import Origin
 from jobcast.schedulers.slurm.queue import QueuedJob, key_of, submission_of
 from jobcast.schedulers.slurm.shortfalls import has_slurmdbd
 from jobcast.store.audit import BEGUN, DONE, DRY_RUN, Entry, record_change, record_outcome
 from jobcast.store.database import open_database
-
-Answer = dict[str, Any]
+from jobcast.store.polls import killed_by_lowered_limits
 
 _JOBS_A_CALL = 200
 
@@ -40,19 +37,23 @@ def off_switch(home: Home, site: str) -> Path:
 class Editor:
     """`outcomes` counts the changes. `left_alone` has the reason for each job that a change was kept from."""
 
-    def __init__(self, home: Home, site: str, source: SlurmSource, jobs: pd.DataFrame) -> None:
+    def __init__(self, home: Home, site: str, source: SlurmSource, answers: QueueAnswers) -> None:
         self.outcomes, self.left_alone = Counter[str](), dict[str, str]()
-        self._home, self._site, self._source, self._jobs = home, site, source, jobs
+        self._site, self._source, self._answers, self._queued = site, source, answers, answers.queued
         self._engine, self._folder = open_database(home), home.folder("sites", site)
         self._slurm, self._settings = source.slurm, source.slurm.settings
-        self._queued = jobs[is_queued(jobs)]
+        self._off_switch = off_switch(home, site)
 
-    def edit(self, answers: Sequence[Answer]) -> None:
-        """`answers` are the service's for the queued jobs, in their order."""
+    def edit(self) -> None:
         if all(getattr(self._settings, action) == "off" for action in ACTIONS):
             return
-        self._watch, by_key = Watch.load(self._folder), self._by_key(answers)
-        due = [job for job in self._source.queue if job.key in by_key and self._changes(job, by_key[job.key])]
+        self._watch = Watch.load(self._folder)
+        queue = [job for job in self._source.queue if job.key in self._places]
+        if not self._must_stop():
+            self._answers.review(
+                row for job in queue if self._may_change(job) for row in self._places[job.key]
+            )
+        due = [job for job in queue if self._changes(job, self._places[job.key])]
         try:
             for first in range(0, len(due), _JOBS_A_CALL):
                 some = due[first : first + _JOBS_A_CALL]
@@ -60,44 +61,57 @@ class Editor:
                 for job in some:
                     if self._must_stop():
                         return
-                    self._edit(job, by_key[job.key], job.submit_line or lines.get(job.submission))
+                    self._edit(job, self._places[job.key], job.submit_line or lines.get(job.submission))
         finally:
             self._watch.save(self._folder)
 
-    def _by_key(self, answers: Sequence[Answer]) -> dict[str, list[Answer]]:
-        """An array's record stands for its waiting tasks, and a heterogeneous job's leader for all its parts."""
-        found: dict[str, list[Answer]] = {}
-        for job_id, state, answer in zip(self._queued["job_id"], self._queued["state"], answers, strict=True):
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """The stored jobs by key. An array's record stands for its waiting tasks, and a leader for all components."""
+        found: dict[str, list[int]] = {}
+        for place, (job_id, state) in enumerate(
+            zip(self._queued["job_id"], self._queued["state"], strict=True)
+        ):
             if "+" in job_id:
-                found.setdefault(f"{submission_of(job_id)}+0", []).append(answer)
+                found.setdefault(f"{submission_of(job_id)}+0", []).append(place)
                 continue
-            found[job_id] = [answer]
+            found[job_id] = [place]
             if "_" in job_id and state == "pending":
-                found.setdefault(f"{submission_of(job_id)}_", []).append(answer)
+                found.setdefault(f"{submission_of(job_id)}_", []).append(place)
         return found
 
-    def _changes(self, job: QueuedJob, answers: Sequence[Answer]) -> list[Change]:
+    def _may_change(self, job: QueuedJob) -> bool:
+        """Whether another answer could still lead to a change."""
+        return not self._edited(job) and any(
+            not self._tried(job, action, self._is_dry(action)) for action in open_actions(job, self._settings)
+        )
+
+    def _changes(self, job: QueuedJob, places: Sequence[int]) -> list[Change]:
         """Each is tried once for a job, so that whoever undoes it has the last word."""
         if job.state not in ("PENDING", "RUNNING"):
+            return []
+        if (answers := self._answers.of(places)) is None:
+            self.left_alone[job.id] = "it could not be predicted as it is"
             return []
         return [
             change
             for change in changes_for(job, answers, self._settings, self._pool)
-            if not self._tried(job, change.action, self._is_dry(change))
+            if not self._tried(job, change.action, self._is_dry(change.action))
         ]
 
-    def _edit(self, job: QueuedJob, answers: Sequence[Answer], submit_line: str | None) -> None:
+    def _edit(self, job: QueuedJob, places: Sequence[int], submit_line: str | None) -> None:
         defaults = [self._default_limits.get(name) for name in job.partition.split(",")]
         origin = Origin(submit_line, self._scripts.get(job.submission), defaults)
-        if not self._is_untouched(job, origin):
+        if not (self._is_untouched(job, origin) and self._allowed(job, places, origin)):
             return
-        changes = self._allowed(job, answers, origin)
-        if not all(map(self._is_dry, changes)):
+        self._answers.refresh(places)
+        changes = self._allowed(job, places, origin)
+        if not all(self._is_dry(change.action) for change in changes):
             fresh = self._slurm.look_again(job)
             if fresh is None:
                 return
             self._watch.see(job := fresh)
-            changes = self._allowed(job, answers, origin) if self._is_untouched(job, origin) else []
+            changes = self._allowed(job, places, origin) if self._is_untouched(job, origin) else []
         for change in changes:
             if not self._must_stop():
                 self.outcomes[self._make(job, change)] += 1
@@ -123,9 +137,9 @@ class Editor:
             return own.outcome == DONE and value_of(job, action) != own.new
         return origin.agrees(job, action) is False
 
-    def _allowed(self, job: QueuedJob, answers: Sequence[Answer], origin: Origin) -> list[Change]:
+    def _allowed(self, job: QueuedJob, places: Sequence[int], origin: Origin) -> list[Change]:
         """A lower limit can kill a job, so it needs more than the absence of an edit."""
-        changes, reason = self._changes(job, answers), None
+        changes, reason = self._changes(job, places), None
         if not any(change.action == "limits" for change in changes):
             return changes
         if not origin.agrees(job, "limits"):
@@ -139,7 +153,7 @@ class Editor:
         return [change for change in changes if not (reason and change.action == "limits")]
 
     def _make(self, job: QueuedJob, change: Change) -> str:
-        outcome = DRY_RUN if self._is_dry(change) else BEGUN
+        outcome = DRY_RUN if self._is_dry(change.action) else BEGUN
         number = record_change(
             self._engine, self._site, job.id, change.action, change.old, change.new, outcome
         )
@@ -155,11 +169,10 @@ class Editor:
         return DONE
 
     def _must_stop(self) -> bool:
-        is_off = off_switch(self._home, self._site).exists()
-        return is_off or self.outcomes.total() >= self._settings.max_changes_per_poll
+        return self._off_switch.exists() or self.outcomes.total() >= self._settings.max_changes_per_poll
 
-    def _is_dry(self, change: Change) -> bool:
-        return bool(getattr(self._settings, change.action) == "dry-run")
+    def _is_dry(self, action: str) -> bool:
+        return bool(getattr(self._settings, action) == "dry-run")
 
     def _tried(self, job: QueuedJob, action: str, is_dry: bool) -> Entry | None:
         return next(filter(None, (self._past.get((key, action, is_dry)) for key in job.keys)), None)
@@ -170,7 +183,7 @@ class Editor:
 
     @cached_property
     def _past(self) -> dict[tuple[str, str, bool], Entry]:
-        entries = recent_changes(self._home, self._site)
+        entries = recent_changes(self._engine, self._site, (job.id for job in self._source.queue))
         return {(key_of(each.job_id), each.action, each.outcome == DRY_RUN): each for each in entries}
 
     @cached_property
@@ -197,7 +210,6 @@ class Editor:
     @cached_property
     def _like_a_killed_job(self) -> set[str]:
         """A killed job's runtime is the lowered limit itself. Trusting it would kill the next such job too."""
-        jobs = self._jobs[self._jobs["state"] == "timeout"]
-        killed = jobs[limits_in_force(jobs) < jobs["requested_seconds"].fillna(float("inf"))]
-        alike = self._queued.merge(killed[["user", "name"]].drop_duplicates())
-        return set(map(submission_of, alike["job_id"]))
+        killed = killed_by_lowered_limits(self._engine, self._site)
+        jobs = zip(*(column_array(self._queued, name) for name in ("job_id", "user", "name")), strict=True)
+        return {submission_of(job_id) for job_id, user, name in jobs if (user, name) in killed}

@@ -6,21 +6,18 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from jobcast.home import Home
 from jobcast.schedulers.slurm.queue import submission_of
-from jobcast.store.audit import DRY_RUN, Entry, load_changes
-from jobcast.store.database import open_database
-from jobcast.store.sites import site_names
+from jobcast.store.audit import DRY_RUN, Entry
+from jobcast.store.database import Database
+from jobcast.store.polls import changes_to
 
 # No job stays queued for longer, and ids take longer than this to come round again.
 _CHANGES_MATTER_SECONDS = 60 * 86_400
 
 
-def recent_changes(home: Home, site: str) -> list[Entry]:
-    engine = open_database(home)
-    if site not in site_names(engine):
-        return []
-    return load_changes(engine, site, time.time() - _CHANGES_MATTER_SECONDS)
+def recent_changes(engine: Database, site: str, job_ids: Iterable[str]) -> list[Entry]:
+    """To these jobs, and to the arrays and heterogeneous jobs that they are part of."""
+    return changes_to(engine, site, set(map(submission_of, job_ids)), time.time() - _CHANGES_MATTER_SECONDS)
 
 
 class Requests:

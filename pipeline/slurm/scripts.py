@@ -12,8 +12,7 @@ from jobcast.ingest.source import Findings
 from jobcast.pipeline.ingest.files import Ingester, IngestReport
 from jobcast.pipeline.slurm.memory import Progress
 from jobcast.schedulers.slurm.controller import Slurm, is_unreachable
-from jobcast.store.jobs import load_jobs
-from jobcast.store.sites import site_names
+from jobcast.store.polls import lacking_scripts
 
 SCRIPTS_A_CALL = 200
 # A refusal is forgotten this long after its job was last seen, since ids come round again.
@@ -60,10 +59,7 @@ class ScriptFetcher:
 
     def _lacking(self, job_ids: Collection[str]) -> list[str]:
         """The ids by which to ask for the scripts that these jobs lack. An array has one for all its tasks."""
-        engine, site = self._ingester.engine, self._ingester.site
-        if not (job_ids and self._slurm.settings.scripts) or site not in site_names(engine):
+        if not (job_ids and self._slurm.settings.scripts):
             return []
-        jobs = load_jobs(engine, site)
-        jobs = jobs[jobs["job_id"].isin(job_ids) & jobs["script"].isna() & (jobs["interactive"] != 1)]
-        ids = jobs["array_id"].fillna(jobs["raw_id"]).fillna(jobs["job_id"]).unique()
+        ids = lacking_scripts(self._ingester.engine, self._ingester.site, job_ids)
         return [job_id for job_id in ids if job_id.isdigit()]

@@ -88,7 +88,7 @@ class SlurmSource:
         self.slurm, self.lock = slurm_of(home, site), slurm_lock(home, site)
         self.queue: list[QueuedJob] = []
         self.config: dict[str, str] = {}
-        self._home, self._site, self._folder = home, site, home.folder("sites", site)
+        self._site, self._folder = site, home.folder("sites", site)
         self._ingester = Ingester(home, site, Given())
         self._reports: list[IngestReport] = []
 
@@ -96,7 +96,6 @@ class SlurmSource:
         """The queue goes first: a waiting job's request is then on record before anything may change it."""
         with self.lock:
             self._progress = Progress.load(self._folder)
-            self._requests = Requests(recent_changes(self._home, self._site))
             self._scripts = ScriptFetcher(self.slurm, self._ingester, self._progress)
             self.config = self.slurm.config()
             try:
@@ -189,7 +188,10 @@ class SlurmSource:
 
         def batches() -> Iterator[Batch]:
             for batch in ahead:
-                self._requests.restore(batch.rows)
+                changes = recent_changes(
+                    self._ingester.engine, self._site, batch.rows["job_id"].dropna().tolist()
+                )
+                Requests(changes).restore(batch.rows)
                 stored.note(batch.rows)
                 if window:
                     stored.begun_earlier |= _drop_partial_usage(batch.rows, *window)

@@ -18,6 +18,9 @@ NEGLIGIBLE_LICENCES = 0.5
 
 # Each kind of change, by the name of its setting, and what it changes.
 ACTIONS = {"limits": "time limit", "licences": "licences", "comment": "comment"}
+# All of an answer that decides a change.
+READ_TARGETS = ("runtime", "mem_max_node", *IO_TARGETS)
+READ_FIELDS = ("estimate", "p90", "advice", "bytes_per_second", "little_evidence", "fallback")
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ def changes_for(
     turn it into the limit at which the job is killed.
     """
     is_follower = "+" in job.id and not job.id.endswith("+0")
-    if is_follower or not all(_has_evidence(each["runtime"]) for each in answers):
+    if is_follower or not all(has_evidence(each["runtime"]) for each in answers):
         return
     if settings.limits != "off" and (seconds := _limit_seconds(job, answers, settings)):
         yield Change("limits", "TimeLimit", value_of(job, "limits"), str(seconds // 60))
@@ -49,13 +52,23 @@ def changes_for(
         yield Change("comment", "Comment", job.comment, f"{job.comment} {_comment(answers[0])}".lstrip())
 
 
+def open_actions(job: QueuedJob, settings: SlurmSettings) -> list[str]:
+    """The kinds of change that some prediction could ask for in this job."""
+    possible = {
+        "limits": _may_lower_limit(job, settings),
+        "licences": job.is_waiting,
+        "comment": COMMENT_MARK not in job.comment,
+    }
+    return [action for action in ACTIONS if possible[action] and getattr(settings, action) != "off"]
+
+
 def value_of(job: QueuedJob, action: str) -> str:
     """The present value of what `action` changes, as a `Change` has it."""
     limit = "UNLIMITED" if job.limit_seconds is None else str(job.limit_seconds // 60)
     return {"limits": limit, "licences": job.licences, "comment": job.comment}[action]
 
 
-def _has_evidence(answer: Mapping[str, Any]) -> bool:
+def has_evidence(answer: Mapping[str, Any]) -> bool:
     return not (answer.get("little_evidence") or answer.get("fallback"))
 
 
@@ -67,7 +80,7 @@ def _comment(answer: Mapping[str, Any]) -> str:
         ("read_bytes", "reads"),
         ("write_bytes", "writes"),
     ):
-        if target in answer and _has_evidence(answer[target]):
+        if target in answer and has_evidence(answer[target]):
             parts.append(f"{verb} {format_bytes(answer[target]['estimate'])}")
     return f"{COMMENT_MARK}{'; '.join(parts)}]"
 
@@ -83,7 +96,7 @@ def _licences(
     io = [[each[name] for name in IO_TARGETS if name in each] for each in answers]
     if not job.is_waiting or names_it or "|" in job.licences:
         return None
-    if not all(_has_evidence(way) for ways in io for way in ways):
+    if not all(has_evidence(way) for ways in io for way in ways):
         return None
     rates = [sum(way["bytes_per_second"] for way in ways) for ways in io]
     # Each task of an array takes its own licences. A heterogeneous job's leader holds them for all components.
@@ -94,15 +107,19 @@ def _licences(
     return f"{job.licences},{settings.licence}:{min(math.ceil(share), pool)}".lstrip(",")
 
 
-def _limit_seconds(
-    job: QueuedJob, answers: Sequence[Mapping[str, Any]], settings: SlurmSettings
-) -> int | None:
+def _may_lower_limit(job: QueuedJob, settings: SlurmSettings) -> bool:
     """Only for a waiting job that the settings name. A heterogeneous job's parts depend on each other's limits."""
     named = (
         not settings.limit_partitions or set(job.partition.split(",")) <= set(settings.limit_partitions)
     ) and (not settings.limit_users or job.user in settings.limit_users)
+    return named and job.is_waiting and "+" not in job.id
+
+
+def _limit_seconds(
+    job: QueuedJob, answers: Sequence[Mapping[str, Any]], settings: SlurmSettings
+) -> int | None:
     runtimes = [each["runtime"] for each in answers]
-    if not (named and job.is_waiting) or "+" in job.id or any("advice" not in each for each in runtimes):
+    if not _may_lower_limit(job, settings) or any("advice" not in each for each in runtimes):
         return None
     floors = settings.min_limit_seconds, job.min_seconds or 0
     seconds = 60 * math.ceil(max(*floors, *(each["advice"]["limit"] for each in runtimes)) / 60)

@@ -6,8 +6,10 @@ The submit line has lost its quotes, so a value counts as asked for if any use o
 
 import math
 import re
+from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import islice
 
 from jobcast.schedulers.slurm.changes import COMMENT_MARK
 from jobcast.schedulers.slurm.queue import QueuedJob, seconds_of
@@ -18,6 +20,8 @@ _OPTIONS = {
     "comment": r"--comm[a-z]*[= ]",
     "signal": r"--sig[a-z]*[= ]",
 }
+# A value that only a later use of an option asks for counts as someone else's edit.
+_MOST_USES = 20
 # A job's directives end at the first command or the next component, and each at a `#` that is not quoted.
 _END = re.compile(r"(?mi)^[ \t]*(?:[^#\s]|#SBATCH[ \t]+(?:hetjob|packjob))")
 _DIRECTIVE = re.compile(r"""(?m)^[ \t]*#SBATCH([ \t](?:"[^"\n]*"|'[^'\n]*'|[^#\n])*)""")
@@ -49,14 +53,16 @@ class Origin:
 
     def _stated(self, name: str) -> list[str]:
         """The text after each use of the option on the command line, or else after its last use in the script."""
+        option, line = re.compile(rf"""\s(?:{_OPTIONS[name]}) *["']?"""), self.submit_line or ""
+        if uses := list(islice(option.finditer(line), _MOST_USES)):
+            return [line[use.end() :] for use in uses]
         directives = "\n".join(_DIRECTIVE.findall(_END.split(self.script or "", maxsplit=1)[0]))
-        option = re.compile(rf"""(?s)\s(?:{_OPTIONS[name]}) *["']?(?=(.*))""")
-        return option.findall(self.submit_line or "") or option.findall(directives)[-1:]
+        return [directives[use.end() :] for use in deque(option.finditer(directives), maxlen=1)]
 
 
 def _limits(stated: list[str]) -> list[int | None]:
     """In seconds, rounded up to whole minutes as Slurm does. None is no limit."""
-    words = [re.split(r"""["'\s#]""", text)[0] for text in stated]
+    words = [re.split(r"""["'\s#]""", text, maxsplit=1)[0] for text in stated]
     limits: list[int | None] = [60 * math.ceil(seconds / 60) for seconds in map(seconds_of, words) if seconds]
     return limits + [None for word in words if re.fullmatch(r"(?i)unlimited|infinite|-1|[0:-]+", word)]
 

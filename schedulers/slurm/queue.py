@@ -130,7 +130,7 @@ class QueuedJob:
 
 
 def submission_of(job_id: str) -> str:
-    return re.split(r"[_+]", job_id)[0]
+    return job_id.partition("_")[0].partition("+")[0]
 
 
 def key_of(job_id: str) -> str:

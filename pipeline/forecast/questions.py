@@ -1,0 +1,63 @@
+"""What a forecast asks the service about the queued jobs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from jobcast.forecasting.draws import QueuePredictions
+from jobcast.forecasting.limits import as_asked, within_lowered_limits
+from jobcast.forecasting.snapshot import Situation
+from jobcast.jobs import column_array
+from jobcast.pipeline.asking import Answer, Asker, cut_note
+from jobcast.prediction import LEVELS, Prediction
+from jobcast.remarks import Remark
+
+
+class Questions:
+    """It notes which `models` answer, and has `remarks` on the jobs that the service did not take as they are."""
+
+    def __init__(self, asker: Asker) -> None:
+        self._asker = asker
+        self.models: dict[str, str] = {}
+        self.remarks: list[Remark] = []
+
+    def predictions(self, now: Situation, targets: Sequence[str]) -> QueuePredictions:
+        if now.queue.empty:  # A service that is down must be noticed all the same.
+            self._asker.blank()
+        asked = as_asked(now.queue, now.moment)
+        elapsed = column_array(asked, "elapsed_seconds")
+        whole = self._ask(asked.drop(columns="elapsed_seconds"), targets)
+        running = self._ask(asked[elapsed > 0], ["runtime"])
+        return within_lowered_limits(
+            QueuePredictions.of(whole, running["runtime"], elapsed), now.queue, now.moment
+        )
+
+    def _ask(self, jobs: pd.DataFrame, targets: Sequence[str]) -> dict[str, Prediction]:
+        answers = self._answers(
+            jobs, replace(self._asker, options={**self._asker.options, "targets": targets})
+        )
+        predictions = {}
+        for target in targets:
+            own = [answer[target] for answer in answers if target in answer]
+            if len(own) == len(jobs):
+                quantiles = np.array([each["quantiles"] for each in own]).reshape(-1, len(LEVELS))
+                predictions[target] = Prediction(np.array([each["estimate"] for each in own]), quantiles)
+            for first in own[:1]:
+                version = "a fallback" if first["version"] is None else f"version {first['version']}"
+                self.models[target] = f"{first['model']} ({version})"
+        return predictions
+
+    def _answers(self, jobs: pd.DataFrame, asker: Asker) -> list[Answer]:
+        """A job that the service refuses still takes its CPUs, so it gets the best answer that can be had."""
+        answers, job_ids = asker.ask(jobs), column_array(jobs, "job_id")
+        self.remarks += [(job_ids[place], cut_note(columns)) for place, columns in answers.cut.items()]
+        if answers.refused:
+            bare = jobs.take(list(answers.refused)).filter(["requested_seconds", "elapsed_seconds"])
+            for (place, cause), answer in zip(answers.refused.items(), asker.ask(bare).found, strict=True):
+                answers.found[place] = answer
+                self.remarks.append(
+                    (job_ids[place], f"only roughly predicted, since the service refused: {cause}")
+                )
+        return [answer or asker.blank() for answer in answers.found]

@@ -1,0 +1,81 @@
+"""Reads as much of a site as one forecast needs, so that its cost does not follow the history's size."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from jobcast.forecasting import similar_io
+from jobcast.forecasting.futures import BORROWED_DAYS, DAY
+from jobcast.forecasting.outliers import cut_down, without_excess_tasks, without_future
+from jobcast.forecasting.snapshot import Situation, queue_of
+from jobcast.home import Home
+from jobcast.jobs import COLUMNS, TEXT_COLUMNS, USAGE_COLUMNS, is_queued, latest_moment
+from jobcast.pipeline.forecast.site import Site
+from jobcast.remarks import Remark
+from jobcast.store.database import Database, open_database
+from jobcast.store.io_series import load_io_series
+from jobcast.store.jobs import job_counts, jobs_by_id, load_jobs
+from jobcast.targets import IO_TARGETS
+
+WINDOW_JOBS = 150_000
+# However busy a site is, there must be whole days to borrow and to fit the IO threshold to.
+SHORTEST_WINDOW_DAYS = 2
+SERIES_DAYS = BORROWED_DAYS + 2
+
+# These matter only for the queued jobs, and for the finished ones that may lend them their bytes.
+_DETAILS = (
+    *("name", "script", "workdir", "dependency", "raw_id", "array_index"),
+    *("requested_memory_bytes", "interactive", "besteffort"),
+)
+_UNUSED = [name for name in USAGE_COLUMNS if name not in IO_TARGETS]
+_READ = ["id", *(name for name in COLUMNS if name not in (*_DETAILS, *_UNUSED))]
+
+
+def recent_site(home: Home, name: str, until: float | None = None) -> tuple[Site, list[Remark]]:
+    """The queue at `until`, or else today's, and the jobs that left last. Their details are for `situation`."""
+    engine, settings = open_database(home), home.settings.site(name).forecast
+    least_seconds = DAY * max(SHORTEST_WINDOW_DAYS, math.ceil(settings.horizon_hours / 24))
+    jobs, remarks = load_jobs(engine, name, columns=_READ, until=until, latest=WINDOW_JOBS), list[Remark]()
+    since = _complete_since(jobs, np.inf if until is None else until)
+    if until is None:
+        jobs, remarks = without_future(jobs, time.time())
+    if len(jobs) and since > (needed := (latest_moment(jobs) if until is None else until) - least_seconds):
+        jobs, since = load_jobs(engine, name, columns=_READ, since=needed, until=until), needed
+        if until is None:
+            jobs, remarks = without_future(jobs, time.time())
+    unknown = {
+        column: pd.Series(index=jobs.index, dtype="str" if column in TEXT_COLUMNS else "float64")
+        for column in (*_DETAILS, *_UNUSED)
+    }
+    site = Site.of(home, name, jobs.assign(**unknown))
+    logged_until = None if until is None else job_counts(engine, name).latest_moment
+    return replace(site, complete_since=since, logged_until=logged_until), remarks
+
+
+def situation(home: Home, site: Site, moment: float) -> tuple[Situation, list[Remark]]:
+    """`site` is from `recent_site`. Jobs that are too large to forecast are cut down."""
+    engine = open_database(home)
+    series = load_io_series(engine, site.name, moment - SERIES_DAYS * DAY, moment)
+    now = replace(site, series=series).at(moment)
+    past, left_out = without_excess_tasks(now.past)
+    past, cut = cut_down(_with_details(engine, site.name, past))
+    return replace(now, past=past, queue=queue_of(past)), left_out + cut
+
+
+def _complete_since(jobs: pd.DataFrame, until: float) -> float:
+    """Every job that was in the system after this moment is among `jobs`."""
+    last = jobs[["submit", "start", "end"]].max(axis=1)
+    left = last[~is_queued(jobs) & (last < until)]
+    return float(left.min()) if len(left) >= WINDOW_JOBS else -np.inf
+
+
+def _with_details(engine: Database, site: str, past: pd.DataFrame) -> pd.DataFrame:
+    finished = similar_io.with_io(past[[*IO_TARGETS, "start", "end", "suspended_seconds"]])
+    lenders = finished.index[-similar_io.LOOKED_BACK :]
+    wanted = past.loc[is_queued(past) | past.index.isin(lenders), "job_id"]
+    details = jobs_by_id(engine, site, wanted, ["id", *_DETAILS]).set_index("id")
+    details = details.reindex(past["id"]).set_axis(past.index)
+    return past.assign(**{name: details[name] for name in _DETAILS})
