@@ -94,6 +94,7 @@ ingests = Table(
     Column("found_capacity_cpus", Integer),
     Column("found_timezone", Text),
     Column("report", JSON),
+    Index("ingests_format", "site_id", "format", "id"),
     sqlite_autoincrement=True,
 )
 
