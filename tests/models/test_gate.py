@@ -69,3 +69,14 @@ def test_a_fresh_fit_need_only_be_no_worse():
     assert contest.choose("rf").family == "rf"
     assert contest.falls_short("rf", replay_of("rf", "runtime", actual, 0.7)) is None
     assert "worse than the champion" in contest.falls_short("rf", replay_of("rf", "runtime", actual, 0.8))
+
+
+def test_the_decision_says_how_a_tie_was_broken():
+    first = gate({"rf": 0.5}).choose(None)
+    assert "ties with rf, and in a tie the first in this order wins: request, last2, rf" in first.reason
+    later = gate({"rf": 0.5}).choose("rf")
+    assert later.family == "rf"
+    assert "ties with last2, and in a tie the champion's family stays" in later.reason
+    assert "ties with precedent" in gate({"rf": 0.7, "precedent": 0.7}).choose("last2").reason
+    assert "leads last2 by 0.01 points" in gate({"rf": 0.5001}).choose(None).reason
+    assert "tie" not in gate({"rf": 0.6}).choose(None).reason

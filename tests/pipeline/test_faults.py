@@ -70,6 +70,8 @@ def test_kill_during_training_and_promotion(trained, function, tmp_path):
     assert train_site(home, "s").decisions[0].family == "rf"
     assert [version.family for version in registry.versions("runtime")] == ["rf", "last2"]
     assert registry.lineage("runtime") == (1, 2)
+    assert registry.tracking.running() == []
+    assert not registry.champion("runtime").abandoned
     assert not registry.is_held("runtime")
     assert list(write_report(home, "s", tmp_path / "report.html")[0].scores) == ["request", "last2", "rf"]
 

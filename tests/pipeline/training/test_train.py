@@ -2,14 +2,19 @@
 
 import shutil
 
+import mlflow
 import pytest
 
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
+from jobcast.jobs import COLUMNS
 from jobcast.models.families import FAMILIES
+from jobcast.models.registry.tracking import NOTE
 from jobcast.models.registry.versions import CHAMPION, Registry, past_alias
 from jobcast.pipeline.training import manual
 from jobcast.pipeline.training.contest import plan_contests
+from jobcast.pipeline.training.data import past_fingerprint
+from jobcast.pipeline.training.leftovers import correct_past_outcomes
 from jobcast.pipeline.training.train import ensure_past_models, train_site
 from jobcast.settings.training import TrainingSettings
 from jobcast.targets import TARGETS
@@ -115,3 +120,37 @@ def test_a_site_is_told_what_its_data_lacks(site_jobs, new_home):
     store(home := new_home(), "s", steady_jobs(0, 20, by_user))
     with pytest.raises(JobcastError, match="too little data to train"):
         train_site(home, "s")
+
+
+def test_mlflow_describes_everything_with_units_and_real_durations(trained):
+    registry = Registry(trained, "s")
+    client, runs = registry.tracking.client, registry.tracking.latest_contest("runtime")
+    assert "`mean_accuracy` | share, 0 to 1" in client.get_experiment_by_name("jobcast-s").tags[NOTE]
+    assert "runtime (seconds)" in client.get_registered_model("s.runtime").description
+    version = client.get_model_version("s.runtime", "1")
+    assert "runtime (seconds)" in version.description
+    assert registry.champion("runtime").reason == runs[0].tags["decision"]
+    for run in runs:
+        assert [name for name in run.scores if f"| `{name}` |" not in run.tags[NOTE]] == []
+        assert "`mean_absolute_error` | seconds" in run.tags[NOTE]
+        assert run.scores["holdout_span_seconds"] == 79 * 1200
+        assert run.scores["holdout_longest_seconds"] == 500
+        info = client.get_run(run.id).info
+        assert info.status == "FINISHED"
+        assert (info.end_time - info.start_time + 1) / 1000 >= run.scores["fit_seconds"] * run.scores["fits"]
+    model = mlflow.pyfunc.load_model(version.source)
+    assert model.metadata.signature.inputs.input_names() == list(COLUMNS)
+    answer = model.predict(model.input_example)
+    mlflow.models.validate_schema(answer, model.metadata.signature.outputs)
+    assert list(answer) == model.metadata.signature.outputs.input_names()
+
+
+def test_a_past_model_of_an_earlier_release_is_still_used_and_loses_its_wrong_tag(trained):
+    moment, registry = FIRST + 300 * 1200 + 7, Registry(trained, "s")
+    run_id = registry.tracking.log("run", {"purpose": "past", "outcome": "promoted"}, {}, {}, {})
+    model, data = registry.load(registry.champion("runtime")), past_fingerprint(trained, "s", moment)
+    registry.set_alias(registry.register(model, run_id, moment, data, ""), past_alias(moment))
+    ensure_past_models(trained, "s", moment, ["runtime"])
+    assert registry.as_of(moment)["runtime"][0].run_id == run_id
+    correct_past_outcomes(registry)
+    assert registry.tracking.run(run_id).tags["outcome"] == "used for a past moment"
