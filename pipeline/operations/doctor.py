@@ -11,6 +11,7 @@ from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.home import Home
 from jobcast.ingest.paths import matching
+from jobcast.models.registry.ledger import failures
 from jobcast.models.registry.tracking import connect, explained
 from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.operations.artifacts import other_homes
@@ -61,6 +62,7 @@ def examine() -> Iterator[Check]:
         yield _check(f"{site}: training settings", partial(check_settings, home.settings.site(site).training))
         if site in stored:
             yield _check(f"{site}: tokens", partial(_tokens, home, site))
+            yield _check(f"{site}: the latest training", partial(_training, home, site))
         if site in stored and not mlflow.fault:
             yield _check(f"{site}: champions", partial(_champions, home, site))
 
@@ -134,6 +136,13 @@ def _tokens(home: Home, site: str) -> None:
         raise JobcastError(
             f"the service requires tokens and there is none. Run: jobcast tokens create --site {site}"
         )
+
+
+def _training(home: Home, site: str) -> None:
+    if failed := failures(home, site):
+        causes = "; ".join(f"{target} failed ({cause})" for target, cause in failed.items())
+        targets = " ".join(f"--target {target}" for target in failed)
+        raise JobcastError(f"{causes}. Run: jobcast train --site {site} {targets}")
 
 
 def _champions(home: Home, site: str) -> str | None:

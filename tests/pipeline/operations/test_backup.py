@@ -57,9 +57,9 @@ def test_a_database_restart_and_a_backup_on_postgresql(postgres_cluster, postgre
     with open_database(home).connect().execution_options(isolation_level="AUTOCOMMIT") as server:
         server.exec_driver_sql("CREATE DATABASE restored")
     elsewhere = postgres_url.replace(open_database(home).url.database, "restored", 1)
-    check_restored(
-        home, configured(Home(tmp_path / "new"), f'database_url = "{elsewhere}"\n{QUICK}'), tmp_path, jobs
-    )
+    new = configured(Home(tmp_path / "new"), f'database_url = "{elsewhere}"\n{QUICK}')
+    restore_until("restore_databases", new, tmp_path / "backup.tar.gz")
+    check_restored(home, new, tmp_path, jobs)
 
 
 def test_a_backup_on_sqlite(new_home, tmp_path):
@@ -131,19 +131,23 @@ def check_is_whole_after_a_second_restore(home, archive):
     assert not (home.path / "backup-scratch").exists()
 
 
-@pytest.mark.parametrize("step", ["_unpack", "restore_databases", "_restore_files", "relink"])
-def test_a_restore_that_stops_after_any_step_says_so_and_can_be_run_again(
-    trained, home, tmp_path, monkeypatch, step
-):
-    def stop(*arguments, original=getattr(backup, step)):  # noqa: B008
+def restore_until(step, home, archive):
+    original = getattr(backup, step)
+
+    def stop(*arguments):
         original(*arguments)
         raise KeyboardInterrupt
 
-    back_up(trained, archive := tmp_path / "backup.tar.gz")
-    with monkeypatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(backup, step, stop)
         with pytest.raises(KeyboardInterrupt):
             restore(home, archive)
+
+
+@pytest.mark.parametrize("step", ["_unpack", "_restore_files", "relink"])
+def test_a_restore_that_stops_after_any_step_says_so_and_can_be_run_again(trained, home, tmp_path, step):
+    back_up(trained, archive := tmp_path / "backup.tar.gz")
+    restore_until(step, home, archive)
     check_is_whole_after_a_second_restore(home, archive)
 
 
