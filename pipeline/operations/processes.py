@@ -1,6 +1,7 @@
 """Servers that jobcast starts, and how one command finds those of another."""
 
 import json
+import logging
 import os
 import socket
 import subprocess
@@ -104,7 +105,8 @@ class Server:
     def trim_log(self) -> None:
         """Keeps one earlier log. It is copied and emptied, since the server holds it open."""
         if self.log.exists() and self.log.stat().st_size > MAX_LOG_BYTES:
-            self.log.with_suffix(".log.1").write_bytes(self.log.read_bytes())
+            with suppress(OSError):  # A full disk has no room for the copy, and must not stop the server.
+                self.log.with_suffix(".log.1").write_bytes(self.log.read_bytes())
             os.truncate(self.log, 0)
 
     def __enter__(self) -> Self:
@@ -117,12 +119,14 @@ class Server:
 
 @contextmanager
 def announced(home: Home, name: str, url: str) -> Iterator[None]:
-    """Lets `announced_url` find this process's server."""
-    path = home.folder("run") / f"{name}.json"
-    with replacing(path) as draft:
-        draft.write_text(
-            json.dumps({"url": url, "pid": os.getpid(), "since": psutil.Process().create_time()})
-        )
+    """Lets `announced_url` find this process's server. On a full disk it runs without being found."""
+    path = home.path / "run" / f"{name}.json"
+    notice = {"url": url, "pid": os.getpid(), "since": psutil.Process().create_time()}
+    try:
+        with replacing(home.folder("run") / path.name) as draft:
+            draft.write_text(json.dumps(notice))
+    except OSError as error:
+        logging.getLogger("jobcast").warning("Commands will not find the %s: %s", name, error)
     try:
         yield
     finally:
