@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from hypothesis import strategies as st
 
 from jobcast.forecast import Band, Burst, Cause, Forecast, IoForecast, JobForecast, Range
 from jobcast.forecasting.draws import QueuePredictions
@@ -14,6 +15,33 @@ from jobcast.settings.forecast import Cluster, ForecastSettings
 HOUR, DAY = 3600, 86_400
 NOW = 1_741_780_800.0  # Wednesday 12 March 2025, noon in UTC.
 NO_SERIES = pd.DataFrame({"minute": [], "read_bytes_per_second": [], "write_bytes_per_second": []})
+
+# Values that the store takes, and that no sane job has. Long texts are made late, to keep reports readable.
+_ODD_TEXTS = {
+    "script": [("#SBATCH -t 1\n", 340_000)],
+    "name": [("\N{SNOWMAN}", 100_000)],
+    "user": [("u", 70_000)],
+    "queue": [("other,gone,", 20_000), (",", 3)],
+    "dependency": [("afterok:1,", 10_000), ("afterok:0:1:2:3", 1), ("singleton", 1), ("after:1?", 9_000)],
+    "pending_reason": [("why ", 50_000)],
+    "reservation": [("r", 70_000)],
+}
+_ODD_NUMBERS = {
+    "cpus": [1e9, 0.001],
+    "nodes": [1e9],
+    "gpus": [1e9],
+    "requested_seconds": [1e12, 1e-9],
+    "limit_seconds": [1e308, np.inf],
+    "requested_memory_bytes": [1e21],
+    "array_index": [-1, 1e300],
+    "submit": [0, 4e9],
+    "eligible": [4e9],
+}
+odd_columns = st.fixed_dictionaries(
+    {},
+    optional={name: st.sampled_from(values) for name, values in _ODD_NUMBERS.items()}
+    | {name: st.sampled_from(texts).map(lambda own: own[0] * own[1]) for name, texts in _ODD_TEXTS.items()},
+)
 
 
 def waiting(job_id, cpus=1, hours=1, **columns):

@@ -27,6 +27,7 @@ SETTINGS = """
 [service]
 refresh_seconds = 0.3
 max_jobs_per_request = 7
+max_body_bytes = 200_000
 
 [defaults]
 capacity_cpus = 512
@@ -110,6 +111,26 @@ def test_a_forecast_ends_jobs_by_the_limits_in_force(served):
     assert hours["lowered"] == 0.5
     assert 1.5 < hours["extended"] <= 10
     assert 1.5 < hours["raised"] <= 10
+
+
+def test_no_one_job_stops_a_forecast(served):
+    """The forecast is not told of the service's small limit on a request, so one job is refused."""
+    home, url = served
+    home = configured(home, SETTINGS.replace("max_body_bytes = 200_000", ""))
+    odd = [
+        waiting("1", script="#" * 4_400_000),
+        waiting("2", dependency="afterany:1," * 10_000),
+        waiting("3", 1e9, hours=1e8, name="x" * 100_000),
+        waiting("4", submit=NOW + 40 * 365 * DAY),
+        *(waiting(f"5_{n}", array_id="5", dependency="afterok:5") for n in range(2)),
+    ]
+    jobs = job_table([*(finished(f"old{n}", (2 + n) * HOUR) for n in range(60)), *odd, waiting("6")])
+    store(home, "odd", jobs.assign(**{name: jobs[name] + time.time() // 1 - NOW for name in TIME_COLUMNS}))
+    forecast = forecast_site(home, "odd", url)
+    assert forecast.moment <= time.time()
+    assert {job["job_id"] for job in forecast.to_json()["jobs"] if job["start"]} == {"1", "2", "6"}
+    assert {note.partition(":")[0] for note in forecast.notes} == {"Job 1", "Job 2", "Job 3", "Job 4"}
+    assert any("service refused" in note for note in forecast.notes)
 
 
 def test_a_site_without_io_is_told_so_and_the_commands_tell_a_person(served, site_jobs):

@@ -64,3 +64,9 @@ def test_a_signal_before_the_limit_is_found_on_the_command_line_and_in_the_scrip
     assert Origin("sbatch --signal=USR1@3600 job.sh", HOUR).asks_for_signal()
     assert Origin(None, f"{BARE}#SBATCH --signal B:TERM@600\n").asks_for_signal()
     assert not Origin("sbatch job.sh", f"{HOUR}scancel --signal=USR1 7\n").asks_for_signal()
+
+
+def test_a_submission_that_repeats_an_option_without_end_is_read_in_little_memory():
+    script = BARE + "#SBATCH -t 5\n" * 50_000 + "#SBATCH -t 60\n"
+    assert Origin("sbatch job.sh", script).agrees(replace(JOB, limit_seconds=3600), "limits")
+    assert Origin("sbatch" + " -t 5" * 100_000, BARE).agrees(replace(JOB, limit_seconds=300), "limits")

@@ -104,6 +104,21 @@ class TestChanges:
         assert limits == ["15:00", "25:00", "15:00"]
         assert cluster.job(overridden, "admin_comment") == "JS1:Short"
 
+    def test_a_job_is_predicted_once_and_again_just_before_a_change_that_had_to_wait(self, site, cluster):
+        first, second = hold(cluster, HEAVY), hold(cluster, HEAVY)
+        large = hold(cluster, HEAVY + "# padding\n" * 40_000)
+        polled = site.poll(f"{EVERY_CHANGE}max_changes_per_poll = 3")
+        assert polled["predicted"] == 3
+        assert polled["notes"] == [f"Job {large}: cut down for the service, which takes a smaller script."]
+        assert [is_changed(cluster, job) for job in (first, second)].count(True) == 1
+        assert site.poll(EVERY_CHANGE)["predicted"] == 1
+        assert is_changed(cluster, first)
+        assert is_changed(cluster, second)
+        polled = site.poll(EVERY_CHANGE)
+        assert polled["predicted"] == 0
+        assert polled["left_alone"] == {large: "it could not be predicted as it is"}
+        assert shown(cluster, large) == UNTOUCHED
+
     def test_a_moved_job_and_one_that_wants_a_signal_keep_their_limits(self, site, cluster):
         moved, warned = hold(cluster, HEAVY), hold(cluster, HEAVY, "--signal=USR1@1800")
         site.poll()
