@@ -1,23 +1,28 @@
-"""The service's speed beside an empty BentoML endpoint, and under load with 1 site and with 20.
+"""The service's speed: beside an empty BentoML endpoint, under load, and while large requests run.
 
-Usage: python benchmarks/service.py [latency] [load]. All jobs are generated.
+Usage: python benchmarks/service.py [latency] [load] [stalls]. All jobs are generated.
 """
 
 import http.client
 import json
+import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
 import psutil
 
 from jobcast.home import Home
+from jobcast.ingest.scripts.directives import MAX_DIRECTIVES
 from jobcast.ingest.writing import write_jobs
+from jobcast.job_limits import MAX_SCRIPT, MAX_TEXT
 from jobcast.jobs import SUBMISSION_COLUMNS, TIME_COLUMNS
 from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.demo.generate import generate_site
@@ -25,6 +30,9 @@ from jobcast.pipeline.ingest.files import ingest_files
 from jobcast.pipeline.operations.processes import Server, free_port
 from jobcast.pipeline.operations.service import service_server
 from jobcast.pipeline.training.manual import promote_family
+from jobcast.prediction import LEVELS
+from jobcast.serving.schemas import MAX_QUANTILES
+from jobcast.settings import ServiceSettings
 from jobcast.targets import TARGETS
 
 EMPTY = """
@@ -146,8 +154,108 @@ def load(home):
         registry.promote(first)
 
 
+def ordinary_job(number):
+    """Each has its own script, of 2 KB."""
+    steps = "".join(f"srun ./solver --stage {stage} --input case{number}/{stage}.h5\n" for stage in range(44))
+    script = f"#!/bin/bash\n#SBATCH --ntasks=8 --time=600\n#SBATCH --mem-per-cpu=2G\n{steps}"
+    return {"job_id": f"asked{number}", "user": f"user{number % 50}", "name": "solver", "script": script}
+
+
+def singles_during(url, site, work):
+    """The seconds that single predictions of all targets take while `work()` runs, and what it returned.
+
+    They are sent by another process, so that what `work` does in this one cannot delay them.
+    """
+    body = json.dumps({"site": site, "jobs": [ordinary_job(0)], "read_directives": True})
+    command = [sys.executable, Path(__file__).with_name("hook_traffic.py"), url, body]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as traffic:
+        assert traffic.stdout.readline() == "ready\n"
+        began, result = time.perf_counter(), work()
+        seconds, times = time.perf_counter() - began, json.loads(traffic.communicate()[0])
+    figures = {"median": np.median(times), "p99": np.quantile(times, 0.99), "slowest": max(times)}
+    return figures | {"singles": len(times), "seconds": seconds, "result": result}
+
+
+def send(url, *bodies):
+    """Sends each body in turn, and returns the statuses. A body that is not bytes is an iterable of chunks."""
+    statuses = set()
+    for body in bodies:
+        connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=600)
+        connection.request("POST", "/v1/predict", body)
+        response = connection.getresponse()
+        response.read()
+        connection.close()
+        statuses.add(response.status)
+    return statuses
+
+
+def largest_requests(site):
+    """Of each shape, the largest that the default limits allow, or one far over them: a name, bodies and the status."""
+    limits = ServiceSettings()
+    most_jobs, room = limits.max_jobs_per_request, limits.max_body_bytes - 10_000
+
+    def body(jobs, **options):
+        return json.dumps({"site": site, "jobs": jobs} | options).encode()
+
+    def scripts(piece):
+        """As many distinct ones of the greatest length as fit."""
+        script = piece * (MAX_SCRIPT // len(piece) - 1)
+        return [body([{"script": f"{script}{n}"} for n in range(room // len(json.dumps(script)))], **reading)]
+
+    reading, jobs = {"read_directives": True}, [ordinary_job(number) for number in range(most_jobs)]
+    forecast = {"targets": ["runtime", "read_bytes", "write_bytes"], "quantiles": LEVELS.tolist()}
+    yield (
+        "a forecast's 5,000 jobs",
+        [body(jobs[n : n + 1_000], **forecast) for n in range(0, 5_000, 1_000)],
+        200,
+    )
+    levels = np.linspace(0.01, 0.99, MAX_QUANTILES).tolist()
+    everything = reading | {"quantiles": levels, "explain": True, "check_partition": True}
+    yield "the most jobs, with every option", [body(jobs, **everything)], 200
+    names = [{"name": f"{n}{'a1' * (MAX_TEXT // 2 - 2)}"} for n in range(room // (MAX_TEXT + 20))]
+    yield "the longest names", [body(names)], 200
+    yield "the longest scripts", scripts("echo hello\n"), 200
+    yield "scripts of empty lines", scripts("\n"), 200
+    yield "scripts of secrets", scripts("curl -u a:b key=a "), 200
+    directives = "#SBATCH -J 'a b' -n 1\n" * MAX_DIRECTIVES
+    yield "the most directives", [body([{"script": f"{directives}{n}"} for n in range(50)], **reading)], 200
+    yield "a body in chunks of one byte", [(bytes([byte]) for byte in body(jobs[:50]))], 200
+    yield "320,000 directives", [body([{"script": "#SBATCH -n 1\n" * 320_000}], **reading)], 422
+    yield "a million empty jobs", [body([{}] * 1_000_000)], 413
+    yield "a million quantiles", [body([{}], quantiles=[0.5] * 1_000_000)], 422
+    yield "a million open brackets", [b"[" * 1_000_000], 422
+
+
+def singles_during_largest(url, site):
+    """Yields each shape's name, and the figures of `singles_during`. Takes a few minutes."""
+    for name, bodies, status in largest_requests(site):
+        figures = singles_during(url, site, partial(send, url, *bodies))
+        assert figures["result"] == {status}, (name, figures)
+        yield name, figures
+
+
+def print_stalls(url, site):
+    for name, figures in singles_during_largest(url, site):
+        times = ", ".join(f"{key} {1000 * figures[key]:.0f} ms" for key in ("median", "p99", "slowest"))
+        print(
+            f"{name}: {figures['seconds']:.2f} s; {figures['singles']} single predictions: {times}",
+            flush=True,
+        )
+
+
+def stalls(home):
+    """Single predictions while each of the largest requests runs, with `precedent` for every target."""
+    store(home, "s", generate_site(jobs=5_000))
+    for target in TARGETS:
+        promote_family(home, "s", target, "precedent")
+    port = free_port()
+    with running(service_server(home, port)):
+        print_stalls(f"http://127.0.0.1:{port}", "s")
+        print(f"memory {memory(home)}")
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("latency", "load"):
+    for name in sys.argv[1:] or ("latency", "load", "stalls"):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "jobcast.toml").write_text("[defaults.training]\nmax_fits = 1\n")
-            {"latency": latency, "load": load}[name](Home(folder))
+            {"latency": latency, "load": load, "stalls": stalls}[name](Home(folder))
