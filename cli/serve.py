@@ -39,7 +39,8 @@ def serve(
             if "JOBCAST_PRIVATE" not in os.environ:
                 own = reachable_url(host or settings.host, urlsplit(url).port or 0)
                 stack.enter_context(announced(home, "service", own))
-            say(f"Serving at {url}")
+            with suppress(OSError):  # The output may go to a file on a full disk.
+                say(f"Serving at {url}")
 
         server.serve(home, host or settings.host, settings.port if port is None else port, listening)
 

@@ -17,6 +17,7 @@ from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.serving.connections import FairConnection
 from jobcast.serving.guard import is_loopback
+from jobcast.serving.scratch import choose_temporary_folder
 
 
 def serve(home: Home, host: str, port: int, listening: Callable[[str], None]) -> None:
@@ -37,6 +38,7 @@ def serve(home: Home, host: str, port: int, listening: Callable[[str], None]) ->
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     logging.getLogger("jobcast").addHandler(handler)
+    choose_temporary_folder()
     with listener, tempfile.TemporaryDirectory(prefix="jobcast-metrics-") as metrics:
         os.environ.update(
             JOBCAST_HOME=str(home.path),
