@@ -2,14 +2,13 @@
 
 import bz2
 import gzip
-import hashlib
 import io
 import lzma
 import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,7 +20,7 @@ import pyarrow as pa
 from jobcast.errors import InputError
 from jobcast.ingest import limits
 from jobcast.settings.ingest import ReadSettings
-from jobcast.text import SNIFFED_BYTES, text_stream, without_nuls
+from jobcast.text import SNIFFED_BYTES, encoding_of, text_stream, without_nuls
 
 BLOCK_CHARACTERS = 20 * 2**20
 _HEAD_CHARACTERS = 256 * 2**10
@@ -51,8 +50,9 @@ class Findings:
 class Source:
     """An open file, as long as it was when opened: what is appended meanwhile waits for the next ingest.
 
-    Scheduled ingest sets `offset`, the characters already read, and `growing`, which leaves a half-written
-    last line alone. Afterwards `next_line` is the line at which to resume.
+    Scheduled ingest sets `offset`, the characters already read, or else the `first_byte` and `first_line` to
+    read. It also sets `growing`, which leaves a half-written last line alone. Afterwards `next_line` is the line
+    at which to resume.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class Source:
         self._window = _Window(file, self.size)
         self.findings = Findings()
         self.started_at: float | None = None
-        self.offset = 0
+        self.offset, self.first_byte, self.first_line = 0, 0, 1
         self.growing = False
         self.next_line = 1
         self.at_end = False
@@ -78,6 +78,14 @@ class Source:
         return self._decompress is not None
 
     @property
+    def resumed(self) -> bool:
+        return bool(self.offset or self.first_byte)
+
+    @property
+    def is_utf8(self) -> bool:
+        return encoding_of(self.magic).startswith("utf-8")
+
+    @property
     def bytes_read(self) -> int:
         return self._window.position
 
@@ -86,30 +94,30 @@ class Source:
 
     @cached_property
     def magic(self) -> bytes:
-        return self._bytes().read(SNIFFED_BYTES)
+        return self.bytes_from(0).read(SNIFFED_BYTES)
 
     @cached_property
     def head(self) -> str:
-        """The text's beginning, for telling formats apart and for headers. It ignores `offset`."""
+        """The text's beginning, for telling formats apart and for headers. It may have been read before."""
         return next(self.chunks(_HEAD_CHARACTERS), "")
 
     @cached_property
     def head_lines(self) -> list[str]:
         return self.head.split("\n")[:2000]
 
-    def chunks(self, size: int = 2**20) -> Iterator[str]:
-        """The whole text, cut anywhere."""
+    def chunks(self, size: int = 2**20, first_byte: int = 0) -> Iterator[str]:
+        """The text, cut anywhere."""
         start = self.magic
-        text = text_stream(self._bytes(), start)
+        text = text_stream(self.bytes_from(first_byte), start)
         while chunk := text.read(size):
             yield without_nuls(chunk)
 
     def blocks(self) -> Iterator[tuple[int, str]]:
-        """The text from `offset` on, in runs of whole lines, each with the number of its first."""
-        skip, self.next_line, self.at_end = self.offset, 1, False
+        """The text that was not read before, in runs of whole lines, each with the number of its first."""
+        skip, self.next_line, self.at_end = self.offset, self.first_line, False
         held: list[str] = []
         length = open_line = 0
-        for chunk in self.chunks():
+        for chunk in self.chunks(first_byte=self.first_byte):
             if skip:
                 self.next_line += chunk.count("\n", 0, skip)
                 chunk, skip = chunk[skip:], max(0, skip - len(chunk))
@@ -143,35 +151,6 @@ class Source:
         for first, block in self.blocks():
             yield from enumerate(block.split("\n")[:-1], first)
 
-    def resume_after(self, bookmarks: Mapping[int, set[str]]) -> None:
-        """Sets `offset` to the longest beginning of this text that was read before, given their digests."""
-        ahead = sorted(bookmarks, reverse=True)
-        digest, position = hashlib.sha256(), 0
-        for chunk in self.chunks():
-            while ahead and ahead[-1] <= position + len(chunk):
-                cut = ahead.pop() - position
-                digest.update(chunk[:cut].encode())
-                chunk, position = chunk[cut:], position + cut
-                if digest.hexdigest() in bookmarks[position]:
-                    self.offset = position
-            if not ahead:
-                break
-            digest.update(chunk.encode())
-            position += len(chunk)
-
-    def bookmark(self) -> tuple[int, str]:
-        """The length and digest of the text before `next_line`."""
-        digest, position, lines = hashlib.sha256(), 0, min(self.next_line, self.unended_line or 2**62) - 1
-        for chunk in self.chunks():
-            if chunk.count("\n") >= lines:
-                chunk = chunk[: len(chunk) - len(chunk.split("\n", lines)[-1])]
-            digest.update(chunk.encode())
-            position += len(chunk)
-            lines -= chunk.count("\n")
-            if not lines:
-                break
-        return position, digest.hexdigest()
-
     @contextmanager
     def as_path(self) -> Iterator[Path]:
         """A plain file with this content, for libraries that seek."""
@@ -179,15 +158,35 @@ class Source:
             yield Path(self._file.name)
             return
         with tempfile.NamedTemporaryFile(prefix="jobcast-") as copy:
-            shutil.copyfileobj(self._bytes(), copy)
+            shutil.copyfileobj(self.bytes_from(0), copy)
             copy.flush()
             yield Path(copy.name)
 
-    def _bytes(self) -> IO[bytes]:
+    def bytes_from(self, first_byte: int) -> io.BufferedReader:
+        """Decompressed, but not decoded."""
         self._window = _Window(self._file, self.size)
         if self._decompress is None:
+            self._window.position = first_byte
             return io.BufferedReader(self._window, 2**20)
-        return io.BufferedReader(_Expanded(self, self._window, self._decompress(self._window)), 2**20)
+        stream = io.BufferedReader(_Expanded(self, self._window, self._decompress(self._window)), 2**20)
+        _skip(stream, first_byte)
+        return stream
+
+    def pieces(self, spans: Iterable[tuple[int, int]]) -> Iterator[bytes]:
+        """The bytes from each span's begin to its end, as far as there are any. The spans are in order."""
+        stream, position = self.bytes_from(0), 0
+        for begin, end in spans:
+            if self.compressed:
+                _skip(stream, begin - position)
+                yield stream.read(end - begin)
+            else:
+                yield os.pread(self._file.fileno(), max(min(end, self.size) - begin, 0), begin)
+            position = end
+
+
+def _skip(stream: IO[bytes], count: int) -> None:
+    while count > 0 and (data := stream.read(min(count, 2**20))):
+        count -= len(data)
 
 
 class _Window(io.RawIOBase):

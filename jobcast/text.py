@@ -22,7 +22,7 @@ codecs.register_error("jobcast-cp1252", _as_cp1252)
 
 def text_stream(stream: IO[bytes], start: bytes, strict: bool = False) -> IO[str]:
     """`start` is the stream's first `SNIFFED_BYTES`. Lines end in `\\n`. Only a `strict` stream can fail."""
-    encoding = _encoding(start)
+    encoding = encoding_of(start)
     fallback = "jobcast-cp1252" if encoding == "utf-8-sig" else "replace"
     return io.TextIOWrapper(stream, encoding, "strict" if strict else fallback)
 
@@ -56,7 +56,7 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def _encoding(start: bytes) -> str:
+def encoding_of(start: bytes) -> str:
     if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return "utf-16"
     # With no BOM, UTF-16 shows as a zero in every second byte.

@@ -15,7 +15,7 @@ from jobcast.store.sites import site_info
 
 @dataclass(frozen=True)
 class Bookmark:
-    """The first `offset` characters of `path` had this `digest`. While `stamp` holds, there is nothing new."""
+    """Up to `offset`, `path` had this `digest`. While `stamp` holds, there is nothing new."""
 
     path: str
     digest: str = ""

@@ -89,7 +89,7 @@ def read_job_stats(source: Source) -> Iterator[Batch]:
     entries: list[dict[str, Any]] = []
     targets: list[tuple[float, str]] = []
     for number, dump in enumerate(_dumps(source)):
-        taken_at = dump.taken_at or _guess_time(source, dump, number == 0 and not source.offset)
+        taken_at = dump.taken_at or _guess_time(source, dump, number == 0 and not source.resumed)
         targets += [(taken_at, target) for target in sorted(dump.targets)]
         has_storage = any("MDT" not in target for target in dump.targets)
         for entry in dump.entries:

@@ -177,7 +177,7 @@ class Ingester:
                 progress.report(stage, min(source.bytes_read, source.size - 1), source.size)
             progress.report(stage, source.size, source.size)
 
-        partial = source.offset > 0 or source.growing or source.started_at is not None
+        partial = source.resumed or source.growing or source.started_at is not None
         with closing(read_ahead(format.read(source))) as ahead:
             return self.store(source.name, format.name, batches(), source.findings, before_commit, partial)
 
@@ -197,7 +197,8 @@ class Ingester:
             ingest = Ingest(site, name, format, self._given)
             for batch in batches:
                 reasons = validator.faults(batch.kind, batch.rows)
-                good, bad = _tidied(batch.rows[reasons.isna()], findings), _quarantined(batch, reasons)
+                passed = batch.rows[reasons.isna()] if reasons.notna().any() else batch.rows.copy(deep=False)
+                good, bad = _tidied(passed, findings), _quarantined(batch, reasons)
                 read = len(batch.rows) + (0 if batch.folded is None else len(batch.folded))
                 stored = ingest.add(batch, good)
                 ingest.quarantine(bad)
@@ -265,7 +266,9 @@ def _tidied(rows: pd.DataFrame, findings: Findings) -> pd.DataFrame:
 def _quarantined(batch: Batch, reasons: "pd.Series[str]") -> pd.DataFrame:
     """The bad rows, and the steps that were folded into them."""
     bad = batch.rows[["line", "text"]].assign(reason=reasons).dropna(subset="reason")
-    if batch.folded is not None and len(bad):
+    if bad.empty:
+        return bad
+    if batch.folded is not None:
         steps = batch.folded[batch.folded["row"].isin(bad.index)]
         because = "its job is in quarantine: " + steps["row"].map(bad["reason"]).astype("str")
         bad = pd.concat([bad, steps[["line", "text"]].assign(reason=because)]).sort_values("line")

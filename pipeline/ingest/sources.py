@@ -19,6 +19,7 @@ from jobcast.ingest.exports import LUSTRE_PARAMETERS
 from jobcast.ingest.formats import NotJobData, format_of
 from jobcast.ingest.monitors.lustre import STAMP
 from jobcast.ingest.paths import matching, opened, shown
+from jobcast.ingest.resuming import bookmark, resume_after
 from jobcast.ingest.scripts.files import read_script_files
 from jobcast.ingest.source import Findings, Source
 from jobcast.pipeline.ingest.files import Ingester, IngestReport, Item
@@ -145,11 +146,11 @@ class _Follower:
                     return None
                 raise
             if resumable:
-                source.resume_after(self._digests)
+                resume_after(source, self._digests)
                 source.growing = young
 
             def place() -> Bookmark:
-                offset, digest = source.bookmark() if resumable else (0, "")
+                offset, digest = bookmark(source) if resumable else (0, "")
                 return Bookmark(
                     mark.path, digest, offset, f"{mark.stamp} growing" if source.growing else mark.stamp
                 )
