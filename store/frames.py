@@ -25,8 +25,6 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-from jobcast.jobs import Texts
-
 _SQLITE_PARAMETERS = 8000
 
 
@@ -72,18 +70,14 @@ def insert_frame(connection: Connection, table: Table, frame: pd.DataFrame, **co
     """Inserts the columns that `table` has. NaN becomes NULL."""
     if frame.empty:
         return
-    frame = frame.assign(**constants)
-    frame = frame[[name for name in frame.columns if name in table.c and frame[name].notna().any()]]
-    names = ", ".join(f'"{name}"' for name in frame.columns)
+    known = {name: column for name, column in frame.items() if name in table.c and column.notna().any()}
+    given = {name: value for name, value in constants.items() if name in table.c and value is not None}
+    frame = pd.DataFrame({name: known[name] for name in known if name not in constants}, copy=False)
+    names = ", ".join(f'"{name}"' for name in (*frame.columns, *given))
     if connection.dialect.name == "sqlite":
-        # Many rows a statement: the driver gives up Python's lock for each one, and must wait to get it back.
-        values = np.column_stack([_python_values(frame[name]) for name in frame.columns])
-        row, step = f"({','.join('?' * frame.shape[1])})", _SQLITE_PARAMETERS // frame.shape[1]
-        for begin in range(0, len(values), step):
-            rows = values[begin : begin + step]
-            statement = f"INSERT INTO {table.name} ({names}) VALUES {','.join([row] * len(rows))}"
-            connection.exec_driver_sql(statement, tuple(rows.ravel().tolist()))
+        _insert_values(connection, f"INSERT INTO {table.name} ({names})", frame, list(given.values()))
         return
+    frame = frame.assign(**given)
     text = BytesIO()
     options = pyarrow.csv.WriteOptions(include_header=False)
     pyarrow.csv.write_csv(pa.Table.from_pandas(frame, preserve_index=False), text, options)
@@ -92,12 +86,29 @@ def insert_frame(connection: Connection, table: Table, frame: pd.DataFrame, **co
         copy.write(text.getbuffer())
 
 
-def _python_values(column: "pd.Series[Any]") -> Texts:
+def _insert_values(connection: Connection, insert: str, frame: pd.DataFrame, constants: list[Any]) -> None:
+    """Many rows a statement: the driver gives up Python's lock for each one, and must wait to get it back."""
+    columns = [_python_values(column) for _, column in frame.items()]
+    width, done = len(columns), 0
+    # Compiling a statement costs more than running it, so the same few are used again.
+    for step in (_SQLITE_PARAMETERS // width, 16, 1):
+        rows = ",".join([f"({','.join('?' * width)})"] * step)
+        statement = f"{insert} SELECT *{', ?' * len(constants)} FROM (VALUES {rows})"
+        values = [*constants, *[None] * (width * step)]
+        while len(frame) - done >= step:
+            for place, column in enumerate(columns, len(constants)):
+                values[place::width] = column[done : done + step]
+            connection.exec_driver_sql(statement, tuple(values))
+            done += step
+
+
+def _python_values(column: "pd.Series[Any]") -> list[Any]:
     """SQLite stores NaN as NULL, and Python binds it several times faster than None."""
     if pd.api.types.is_numeric_dtype(column):
-        return column.to_numpy(dtype=object)
+        return column.tolist()
     codes, values = pd.factorize(column)
-    return np.append(np.asarray(values, dtype=object), np.nan)[codes]
+    texts: list[Any] = np.append(np.asarray(values, dtype=object), np.nan)[codes].tolist()
+    return texts
 
 
 def pack(table: pa.Table | pd.DataFrame) -> bytes:

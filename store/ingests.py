@@ -15,7 +15,7 @@ from jobcast.ingest.batches import Batch, Listing
 from jobcast.ingest.source import Findings
 from jobcast.store import lustre, merge
 from jobcast.store.database import driver_message
-from jobcast.store.frames import insert_frame, pack, read_frame, upsert
+from jobcast.store.frames import insert_frame, pack, upsert
 from jobcast.store.records import SiteRecords
 from jobcast.store.schema.jobs import ingests, io_intervals, listings, measurements, quarantine, sites
 from jobcast.store.sites import site_info
@@ -145,9 +145,13 @@ class Ingest:
         )
         if self._listing:
             self._keep_listing(self._listing)
-        if findings.capacity_cpus or findings.timezone:
-            _describe_site(self._site)
         said = {name: value for name, value in asdict(self._given).items() if value}
+        described = select(*sites.c["capacity_cpus", "timezone"]).where(sites.c.id == self._site.site_id)
+        for name, value in self._connection.execute(described).mappings().one().items():
+            # Going through all the ingests is needed only if this one's header may change something.
+            if name not in said and getattr(findings, name) not in (None, value):
+                _describe_site(self._site)
+                break
         _set(self._site, last_ingest=time.time(), **said)
 
     def discard(self) -> None:
@@ -168,16 +172,14 @@ class Ingest:
 
 def _describe_site(site: SiteRecords) -> None:
     """What the user last said of the site wins over what its files' headers say."""
-    said = read_frame(
-        site.connection,
-        select(*ingests.c["given_capacity_cpus", "given_timezone", "found_capacity_cpus", "found_timezone"])
-        .where(ingests.c.site_id == site.site_id)
-        .order_by(ingests.c.id),
-    )
-    described = {}
+    described, ours = {}, ingests.c.site_id == site.site_id
     for name in ("capacity_cpus", "timezone"):
-        choices = [None, *sorted(said[f"found_{name}"].dropna()), *said[f"given_{name}"].dropna()]
-        described[name] = int(choices[-1]) if isinstance(choices[-1], float) else choices[-1]
+        given, found = ingests.c[f"given_{name}"], ingests.c[f"found_{name}"]
+        said = select(given).where(ours, given.is_not(None)).order_by(ingests.c.id.desc()).limit(1)
+        in_headers = select(found).where(ours, found.is_not(None)).distinct()
+        described[name] = site.connection.scalar(said) or max(
+            site.connection.scalars(in_headers), default=None
+        )
     _set(site, **described)
 
 

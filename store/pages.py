@@ -1,7 +1,7 @@
 """Keeps each full page of a site's jobs as one Arrow blob as well, which loads many times faster than rows.
 
-The rows are the truth. A page is dropped when one of its jobs changes, and is read from the rows until it is
-written again. Each stored page has a summary, by which a window finds its pages.
+The rows are the truth. A page is patched or dropped when one of its jobs changes, and is read from the rows until
+it is written again. Each stored page has a summary, by which a window finds its pages.
 """
 
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ PAGE_JOBS = 2048
 _IDS_PER_SITE = 2**40
 _PAGED = [jobs.c[name] for name in ("id", *COLUMNS, *SOURCE_COLUMNS)]
 _SCHEMA = arrow_schema(_PAGED)
+_NO_JOBS = _SCHEMA.empty_table()
 
 TIMES = ("submit", "start", "end")
 
@@ -41,6 +42,11 @@ def new_job_ids(connection: Connection, site_id: int, count: int) -> Rows:
     return np.arange(first, first + count, dtype=np.int64)
 
 
+def id_range(site_id: int) -> tuple[int, int]:
+    """The first and the last id that a job of this site can have."""
+    return site_id * _IDS_PER_SITE, (site_id + 1) * _IDS_PER_SITE - 1
+
+
 def page_numbers(job_ids: Rows) -> Rows:
     return job_ids % _IDS_PER_SITE // PAGE_JOBS
 
@@ -51,14 +57,51 @@ def drop_pages(connection: Connection, site_id: int, job_ids: Rows) -> None:
         connection.execute(delete(table).where(table.c.site_id == site_id, stale))
 
 
-def write_whole_pages(connection: Connection, site_id: int, merged: pd.DataFrame) -> None:
-    """Writes the pages that lie wholly in jobs just stored, which are in order of id, and saves reading them."""
-    numbers = page_numbers(merged["id"].to_numpy())
-    for page, begin, count in zip(*np.unique(numbers, return_index=True, return_counts=True), strict=True):
-        if count == PAGE_JOBS:
-            part = merged[begin : begin + count]
-            table = pa.Table.from_pandas(part, _SCHEMA, preserve_index=False)
-            _store(connection, site_id, int(page), table.replace_schema_metadata())
+class PageWriter:
+    """Keeps the pages in step with the jobs that one transaction writes, which saves reading them back."""
+
+    def __init__(self, connection: Connection, site_id: int) -> None:
+        self._connection, self._site_id = connection, site_id
+        self._first_new_page = -(-_numbered(connection, site_id) // PAGE_JOBS)
+        self._unfilled: dict[int, pa.Table] = {}
+        self._met: set[int] = set()
+
+    def replace(self, old_ids: Rows, merged: pd.DataFrame | None) -> None:
+        """`merged` is in order of id, and takes the place of the jobs with `old_ids`."""
+        written = _NO_JOBS
+        if merged is not None:
+            written = pa.Table.from_pandas(merged, _SCHEMA, preserve_index=False, nthreads=1)
+        ids = written["id"].to_numpy()
+        numbers, full = page_numbers(ids), _numbered(self._connection, self._site_id) // PAGE_JOBS
+        for page in np.union1d(numbers, page_numbers(old_ids)).tolist():
+            begin, stop = np.searchsorted(numbers, [page, page + 1])
+            rest = self._unfilled.pop(page, None)
+            if stop - begin == PAGE_JOBS:
+                rest = _NO_JOBS
+            elif rest is None:
+                rest = self._before(page)
+            self._met.add(page)
+            drop_pages(self._connection, self._site_id, np.array([page * PAGE_JOBS]))
+            if rest is None:
+                continue
+            table = written[begin:stop].replace_schema_metadata()
+            if len(rest):
+                kept = rest.filter(pa.array(~np.isin(rest["id"].to_numpy(), old_ids)))
+                table = pa.concat_tables([kept, table]).sort_by("id")
+            if page < full:
+                _store(self._connection, self._site_id, page, table)
+            else:
+                self._unfilled[page] = table
+
+    def _before(self, page: int) -> pa.Table | None:
+        """The page's jobs so far, or None if it is to be read from the rows when the transaction ends."""
+        if page in self._met:
+            # A file in no order would have every page patched for every batch.
+            return None
+        if page >= self._first_new_page:
+            return _NO_JOBS
+        blob = _blob(self._connection, self._site_id, page)
+        return None if blob is None else _from_blob(blob, _SCHEMA.names)
 
 
 def write_missing_pages(connection: Connection, site_id: int) -> None:
@@ -85,8 +128,7 @@ def summaries(connection: Connection, site_id: int) -> dict[int, Summary]:
 
 
 def read_page(connection: Connection, site_id: int, page: int, columns: Sequence[str]) -> pa.Table:
-    stored = select(job_pages.c.jobs).where(job_pages.c.site_id == site_id, job_pages.c.page == page)
-    blob = connection.scalar(stored)
+    blob = _blob(connection, site_id, page)
     return _from_rows(connection, site_id, page, columns) if blob is None else _from_blob(blob, columns)
 
 
@@ -106,6 +148,12 @@ def _summarised(table: pa.Table) -> Summary:
 
 def _numbered(connection: Connection, site_id: int) -> int:
     return connection.scalar(select(sites.c.jobs_numbered).where(sites.c.id == site_id)) or 0
+
+
+def _blob(connection: Connection, site_id: int, page: int) -> bytes | None:
+    stored = select(job_pages.c.jobs).where(job_pages.c.site_id == site_id, job_pages.c.page == page)
+    blob: bytes | None = connection.scalar(stored)
+    return blob
 
 
 def _from_blob(blob: bytes, columns: Sequence[str]) -> pa.Table:

@@ -6,17 +6,18 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, case, delete, exists, func, insert, select, update
 
 from jobcast.ingest.batches import BATCH_ROWS
 from jobcast.ingest.parsing.times import first_reading
-from jobcast.jobs import ADDED_COLUMNS, COLUMNS, Mask, Rows
+from jobcast.jobs import ADDED_COLUMNS, COLUMNS, USAGE_COLUMNS, Mask, Rows
 from jobcast.store import merge, pages
 from jobcast.store.frames import among, insert_frame, pack, read_frame, unpack
 from jobcast.store.revisions import Written
 from jobcast.store.schema.jobs import jobs, measurements, records, repeats, scripts
 
 _IDS_AT_ONCE = 2_000
+_NO_JOBS = np.empty(0, dtype=np.int64)
 
 
 def _digests(said: pd.DataFrame) -> Rows:
@@ -36,6 +37,7 @@ class SiteRecords:
         self.connection, self.site_id, self._timezone = connection, site_id, timezone
         self.changed = False
         self.written = Written()
+        self._pages = pages.PageWriter(connection, site_id)
         self._remeasured: set[str] = set()
         self._new_jobs, self._analyse_at = 0, 10_000
 
@@ -48,7 +50,8 @@ class SiteRecords:
         said["digest"] = _digests(said)
         job_ids, is_new = self._identify(said)
         said = said.assign(job=job_ids, source=source, listed_at=np.nan if listed_at is None else listed_at)
-        said = said.drop_duplicates(["job", "digest"])
+        if not said["job"].is_unique:
+            said = said.drop_duplicates(["job", "digest"])
         held = self._records_of(np.unique(job_ids[~is_new]))
 
         # The same words in an earlier listing are news, since the earliest request is the one that stays.
@@ -58,12 +61,14 @@ class SiteRecords:
             blob = pack(pa.table({"id": np.unique(again["id"])}))
             values = {"site_id": self.site_id, "ingest_id": ingest_id, "listed_at": listed_at}
             self.connection.execute(insert(repeats).values(**values, record_ids=blob))
-        said = said.drop(again["index"].unique())
-        insert_frame(self.connection, records, said, site_id=self.site_id, ingest_id=ingest_id)
+            said = said.drop(again["index"].unique())
+        common = {"site_id": self.site_id, "ingest_id": ingest_id, "source": source, "listed_at": listed_at}
+        insert_frame(self.connection, records, said, **common)
         if len(said):
             held = held[held["job"].isin(said["job"])].drop(columns="id")
-            merged = merge.merge_records(pd.concat([held, said]) if len(held) else said)
-            self._replace(held["job"].unique(), merged)
+            every = pd.concat([held, said]) if len(held) else said
+            merged = merge.merge_records(every)
+            self._replace(held["job"].unique(), merged, merge.unchanged(every, merged))
         new = len(np.unique(job_ids[is_new]))
         self._keep_statistics(new)
         return job_ids, new
@@ -160,28 +165,40 @@ class SiteRecords:
             self.connection, select(*columns).where(among(self.connection, records.c.job, job_ids))
         )
 
-    def _replace(self, old_ids: Rows, merged: pd.DataFrame | None) -> None:
+    def _replace(self, old_ids: Rows, merged: pd.DataFrame | None, copies: Rows = _NO_JOBS) -> None:
         """Writes jobs as their records have them, and queues those that have measurements too."""
-        names = self._write(old_ids, merged)
+        names = self._write(old_ids, merged, copies)
         if self.connection.scalar(select(exists().where(measurements.c.site_id == self.site_id))):
             if merged is not None:
                 names.update(merge.ids_of(merged))
             measured = select(measurements.c.monitor_id).where(*self._named(measurements.c.monitor_id, names))
             self.remeasure(self.connection.scalars(measured.distinct()))
 
-    def _write(self, old_ids: Rows, merged: pd.DataFrame | None) -> set[str]:
-        """Returns the monitors' ids of the rows that were there before."""
+    def _write(self, old_ids: Rows, merged: pd.DataFrame | None, copies: Rows = _NO_JOBS) -> set[str]:
+        """Returns the monitors' ids of the rows that were there before. `copies` are as their only record."""
         self.changed = True
         removed = delete(jobs).where(among(self.connection, jobs.c.id, old_ids)).returning(jobs.c.monitor_id)
         names = set(self.connection.scalars(removed))
-        pages.drop_pages(self.connection, self.site_id, old_ids)
+        self._pages.replace(old_ids, merged)
         if merged is None or not np.isin(old_ids, merged["id"]).all():
             self.written.ask_for_reload()
         if merged is not None:
             self.written.add(merged["id"].to_numpy())
-            insert_frame(self.connection, jobs, merged, site_id=self.site_id)
-            pages.write_whole_pages(self.connection, self.site_id, merged)
+            rest = merged[~merged["id"].isin(copies)] if len(copies) else merged
+            self._copy_records(copies)
+            insert_frame(self.connection, jobs, rest, site_id=self.site_id)
         return names
+
+    def _copy_records(self, job_ids: Rows) -> None:
+        """Inside the database, which saves sending it every value twice."""
+        if not len(job_ids):
+            return
+        own = records.c
+        values = {"id": own.job, "site_id": own.site_id, "monitor_id": func.coalesce(own.raw_id, own.job_id)}
+        values |= {name: own[name] for name in COLUMNS}
+        values |= {f"{name}_source": case((own[name].is_not(None), own.source)) for name in USAGE_COLUMNS}
+        copied = select(*values.values()).where(among(self.connection, own.job, job_ids))
+        self.connection.execute(insert(jobs).from_select(list(values), copied))
 
     def _apply_measurements(self) -> None:
         names, self._remeasured = sorted(self._remeasured), set()

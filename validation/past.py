@@ -32,6 +32,8 @@ class Sample:
         """Takes jobs, or a monitor's rows."""
         measures = measures_of(rows)
         measures = measures.set_axis(self._random.random(len(measures)))
+        if len(self.table) == SAMPLE_JOBS:
+            measures = measures[measures.index < self.table.index[-1]]
         self.table = pd.concat([self.table, measures]).sort_index()[:SAMPLE_JOBS]
 
     def profile(self) -> dict[str, dict[str, Any]]:

@@ -55,7 +55,7 @@ def with_tasks_apart(batch: Batch, source: Source) -> Iterator[Batch]:
                 arrays[row] = found, _ranges(found[3], "]" in job_id, source)
             except RowError as error:
                 rows.loc[row, "fault"] = str(error)
-    yield replace(batch, rows=rows.drop(list(arrays)))
+    yield replace(batch, rows=rows.drop(list(arrays))) if arrays else batch
     held: list[tuple[object, list[str], Rows, str]] = []
     for row, (found, ranges) in arrays.items():
         array, underscore, _, rest = found.groups()

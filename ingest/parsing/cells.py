@@ -18,6 +18,7 @@ def strings(values: Any) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
+_SAMPLED_ROWS = 4000
 _UNKNOWN = strings(UNKNOWN_WORDS)
 _LONGEST_WORD = max(map(len, UNKNOWN_WORDS))
 
@@ -137,11 +138,18 @@ class Cells:
         """With no `what`, a value that cannot be parsed is merely unknown."""
         if name not in self:
             return np.full(len(self), np.nan)
-        values, places = self.distinct(name)
+        values, places = self._to_parse(name)
         parsed = parser(values)
         if what:
             self.blame(name, (np.isnan(parsed) & np.asarray(values.is_valid()))[places], what)
         return np.asarray(parsed[places])
+
+    def _to_parse(self, name: str) -> tuple[pa.Array, Any]:
+        """Each distinct value once, unless so few are repeated that finding them would cost more than it saves."""
+        column = self.raw(name)
+        if len(column) > _SAMPLED_ROWS and 2 * len(pc.unique(column[:_SAMPLED_ROWS])) > _SAMPLED_ROWS:
+            return _known(column), slice(None)
+        return self.distinct(name)
 
     def blame(self, name: str, wrong: Mask, what: str) -> None:
         rows = np.flatnonzero(wrong)

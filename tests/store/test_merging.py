@@ -3,18 +3,23 @@
 import itertools
 import math
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
+from sqlalchemy import select
 
 from jobcast.ingest.batches import Batch, typed_rows
 from jobcast.ingest.source import Findings
-from jobcast.jobs import job_table
-from jobcast.store import pages
+from jobcast.jobs import COLUMNS, SCRIPT_DTYPE, TEXT_COLUMNS, job_table
+from jobcast.store import merge, pages
 from jobcast.store.database import open_database
+from jobcast.store.frames import read_frame
 from jobcast.store.ingests import Given, Ingest, changing, undo_ingest
 from jobcast.store.jobs import load_jobs
+from jobcast.store.schema import jobs as schema
 from jobcast.store.sites import site_info
 from support.inputs import T0, by_id, has, ingest, queued, sacct, squeue, stored, table_csv
 
@@ -52,7 +57,7 @@ def obviously_merged(files):
         for name, value in said.items():
             if value is not None and not (name in ("requested_seconds", "script") and name in job):
                 job[name] = value
-    return job_table([jobs[key] for key in sorted(jobs)])
+    return job_table([jobs[key] for key in sorted(jobs)]).astype({"script": SCRIPT_DTYPE})
 
 
 @settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -70,6 +75,39 @@ def test_any_order_of_ingests_and_undos_gives_what_the_rest_say(any_home, monkey
         assert_frame_equal(load_jobs(engine, site), obviously_merged(kept.values()))
         del kept[undo_ingest(engine, site, chance.choice(list(kept))).id]
     assert load_jobs(engine, site).empty
+
+
+def random_records(random, job_ids):
+    """Any value may be unknown, and the state need not fit the times."""
+    words = {name: ["a", "b"] for name in TEXT_COLUMNS} | {
+        "state": ["pending", "running", "failed", "requeued"]
+    }
+    values = {name: words.get(name, [1, 2, 3]) for name in COLUMNS} | {"limit_seconds": [1, np.inf]}
+    columns = {name: random.choice([None, *values[name]], len(job_ids)) for name in COLUMNS}
+    return pd.DataFrame(columns | {"job_id": [str(job) for job in job_ids], "submit": T0})
+
+
+def test_the_short_cuts_for_an_only_record_and_for_pages_give_what_a_full_merge_gives(any_home, monkeypatch):
+    monkeypatch.setattr(pages, "PAGE_JOBS", 8)
+    engine, random = open_database(any_home), np.random.default_rng(0)
+    # Batches that fill a page, add to one, write one anew, and change stored ones once and twice.
+    for batches in ([range(19), range(19, 21), range(16, 30)], [[1, 9, 28], [1, *range(30, 70), 69]]):
+        with changing(engine, "s") as site:
+            ingest = Ingest(site, "file", "csv", Given())
+            for job_ids in batches:
+                rows = typed_rows("jobs", random_records(random, job_ids))
+                ingest.add(Batch("jobs", rows), rows)
+    with engine.connect() as connection:
+        records = read_frame(connection, select(schema.records)).drop(columns="id")
+        expected = merge._consistent(merge._merged(records))
+        rows = read_frame(connection, select(*schema.jobs.c[tuple(expected)]).order_by("id"))
+        paged = expected.drop(columns="monitor_id")
+        found = [
+            pages.read_page(connection, site.site_id, page, list(paged)).to_pandas() for page in range(9)
+        ]
+    assert len(expected) == 70
+    assert_frame_equal(rows, expected)
+    assert_frame_equal(pd.concat(found, ignore_index=True), paged)
 
 
 def test_records_that_contradict_each_other_merge_alike_in_any_order(home):

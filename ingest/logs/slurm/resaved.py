@@ -20,6 +20,11 @@ _JOB_ONLY = ("user", "uid", "timelimit", "timelimitraw")
 _MARKED = r"^\d+([^\w:-]\d+)+$"
 
 
+def _has_marks(values: pa.Array) -> bool:
+    others = values.filter(pc.and_not(pc.greater(pc.binary_length(values), 0), pc.ascii_is_decimal(values)))
+    return bool(matches(pc.utf8_trim_whitespace(pc.unique(others)), _MARKED).any())
+
+
 class Resaved:
     """Mends the batches of one file."""
 
@@ -27,11 +32,7 @@ class Resaved:
         self._source, self._decimal, self._has_jobs = source, source.settings.decimal, False
 
     def mended(self, cells: Cells) -> Cells:
-        marked = [
-            name
-            for name in _WHOLE_NUMBERS
-            if name in cells and matches(cells.distinct(name)[0], _MARKED).any()
-        ]
+        marked = [name for name in _WHOLE_NUMBERS if name in cells and _has_marks(cells.raw(name))]
         if marked and self._decimal is None:
             self._decimal = self._decimal_mark(cells, marked)
         for name in marked:

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from jobcast.errors import InputError
 from jobcast.ingest.logs.slurm.layout import Layout
-from jobcast.ingest.logs.slurm.rows import split_damaged
-from jobcast.ingest.parsing.delimited import Header
+from jobcast.ingest.logs.slurm.rows import RowSplitter, split_damaged
+from jobcast.ingest.parsing.delimited import Header, cells_of
 from support.inputs import T0, has, read, sacct
 
 NAMES = st.text("ab1 |\n\"'é,#", min_size=1, max_size=8).filter(
@@ -23,6 +23,27 @@ def test_no_name_loses_anything_wherever_its_column_is(names, order):
     result = read("".join("|".join(row) + "\n" for row in [["JobID", *order], *rows]))
     assert not result.faults
     assert result.table[["name", "user", "cpus"]].to_numpy().tolist() == [[name, "ann", 2] for name in names]
+
+
+@given(
+    st.lists(st.tuples(NAMES | st.just("plain"), st.sampled_from([4, 4, 4, 4, 3, 1])), max_size=12),
+    st.permutations(["JobID", "State", "JobName", "Submit"]),
+    st.sampled_from(["|", "\x1f", "^|^", "||", "§"]),
+)
+def test_splitting_in_bulk_gives_what_parsing_every_line_gives(rows, order, delimiter):
+    lines = [delimiter.join(order)]
+    for number, (name, width) in enumerate(rows, 100):
+        values = {"JobID": str(number), "State": "FAILED", "Submit": str(T0), "JobName": name}
+        lines += delimiter.join(values[column] for column in order[:width]).split("\n")
+    places = {name.lower(): place for place, name in enumerate(order)}
+    splitter = RowSplitter(Header(order, delimiter, 1), places, list(places))
+    found = splitter.split(1, "\n".join([*lines, ""]), None)
+    expected = cells_of(list(splitter._records(2, lines[1:], None)), places, order)
+    assert found.lines.tolist() == expected.lines.tolist()
+    assert found.faults.tolist() == expected.faults.tolist()
+    assert found.texts.equals(expected.texts)
+    for name in places:
+        assert found.raw(name).to_pylist() == expected.raw(name).to_pylist()
 
 
 def test_a_name_with_a_newline_may_come_first():
