@@ -1,5 +1,6 @@
 """The `jobcast` command: its subcommands, and how it ends."""
 
+import gc
 import io
 import signal
 import sys
@@ -11,6 +12,8 @@ from jobcast.cli import forecast, ingest, models, operate, run, serve, site, slu
 from jobcast.cli.common import say
 from jobcast.disk import needing_room
 from jobcast.errors import JobcastError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 app = typer.Typer(
     help="Learns what HPC jobs will really use, and forecasts start times and IO bursts.",
@@ -42,6 +45,8 @@ def _options(
 
 
 def main() -> None:
+    # Imports make many lasting objects, and by default Python looks for cycles after every 700.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Being told to end unwinds like Ctrl-C, so that child processes are stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

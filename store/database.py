@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from jobcast.errors import JobcastError
@@ -109,7 +109,18 @@ def _new_engine(url: URL) -> Engine:
     return engine
 
 
+def _is_up_to_date(engine: Engine) -> bool:
+    """Asked without Alembic, which every command would otherwise wait to import."""
+    newest = max(path.name[1:].partition("_")[0] for path in (MIGRATIONS / "versions").glob("r[0-9]*.py"))
+    with engine.connect() as connection:
+        if not inspect(connection).has_table("alembic_version"):
+            return False
+        return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == newest
+
+
 def _migrate(engine: Engine) -> None:
+    if _is_up_to_date(engine):
+        return
     from alembic import command
     from alembic.config import Config
     from alembic.migration import MigrationContext
