@@ -1,6 +1,6 @@
 """The tables of docs/precedent.md. Each replay has a process of its own, and two run at a time.
 
-Usage: python benchmarks/precedent.py TRACES_FOLDER [runtime] [classes] [usage] [lag]
+Usage: python benchmarks/precedent.py TRACES_FOLDER [runtime] [classes] [usage] [lag] [bound]
 """
 
 import resource
@@ -21,6 +21,7 @@ from jobcast.models.precedent.model import Precedent
 from jobcast.models.replay import BATCH_JOBS, replay, scored_rows
 from jobcast.models.scores import pinball_loss
 from jobcast.prediction import REPORTED_LEVELS
+from jobcast.recent import SITE_SHARE, kept_rows
 from jobcast.scores import relative_accuracy
 from jobcast.targets import RUNTIME, TARGETS
 
@@ -32,6 +33,9 @@ USAGE = {
 }
 LAGS = (0, 300, 3_600)
 LAG_HEADINGS = ("no lag", "5 minutes", "1 hour")
+BOUNDS = (5_000, 20_000, 50_000, 100_000)
+SITE_SHARES = {"The site's latest": 1, "Half and half": SITE_SHARE, "Each user's latest": 0}
+STRETCHES, STRETCH_JOBS = 80, 250
 
 
 def each(function, *arguments):
@@ -149,8 +153,47 @@ def lag(folder):
         row(name, *cells)
 
 
+def bounded(history, rows, most, site_share):
+    """What a service holds as the first of `rows` is submitted, and all jobs from there to the last of them."""
+    moment, known = history.jobs.submit[rows[0]], slice(0, rows[-1] + 1)
+    left = np.where(history.last_moments()[known] < moment, history.last_moments()[known], np.inf)
+    stays = np.full(len(history), False)
+    stays[known] = kept_rows(history.users()[0][known], left, most, site_share)
+    return history.updated(stays, History(history.table[:0]))
+
+
+def bound_column(path):
+    """One network, fitted on the first three quarters of the log, predicts stretches of the last quarter."""
+    history, model = History(read_jobs(path)), Precedent(RUNTIME)
+    rows = scored_rows(history, RUNTIME)
+    rows = rows[rows >= 0.75 * len(history)]
+    model.fit(history.examples(RUNTIME, history.jobs.submit[rows[0]], model.refit_schedule.window), history)
+    stretches = [part[:STRETCH_JOBS] for part in np.array_split(rows, STRETCHES)]
+
+    def accuracies(history_for):
+        estimates = [model.predict(history.queries(own), history_for(own)).estimate for own in stretches]
+        return relative_accuracy(history.amounts(RUNTIME)[np.array(stretches)], np.array(estimates))
+
+    whole = accuracies(lambda own: history)
+    cells = {("all", ""): percent(whole.mean())}
+    for most in BOUNDS:
+        for rule, share in SITE_SHARES.items():
+            cut = accuracies(partial(bounded, history, most=most, site_share=share))
+            changes = 100 * (cut - whole).mean(axis=1)
+            cells[f"{most:,}", rule] = f"{changes.mean():+.2f} ({changes.std(ddof=1) / STRETCHES**0.5:.2f})"
+    return cells
+
+
+def bound(folder):
+    names = LOGS[:2]
+    columns = list(each(bound_column, [folder / f"{name}.swf.gz" for name in names]))
+    heading("Mean relative accuracy, %, and its change (standard error)", "Jobs kept", "Rule", *names)
+    for key in columns[0]:
+        row(*key, *(column[key] for column in columns))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (runtime, classes, usage, lag)}
+    parts = {part.__name__: part for part in (runtime, classes, usage, lag, bound)}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[2:] or parts:

@@ -26,8 +26,10 @@ from jobcast.jobs import (
     Submissions,
     Texts,
     column_array,
+    cores,
     in_submission_order,
     is_queued,
+    runtime_seconds,
 )
 from jobcast.targets import Target
 
@@ -192,8 +194,17 @@ class History:
         return float(self.last_moments().max(initial=-np.inf))
 
     @derived_by_row
+    def runtimes(self) -> Floats:
+        return runtime_seconds(self.table)
+
+    @derived_by_row
+    def cores(self) -> Floats:
+        return cores(self.table)
+
+    @derived_by_row
     def amounts(self, target: Target) -> Floats:
-        return target.amounts(self.table)
+        held_cores = self.cores() if target.per_core else None
+        return target.amounts_of(self.column(target.column), self.runtimes(), held_cores)
 
     @derived
     def known_for(self, target: Target) -> bytes:
@@ -203,9 +214,15 @@ class History:
     @derived
     def by_end(self) -> Rows:
         """The rows that have an end, in order of ending."""
-        rows = np.flatnonzero(np.isfinite(self.end))
-        ordered: Rows = rows[np.argsort(self.end[rows], kind="stable")]
-        return ordered
+        ended, change = np.isfinite(self.end), self.change
+        rows = np.flatnonzero(ended) if change is None else change.splice.added[ended[change.splice.added]]
+        rows = rows[np.argsort(self.end[rows], kind="stable")]
+        if change is None:
+            return rows
+        old = change.splice.moved[change.before.by_end()].astype(np.int64)
+        old = old[old >= 0]
+        # Complex numbers sort by one part and then by the other: here by end and then by row.
+        return np.insert(old, np.searchsorted(self.end[old] + 1j * old, self.end[rows] + 1j * rows), rows)
 
     @derived
     def finished(self, target: Target) -> tuple[Rows, Floats]:

@@ -44,11 +44,15 @@ class Target:
 
     def amounts(self, jobs: pd.DataFrame) -> Floats:
         """NaN where unknown, and for every job that did not run for more than 0 s."""
-        runtime = runtime_seconds(jobs)
-        values = runtime if self.name == "runtime" else jobs[self.column].to_numpy(dtype=np.float64)
+        column, runtime = jobs[self.column].to_numpy(dtype=np.float64), runtime_seconds(jobs)
+        return self.amounts_of(column, runtime, cores(jobs) if self.per_core else None)
+
+    def amounts_of(self, column: Floats, runtime: Floats, held_cores: Floats | None) -> Floats:
+        """The same, from the jobs' values of `column`, their runtimes and, for a target per core, their cores."""
+        values = runtime if self.name == "runtime" else column
         with np.errstate(divide="ignore", invalid="ignore"):
-            if self.per_core:
-                values = values / cores(jobs)
+            if held_cores is not None:
+                values = values / held_cores
             if self.per_second:
                 values = values / runtime
         return np.where((runtime > 0) & np.isfinite(values), values, np.nan)

@@ -17,13 +17,14 @@ from jobcast.home import Home, checked_site_name
 from jobcast.models.baselines import LastTwo
 from jobcast.models.contract import check_answers
 from jobcast.models.registry.tracking import explained
-from jobcast.models.registry.versions import CHAMPION, Registry
+from jobcast.models.registry.versions import Registry
 from jobcast.serving.answers import Served, answer
 from jobcast.serving.cache import SiteCache, is_lost
 from jobcast.serving.partitions import largest_jobs
 from jobcast.serving.past import PastHistories, serves
 from jobcast.serving.pickup import Pickup, bounded_history, pick_up, sharing_scripts
 from jobcast.serving.schemas import PredictRequest
+from jobcast.serving.stamps import ChampionStamps
 from jobcast.store.database import Database, open_database
 from jobcast.store.history import changed_since, load_history
 from jobcast.store.history_cache import CacheError, Mark
@@ -57,7 +58,7 @@ class Champions:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.states: dict[str, SiteState] = {}
-        self._registries: dict[str, Registry] = {}
+        self._stamps: dict[str, ChampionStamps] = {}
         self._caches: dict[str, SiteCache] = {}
         self._past_models: dict[str, dict[str, Served]] = {}
         self._past_histories = PastHistories(home)
@@ -195,7 +196,7 @@ class Champions:
     def _follow_registry(self, site: str, models: dict[str, Served], history: History) -> dict[str, str]:
         """Replaces those of `models` whose champion has changed and works; returns why the others do not."""
         registry = self._registry(site)
-        stamps = registry.stamps(CHAMPION)
+        stamps = self._stamps[site].current()
         gone = [target for target, served in models.items() if served.stamp and target not in stamps]
         faults = dict.fromkeys(gone, "the registry has no champion any more")
         for target, stamp in stamps.items():
@@ -226,9 +227,9 @@ class Champions:
         return models
 
     def _registry(self, site: str) -> Registry:
-        if site not in self._registries:
-            self._registries[site] = Registry(self.home, site)
-        return self._registries[site]
+        if site not in self._stamps:
+            self._stamps[site] = ChampionStamps(self.home, Registry(self.home, site))
+        return self._stamps[site].registry
 
     def _cache(self, site: str) -> SiteCache:
         return self._caches.setdefault(site, SiteCache(self.home, site))

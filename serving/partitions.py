@@ -9,7 +9,7 @@ import pandas as pd
 
 from jobcast.features.history import History, derived, derived_by_row
 from jobcast.ingest.scripts.directives import ScriptRequest
-from jobcast.jobs import Floats, Rows, Texts, cores
+from jobcast.jobs import Floats, Rows, Texts
 from jobcast.settings.forecast import Cluster
 from jobcast.settings.sizes import PartitionSize
 from jobcast.units import format_bytes, format_duration
@@ -109,7 +109,7 @@ def _amounts(history: History) -> Floats:
     jobs = history.jobs
     with np.errstate(divide="ignore", invalid="ignore"):
         node_memory = np.ceil(jobs.requested_memory_bytes / jobs.nodes)
-    return np.column_stack([jobs.nodes, cores(history.table), jobs.gpus, jobs.requested_seconds, node_memory])
+    return np.column_stack([jobs.nodes, history.cores(), jobs.gpus, jobs.requested_seconds, node_memory])
 
 
 def _named(history: History, column: str) -> dict[int, str]:

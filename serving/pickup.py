@@ -38,6 +38,8 @@ def pick_up(history: History, since: int, update: Update, most: int) -> Pickup |
         changed = pd.concat([changed, _relisted(history.table_of(rows), queued[rows])], ignore_index=True)
         stays[rows] = False
     added = History(changed)
+    if not len(added):
+        return Pickup(history, since, ids[:0], added)
     rows = np.flatnonzero(stays)
     kept, is_whole = _kept(history, rows, added, most)
     stays[rows] = kept[: len(rows)]

@@ -10,7 +10,7 @@ from jobcast.features.history import History, derived, derived_by_row
 from jobcast.features.precedents import traits
 from jobcast.features.precedents.traits import Float32s, Traits, spliced_traits, traits_of
 from jobcast.features.sweeps import begins_sweep
-from jobcast.jobs import Floats, Rows, runtime_seconds
+from jobcast.jobs import Floats, Rows
 from jobcast.simulation.compiled import compiled, inlined
 from jobcast.targets import Target
 
@@ -72,13 +72,13 @@ def past_of(history: History) -> Past:
 
 @derived_by_row
 def _log_runtimes(history: History) -> Float32s:
-    logs: Float32s = np.log1p(np.fmax(runtime_seconds(history.table), 0)).astype(np.float32)
+    logs: Float32s = np.log1p(np.fmax(history.runtimes(), 0)).astype(np.float32)
     return logs
 
 
 @derived_by_row
 def _endings(history: History) -> npt.NDArray[np.int8]:
-    return np.array(history.table["state"].map(_ENDINGS).fillna(0), dtype=np.int8)
+    return np.array([_ENDINGS.get(state, 0) for state in history.state], dtype=np.int8)
 
 
 @derived

@@ -36,7 +36,7 @@ class SiteSettings(Section):
     timezone: str | None = None
     capacity_cpus: PositiveInt | None = None
     advice_risk: float = Field(0.05, ge=0.001, le=0.5)
-    history_jobs: PositiveInt = 100_000
+    history_jobs: PositiveInt = 50_000
     retention_days: PositiveFloat = 90
     stale_data_hours: PositiveFloat = 24
     schedule: ScheduleSettings = ScheduleSettings()
