@@ -23,16 +23,16 @@ def _check_and_train(log: RunLog, home: Home, site: str) -> None:
     log.info(f"Training, since {health.retrain}." if health.retrain else "No training is due.")
     try:
         if health.retrain:
-            _train(home, site)
+            _train(home, site, health.retrain_targets)
     finally:
         _log_health(log, step("check health", lambda: check_health(home, site)) if health.retrain else health)
 
 
-def _train(home: Home, site: str) -> None:
+def _train(home: Home, site: str, targets: list[str] | None) -> None:
     # Most checks train nothing, and need not import the models.
     from jobcast.flows.train import train_flow
 
-    train_flow(str(home.path), site)
+    train_flow(str(home.path), site, targets)
 
 
 def _log_health(log: RunLog, health: Health) -> None:

@@ -53,11 +53,13 @@ def connect(home: Home) -> MlflowClient:
 
 def runs_page(experiment_ids: list[str]) -> str:
     """The address, within the MLflow UI, of the list of these experiments' runs."""
+    # Without it, the UI shows its pages for language models.
+    view = "workflowType=machine_learning"
     if len(experiment_ids) == 1:
-        return f"/#/experiments/{experiment_ids[0]}/runs"
+        return f"/#/experiments/{experiment_ids[0]}/runs?{view}"
     if experiment_ids:
-        return f"/#/compare-experiments/s?experiments={quote(json.dumps(experiment_ids))}"
-    return "/#/experiments"
+        return f"/#/compare-experiments/s?experiments={quote(json.dumps(experiment_ids))}&{view}"
+    return f"/#/experiments?{view}"
 
 
 @contextmanager

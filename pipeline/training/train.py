@@ -49,6 +49,9 @@ class TrainingError(JobcastError):
         super().__init__(result)
         self.result = result
 
+    def __repr__(self) -> str:
+        return f"TrainingError({str(self)!r})"
+
     def __str__(self) -> str:
         failed = self.result.failed
         causes = " ".join(f"The training of {target} failed: {cause}." for target, cause in failed.items())

@@ -40,7 +40,7 @@ def test_the_printed_link_opens_on_the_runs_of_one_site_or_of_all(mlflow):
     Tracking(home, "a").log("runtime/of-a", {}, {}, {}, {})
     with page_at(f"{mlflow[2]}/runs", **signed_in) as (page, _):
         page.get_by_text("runtime/of-a").first.wait_for()
-        assert Tracking(home, "a").link().partition("#")[2] in page.url
+        assert Tracking(home, "a").link().partition("#")[2].partition("?")[0] in page.url
         Tracking(home, "b").log("runtime/of-b", {}, {}, {}, {})
         page.goto(f"{mlflow[2]}/runs")
         for site in "ab":
