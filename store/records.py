@@ -143,8 +143,8 @@ class SiteRecords:
         pages.write_missing_pages(self.connection, self.site_id)
 
     def _named(self, column: ColumnElement[str], names: Iterable[str]) -> list[ColumnElement[bool]]:
-        site = column.table.c.site_id == self.site_id
-        return [site, column.is_not(None), among(self.connection, column, names)]
+        """Given `IS NOT NULL` as well, SQLite would take that for a range, and go through the whole site."""
+        return [column.table.c.site_id == self.site_id, among(self.connection, column, names)]
 
     def _identify(self, said: pd.DataFrame) -> tuple[Rows, Mask]:
         query = select(*jobs.c["id", "job_id", "submit"]).where(*self._named(jobs.c.job_id, said["job_id"]))
