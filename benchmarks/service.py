@@ -234,13 +234,14 @@ def singles_during_largest(url, site):
         yield name, figures
 
 
+def print_singles(name, figures):
+    times = ", ".join(f"{key} {1000 * figures[key]:.0f} ms" for key in ("median", "p99", "slowest"))
+    print(f"{name}: {figures['seconds']:.2f} s; {figures['singles']} single predictions: {times}", flush=True)
+
+
 def print_stalls(url, site):
     for name, figures in singles_during_largest(url, site):
-        times = ", ".join(f"{key} {1000 * figures[key]:.0f} ms" for key in ("median", "p99", "slowest"))
-        print(
-            f"{name}: {figures['seconds']:.2f} s; {figures['singles']} single predictions: {times}",
-            flush=True,
-        )
+        print_singles(name, figures)
 
 
 def stalls(home):

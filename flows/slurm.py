@@ -17,6 +17,7 @@ def logged_poll(home: Home, site: str, url: str | None) -> None:
             log.warning("The service is not running, so no job was predicted or changed.")
             return
         log.info(f"Jobs predicted: {poll.predicted:,}.")
+        log.warning(*poll.notes)
         for outcome, count in poll.changes.items():
             (log.warning if outcome == "failed" else log.info)(f"Changes to jobs: {count:,} {outcome}.")
         for reason, count in Counter(poll.left_alone.values()).most_common():

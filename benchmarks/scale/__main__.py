@@ -1,0 +1,208 @@
+"""What routine work costs on generated live sites of growing size: CPU seconds and peak memory of whole processes.
+
+python -m benchmarks.scale FOLDER [--jobs 200000 2000000] [--only routine|latency|training]
+
+The sites are kept in the folder and used again, within two days. Allow 1.3 GB for each million jobs.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks.scale.site import SITE, build, hundred_changes, store
+from benchmarks.scale.slurm import next_poll
+from benchmarks.service import asker, bodies, print_singles, print_stalls, singles_during
+from jobcast.home import Home
+from jobcast.ingest.writing import write_jobs
+from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.operations.processes import free_port, is_answering
+from jobcast.pipeline.operations.service import service_server
+from jobcast.pipeline.training.manual import promote_family
+from jobcast.store.database import open_database
+from jobcast.store.jobs import queued_jobs
+from jobcast.targets import TARGETS
+
+JOBCAST = str(Path(sys.executable).with_name("jobcast"))
+REFRESH_SECONDS = 3
+RUNS = 3
+# The champions only have to be as costly to serve as real ones, so they are fitted briefly.
+QUICK_FITS = "[defaults.training]\nmax_fits = 1\nholdout_jobs = 200\noptions.precedent = { examples = 2000, steps = 50 }\n"
+# A child's peak memory starts at its parent's, so a small process stands in between.
+_MEASURING = """
+import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def cost(home, *arguments):
+    """A command's CPU seconds and peak MB."""
+    command = [sys.executable, "-S", "-c", _MEASURING, JOBCAST, *map(str, arguments), "--json"]
+    done = subprocess.run(
+        command, env=os.environ | {"JOBCAST_HOME": str(home.path)}, capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(f"jobcast {arguments[0]} failed: {done.stderr}")
+    return np.array(done.stdout.split(), dtype=float)
+
+
+def prepared(folder, count):
+    """Every site is served by the same champions: `precedent` for all targets."""
+    path, models = folder / str(count), folder / "models"
+    if not path.exists():
+        shutil.rmtree(draft := folder / "draft", ignore_errors=True)
+        subprocess.run([sys.executable, "-m", "benchmarks.scale.site", draft, f"--jobs={count}"], check=True)
+        draft.rename(path)
+    if not models.exists():
+        models.mkdir()
+        (models / "jobcast.toml").write_text(QUICK_FITS)
+        build(Home(models), 20_000)
+    for target in TARGETS:
+        if not Registry(Home(models), SITE).champion(target):
+            promote_family(Home(models), SITE, target, "precedent")
+    if not (path / "mlflow").exists():
+        (path / "mlflow").symlink_to(models / "mlflow")
+    (path / "jobcast.toml").write_text(f"service.refresh_seconds = {REFRESH_SECONDS}\n")
+    open_database(home := Home(path))
+    return home
+
+
+class Service:
+    def __init__(self, home, port):
+        self.port = port
+        self._process = psutil.Process(json.loads((home.path / "run" / "service.json").read_text())["pid"])
+        self.singles = bodies(SITE, queued_jobs(open_database(home), SITE)[-500:])
+
+    def cpu_seconds(self):
+        return sum(self._process.cpu_times()[:2])
+
+    def peak_megabytes(self):
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+    def spent_on(self, work):
+        """Until it has picked up what `work` stored and has answered once, with its idle rounds meanwhile."""
+        before = self.cpu_seconds()
+        result = work()
+        time.sleep(REFRESH_SECONDS + 1)
+        asker(self.port)(self.singles[0])
+        return result, self.cpu_seconds() - before
+
+
+@contextmanager
+def serving(home):
+    shutil.rmtree(home.path / "cache", ignore_errors=True)
+    with service_server(home, port := free_port()) as server:
+        while not is_answering(server.ready_url):
+            server.wait_until_ready()
+        yield Service(home, port)
+
+
+def changes(home):
+    return hundred_changes(queued_jobs(open_database(home), SITE), time.time())
+
+
+def routine(home):
+    """The median of `RUNS` of each."""
+    found = {}
+
+    def note(name, *figures):
+        found.setdefault(name, []).append(figures)
+
+    with serving(home) as service:
+        note("the service: start, with no cache", service.cpu_seconds(), service.peak_megabytes())
+        for _ in range(RUNS):
+            write_jobs(changes(home), path := home.path / "changes.csv")
+            note("ingest of 100 jobs", *cost(home, "ingest", path, "--site", SITE))
+            time.sleep(REFRESH_SECONDS + 1)
+            jobs = changes(home)
+            note(
+                "the service: picking up 100 jobs",
+                service.spent_on(lambda jobs=jobs: store(home, jobs))[1],
+                np.nan,
+            )
+        for run in range(1 + RUNS):
+            next_poll(home)
+            figures = cost(home, "slurm", "poll", "--site", SITE)
+            if run:
+                note("poll with 100 changed jobs", *figures)
+        for _ in range(RUNS):
+            before = service.cpu_seconds()
+            note("forecast", *cost(home, "forecast", "--site", SITE))
+            note("the service: answering a forecast", service.cpu_seconds() - before, np.nan)
+        for _ in range(RUNS):
+            note("status", *cost(home, "status"))
+        note("the service: peak, after all of these", np.nan, service.peak_megabytes())
+    return {name: np.median(runs, axis=0) for name, runs in found.items()}
+
+
+def latency(home):
+    """Single predictions, 20 a second, beside other work."""
+
+    def pick_ups():
+        for _ in range(10):
+            store(home, changes(home))
+            time.sleep(REFRESH_SECONDS)
+
+    with serving(home) as service:
+        url = f"http://127.0.0.1:{service.port}"
+        works = {"nothing": lambda: time.sleep(10), "ten ingests and pick-ups": pick_ups}
+        for name, work in (works | {"a forecast": lambda: cost(home, "forecast", "--site", SITE)}).items():
+            print_singles(name, singles_during(url, SITE, work))
+        print_stalls(url, SITE)
+        print(f"The service's peak: {service.peak_megabytes():,.0f} MB")
+
+
+def training(home):
+    """With the default settings, in a home of its own that reads the site's store."""
+    shutil.rmtree(path := home.path.with_name("training"), ignore_errors=True)
+    path.mkdir()
+    (path / "jobcast.toml").write_text(f'database_url = "{home.database_url}"\n')
+    return {"training, all targets": cost(Home(path), "train", "--site", SITE)}
+
+
+def print_table(results):
+    def cell(seconds, megabytes, formats=("{:,.2f} s", "{:,.0f} MB")):
+        return ", ".join(
+            form.format(x) for form, x in zip(formats, (seconds, megabytes), strict=True) if x == x
+        )
+
+    first, *others = results.values()
+    print("| |", " | ".join(f"{count:,} jobs" for count in results), "|")
+    for name, figures in first.items():
+        grown = [
+            f"{cell(*other[name])} ({cell(*other[name] / figures, ('{:.2f}', '{:.2f}'))})" for other in others
+        ]
+        print("|", " | ".join([name, cell(*figures), *grown]), "|", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--jobs", type=int, nargs="+", default=[200_000, 2_000_000])
+    parser.add_argument("--only", choices=["routine", "latency", "training"])
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    homes = {count: prepared(arguments.folder.absolute(), count) for count in arguments.jobs}
+    if arguments.only in (None, "latency"):
+        latency(homes[max(homes)])
+    for part in (routine, training):
+        if arguments.only in (None, part.__name__):
+            print_table({count: part(home) for count, home in homes.items()})
+
+
+if __name__ == "__main__":
+    main()
