@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, progress_bars, say
 from jobcast.errors import JobcastError
+from jobcast.files import replacing
 from jobcast.units import iso
 
 if TYPE_CHECKING:
@@ -274,7 +275,8 @@ def validation(
         from jobcast.reports.validation import ROWS_SHOWN, validation_page
 
         bad_rows = quarantined_rows(_engine(), site, found.id, ROWS_SHOWN)
-        out.write_text(validation_page(site, found.at, report, bad_rows), encoding="utf-8")
+        with replacing(out) as draft:
+            draft.write_text(validation_page(site, found.at, report, bad_rows), encoding="utf-8")
     if json:
         print_json(report.to_json())
         return

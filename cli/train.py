@@ -8,6 +8,7 @@ import typer
 
 from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, progress_bars, say
 from jobcast.errors import JobcastError
+from jobcast.files import replacing
 
 if TYPE_CHECKING:
     from jobcast.home import Home
@@ -123,7 +124,6 @@ def replay(
     """Score a model on past jobs. Each is predicted from what was known at its submission."""
     from contextlib import nullcontext
 
-    from jobcast.files import replacing
     from jobcast.home import Home
     from jobcast.ingest.writing import write_csv
     from jobcast.pipeline.training.replays import Replayer
@@ -196,7 +196,8 @@ def compare(
     with progress_bars():
         scores, plots = Replayer(Home(), site, every, window).compare(target)
     for name, image in plots.items() if out else ():
-        Path(out or "", name).write_bytes(image)
+        with replacing(Path(out or "", name)) as draft:
+            draft.write_bytes(image)
     if as_json:
         return print_json({"site": site, "target": target, "scores": scores})
     _print_scores(target_named(target), scores)

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobcast.errors import JobcastError
+from jobcast.files import replacing
 from jobcast.ingest.batches import BATCH_ROWS
 from jobcast.ingest.parsing.cells import strings
 from jobcast.ingest.parsing.spreadsheets import inert, quoted
@@ -30,7 +31,7 @@ def write_jobs(jobs: pd.DataFrame, path: Path) -> None:
     ending = (path.with_suffix("") if compressed else path).suffix.lower()
     if ending == ".parquet" and not compressed:
         times = {name: _datetimes(jobs[name]).dt.tz_localize("UTC") for name in TIME_COLUMNS}
-        with path.open("wb") as file:
+        with replacing(path) as draft, draft.open("wb") as file:
             _finite(jobs).assign(**times).to_parquet(file, index=False)
         return
     writers = {".csv": write_csv, "": write_csv, ".jsonl": _write_json_lines, ".json": write_json_array}
@@ -38,9 +39,8 @@ def write_jobs(jobs: pd.DataFrame, path: Path) -> None:
         raise JobcastError(
             f"Cannot tell a format from {path.name}. End its name with .csv, .jsonl or .parquet."
         )
-    with io.TextIOWrapper(
-        _OPENERS.get(path.suffix.lower(), Path.open)(path, "wb"), "utf-8", newline=""
-    ) as text:
+    opener = _OPENERS.get(path.suffix.lower(), Path.open)
+    with replacing(path) as draft, io.TextIOWrapper(opener(draft, "wb"), "utf-8", newline="") as text:
         writers[ending](jobs, text)
 
 

@@ -1,5 +1,6 @@
 """Writing a file so that a reader, or a kill, never meets half of it."""
 
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = target.with_name(f".{uuid.uuid4().hex[:8]}-{target.name}")
     try:
         draft.touch()
+        if target.exists():
+            shutil.copymode(target, draft)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     try:

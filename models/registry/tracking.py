@@ -33,6 +33,8 @@ PREDICTIONS, MODEL = "predictions.parquet", "model"
 NOTE = "mlflow.note.content"
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)
+# It prints the traceback of a database error that it also raises.
+logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 logging.getLogger("alembic").setLevel(logging.ERROR)
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")

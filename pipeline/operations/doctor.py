@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from jobcast.disk import needing_room
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.home import Home
@@ -70,7 +71,7 @@ def examine() -> Iterator[Check]:
 def _check(name: str, step: Callable[[], object]) -> Check:
     """A step raises its fault, and may return a note."""
     try:
-        with explained():
+        with needing_room(), explained():
             found = step()
     except Exception as error:  # Naming whatever is wrong is the point.
         return Check(name, str(error).partition("\n")[0] or repr(error))

@@ -8,7 +8,7 @@ from filelock import FileLock
 from jobcast.errors import JobcastError
 from jobcast.files import replacing
 from jobcast.home import Home
-from jobcast.pipeline.operations.leftovers import delete_drafts, scratch_folder
+from jobcast.pipeline.operations.leftovers import delete_drafts, delete_flow_failures, scratch_folder
 from jobcast.pipeline.slurm.source import slurm_lock
 from jobcast.store import erasing
 from jobcast.store.companion_tables import erase_from_prefect
@@ -39,6 +39,7 @@ def erase_user(home: Home, site: str, user: str) -> int:
         _delete_cached_history(home, site)
         _erase_limits(home, site, user)
         delete_drafts(home, time.time(), [".", f"sites/{site}"])
+        delete_flow_failures(home, time.time())
         if not erasing.is_number(user):
             _erase_from_files(home, site, user)
             if prefect := _prefect_url(home):

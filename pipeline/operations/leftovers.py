@@ -60,6 +60,17 @@ def delete_drafts(home: Home, before: float, folders: Sequence[str] = _WITH_DRAF
     return count
 
 
+def delete_flow_failures(home: Home, before: float) -> int:
+    """Prefect keeps the exception of each failed flow run in a file, and does not delete it with the run."""
+    count = 0
+    for path in home.path.glob("prefect/storage/*"):
+        with suppress(FileNotFoundError):
+            if path.is_file() and path.stat().st_mtime < before:
+                path.unlink()
+                count += 1
+    return count
+
+
 def _clear(scratch: Path) -> None:
     with suppress(OSError):
         if _DRAFT.fullmatch((draft := (scratch / _NOTE).readlink()).name):

@@ -10,7 +10,7 @@ from jobcast.home import Home
 from jobcast.models.registry.locks import registry_of
 from jobcast.models.registry.tracking import EXPERIMENT_PREFIX, backend_url, explained
 from jobcast.models.registry.versions import CHAMPION
-from jobcast.pipeline.operations.leftovers import delete_drafts, scratch_folder
+from jobcast.pipeline.operations.leftovers import delete_drafts, delete_flow_failures, scratch_folder
 from jobcast.store import revocations, sites
 from jobcast.store.audit import prune_changes
 from jobcast.store.bookmarks import prune_bookmarks
@@ -40,7 +40,7 @@ def prune(home: Home, site: str, days: float | None = None) -> dict[str, int]:
         **prune_ingests(engine, site, before, now),
         "audit_entries": prune_changes(engine, site, now - longer_seconds),
         "bookmarks": prune_bookmarks(engine, site, before),
-        "temporary_files": delete_drafts(home, now - DAY),
+        "temporary_files": delete_drafts(home, now - DAY) + delete_flow_failures(home, now - DAY),
     }
     counts["io_intervals"] += prune_io_series(engine, site, longer_seconds)
     revocations.settle(engine)

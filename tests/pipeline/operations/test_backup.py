@@ -24,7 +24,7 @@ from support.sites import QUICK, by_user, configured, steady_jobs, store
 
 
 def stored(home):
-    return load_jobs(open_database(home), "s")
+    return load_jobs(open_database(home), "s").astype({"script": "str"})
 
 
 def test_a_database_restart_and_a_backup_on_postgresql(postgres_cluster, postgres_url, tmp_path):
@@ -190,6 +190,7 @@ def test_a_full_disk_gives_one_message_and_leaves_nothing(trained, small_disk, t
     for source, command in (
         (home, ["backup", tmp_path / "second.tar.gz"]),
         (trained, ["backup", small_disk / "second.tar.gz"]),
+        (trained, ["jobs", "--site", "s", "--out", small_disk / "second.csv"]),
         (Home(small_disk / "new"), ["restore", archive]),
     ):
         (line,) = jobcast_here(*command, home=source, ok=False).stderr.splitlines()

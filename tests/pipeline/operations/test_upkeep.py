@@ -52,10 +52,12 @@ def test_the_audit_log_bookmarks_and_what_kills_left_go_when_they_are_old(traine
         save_bookmarks(site, [Bookmark(str(path), stamp="1 2 3") for path in paths])
     old, fresh = (trained.folder("sites", "s") / f".{digit * 8}-slurm.json" for digit in "01")
     copies = [trained.folder(name) / "store.db" for name in ("tmpab_12345", "backup-scratch")]
-    for path in (old, fresh, *copies):
+    failure = trained.folder("prefect", "storage") / "0123"
+    for path in (old, fresh, failure, *copies):
         path.touch()
-    os.utime(old, (0, 0))
-    assert pruned(trained, days=0) == {"bookmarks": 1, "temporary_files": 1}
+    for path in (old, failure):
+        os.utime(path, (0, 0))
+    assert pruned(trained, days=0) == {"bookmarks": 1, "temporary_files": 2}
     assert {mark.path for mark in load_bookmarks(engine, "s")} == set(map(str, paths[1:]))
     assert [path for path in (old, fresh, *copies) if path.exists()] == [fresh]
     monkeypatch.setattr(time, "time", lambda: now + 91 * upkeep.DAY)
