@@ -1,6 +1,6 @@
 """A year of polls, Lustre dumps, forecasts, trainings and prunes, with the clock moved on. Prints the home's size.
 
-python -m benchmarks.year [--days 365] [--hours-apart 73] [--jobs-a-day 10]
+python -m benchmarks.year [--days 365] [--hours-apart 91.25] [--jobs-a-day 10]
 
 Each step calls what the scheduled flows call, with the default retention. Slurm is the stand-in of the scale
 benchmark, and the service runs in this process, so that it sees the same clock. A real site polls far more often:
@@ -85,7 +85,7 @@ def show_in_slurm(folder, jobs, since, now):
         (folder / "scripts" / job.job_id).write_text(job.script)
     (folder / "squeue.json").write_text(json.dumps({"slurm": {}, "last_update": int(now), "jobs": listed}))
     # One row is always bad, so that the quarantine has something to keep.
-    (folder / "sacct").write_text(slurm._accounting(rows, now) + f"cut off at {now}\n")
+    (folder / "sacct").write_text(slurm._accounting([*rows, rows[0]._replace(job_id="1", submit=-1)], now))
     (folder / "sacct-ended").write_text(slurm._accounting([job for job in rows if pd.notna(job.end)], now))
 
 
@@ -172,7 +172,8 @@ def simulate(folder, days, hours_apart, jobs_a_day):
             prune(home, SITE)
             if (month := int((now - first) / (365 * DAY) * 12 + 0.02)) and month not in months:
                 months[month] = sizes(home)
-                print(f"month {month}: {time.process_time():.0f} CPU s so far", flush=True)
+                rest = f"{months[month][1].total() / 1024:,.0f} KiB apart from the jobs"
+                print(f"Month {month}: {rest}, after {time.process_time():.0f} CPU s", flush=True)
     return months
 
 
@@ -194,7 +195,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--days", type=int, default=365)
-    parser.add_argument("--hours-apart", type=float, default=73, help="the time from one step to the next")
+    parser.add_argument("--hours-apart", type=float, default=91.25, help="the time from one step to the next")
     parser.add_argument("--jobs-a-day", type=int, default=10)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -102,7 +102,7 @@ def _fold(site: SiteRecords, through: int, counts: Counter[str]) -> bool:
         return False
 
     def share(table: Table) -> ColumnElement[bool]:
-        return steps.some_of(table, among(connection, table.c.ingest_id, old))
+        return steps.some_of(connection, table, among(connection, table.c.ingest_id, old))
 
     jobs = connection.scalars(
         update(records).where(share(records)).values(heir).returning(records.c.job)

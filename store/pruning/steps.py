@@ -4,7 +4,17 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Engine, Table, delete, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Engine,
+    Table,
+    delete,
+    literal_column,
+    select,
+    tuple_,
+    update,
+)
 
 from jobcast.store.records import SiteRecords
 from jobcast.store.schema.jobs import sites
@@ -36,10 +46,13 @@ def in_locked_steps(engine: Engine, site_id: int, step: Callable[[SiteRecords], 
     )
 
 
-def some_of(table: Table, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+def some_of(connection: Connection, table: Table, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     """A condition that holds for one step's share of these rows."""
     key: list[ColumnElement[Any]] = list(table.primary_key)
-    share = select(*key).where(*conditions).limit(ROWS_A_STEP).correlate(None)
+    if len(key) > 1 and connection.dialect.name == "sqlite":
+        # Given a key of several columns, SQLite looks up only the first, and goes through all the site's rows.
+        key = [literal_column("rowid")]
+    share = select(*key).select_from(table).where(*conditions).limit(ROWS_A_STEP).correlate(None)
     return (tuple_(*key) if len(key) > 1 else key[0]).in_(share)
 
 
@@ -48,7 +61,9 @@ def delete_rows(engine: Engine, table: Table, *conditions: ColumnElement[bool]) 
     counts: list[int] = []
 
     def step(connection: Connection) -> bool:
-        counts.append(connection.execute(delete(table).where(some_of(table, *conditions))).rowcount)
+        counts.append(
+            connection.execute(delete(table).where(some_of(connection, table, *conditions))).rowcount
+        )
         return counts[-1] == ROWS_A_STEP
 
     in_steps(engine, step)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
-from sqlalchemy import func, select
+from sqlalchemy import event, func, select
 
 from jobcast.errors import JobcastError
 from jobcast.ingest.batches import Batch, Listing, typed_rows
@@ -23,6 +23,7 @@ from jobcast.store.jobs import load_jobs
 from jobcast.store.pruning import dumps, ingests, steps
 from jobcast.store.pruning.records import _still_needed
 from jobcast.store.schema.base import metadata
+from jobcast.store.served import prune_served, save_served
 from jobcast.store.sites import site_info
 from support.inputs import T0, ingest, job_stats, read, table_csv
 
@@ -216,3 +217,23 @@ def test_the_io_series_keeps_its_latest_days_once(any_home):
     assert_frame_equal(
         load_io_series(engine, "s"), whole[whole["minute"] > MINUTE + DAY].reset_index(drop=True)
     )
+
+
+def test_pruning_costs_what_is_old_and_not_what_is_stored(home):
+    def steps_of_sqlite(site, young):
+        add(engine, site, jobs(FINISHED))
+        save_served(engine, site, [({"job_id": "1", "runtime": answer}, 0)])
+        before, ids = time.time(), [str(number) for number in range(2, young)]
+        add(engine, site, jobs(*(FINISHED | {"job_id": job_id} for job_id in ids)))
+        save_served(engine, site, [({"job_id": job_id, "runtime": answer}, before + 1) for job_id in ids])
+        counted.clear()
+        assert ingests.prune_ingests(engine, site, before, time.time())["ingests"] == 1
+        assert prune_served(engine, site, before) == 1
+        return len(counted)
+
+    engine, counted, answer = open_database(home), [], {"model": "last2", "estimate": 1}
+    event.listen(
+        engine, "checkout", lambda driver, *_: driver.set_progress_handler(lambda: counted.append(1), 10)
+    )
+    few = steps_of_sqlite("small", 5)
+    assert steps_of_sqlite("large", 1000) < 1.3 * few
