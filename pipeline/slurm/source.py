@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO
 
 import numpy as np
@@ -71,14 +71,19 @@ def _digest(output: IO[bytes]) -> str:
     return digest.hexdigest()
 
 
-def _drop_partial_usage(rows: pd.DataFrame, begin: float, end: float) -> set[str]:
+def _drop_partial_usage(rows: pd.DataFrame, begin: float, end: float) -> "pd.Series[bool]":
     """A job that reaches outside the window may lack steps, and its memory would then be learned too low.
 
-    Returns those of them that ended in the window.
+    Returns which of them ended in the window.
     """
     begun_earlier = rows["start"] <= begin
     rows.loc[begun_earlier | (rows["end"] > end), list(USAGE_COLUMNS)] = np.nan
-    return set(rows.loc[begun_earlier & (rows["end"] <= end) & rows["fault"].isna(), "job_id"])
+    return begun_earlier & (rows["end"] <= end) & rows["fault"].isna()
+
+
+def _without(batch: Batch, unwanted: "pd.Series[bool]") -> Batch:
+    rows, steps = batch.rows[~unwanted], batch.folded
+    return replace(batch, rows=rows, folded=None if steps is None else steps[steps["row"].isin(rows.index)])
 
 
 class SlurmSource:
@@ -161,25 +166,33 @@ class SlurmSource:
             # A window with no job is the header alone, and a quiet cluster gives the same answer again and again.
             if not (output.readline() and output.readline()) or digest == self._progress.window_digest:
                 return _Stored()
-            stored = self._store("sacct", output, int(time.time()), (begin, end))
-        if stored.begun_earlier:
-            self._pull_whole_jobs(sorted(stored.begun_earlier))
+            # Stored without their usage, the jobs that began earlier would look like a monitor that has stopped.
+            stored = self._store("sacct", output, int(time.time()), (begin, end), leave_begun=True)
+            if stored.begun_earlier and stored.begun_earlier - self._pull_whole_jobs(stored.begun_earlier):
+                self._store("sacct", output, int(time.time()), (begin, end))
         if keeps_scripts(self.config):
             self._reports += self._scripts.from_accounting(stored.job_ids)
         self._progress.window_digest = digest
         return stored
 
-    def _pull_whole_jobs(self, job_ids: list[str]) -> None:
+    def _pull_whole_jobs(self, wanted: set[str]) -> set[str]:
+        """Returns the ids of those that accounting gave."""
+        job_ids = sorted(wanted)
         with tempfile.TemporaryFile() as joined:
             for first in range(0, len(job_ids), _JOBS_A_CALL):
                 with self.slurm.whole_jobs(job_ids[first : first + _JOBS_A_CALL]) as output:
                     if first:
                         output.readline()  # The header.
                     shutil.copyfileobj(output, joined)
-            self._store("sacct --jobs", joined, int(time.time()))
+            return self._store("sacct --jobs", joined, int(time.time())).job_ids
 
     def _store(
-        self, name: str, output: IO[bytes], taken_at: int, window: tuple[float, float] | None = None
+        self,
+        name: str,
+        output: IO[bytes],
+        taken_at: int,
+        window: tuple[float, float] | None = None,
+        leave_begun: bool = False,
     ) -> _Stored:
         output.seek(0)
         source, stored = Source(name, output, self._ingester.settings({}), "UTC"), _Stored()
@@ -193,9 +206,12 @@ class SlurmSource:
                 )
                 Requests(changes).restore(batch.rows)
                 stored.note(batch.rows)
-                if window:
-                    stored.begun_earlier |= _drop_partial_usage(batch.rows, *window)
-                yield batch
+                if window is None:
+                    yield batch
+                    continue
+                begun = _drop_partial_usage(batch.rows, *window)
+                stored.begun_earlier.update(batch.rows["job_id"][begun])
+                yield _without(batch, begun) if leave_begun else batch
 
         with progress.silenced(), closing(read_ahead(format.read(source))) as ahead:
             self._reports.append(

@@ -53,6 +53,15 @@ def test_lustre_series_with_a_fall_an_expiry_and_a_new_start_in_any_order(any_ho
         }
 
 
+def test_the_series_of_a_window_has_only_its_minutes_and_their_whole_traffic(any_home):
+    for target in ("OST0000", "OST0001"):
+        for minute, total in (0, 0), (1, 60), (5, 540), (6, 720):
+            add(any_home, "s", dump(minute, (1, total, 0), target=target))
+    series = load_io_series(open_database(any_home), "s", MINUTE + 150, MINUTE + 240)
+    assert series["minute"].tolist() == [MINUTE + 120, MINUTE + 180]
+    assert series["read_bytes_per_second"].tolist() == [4, 4]
+
+
 def test_undoing_a_dump_joins_its_neighbours(any_home):
     add(any_home, "s", jobs("1"))
     numbers = [

@@ -114,7 +114,10 @@ class TestPolls:
         new_site.add()
         cluster.write("go", "")
         await_records(cluster)
-        assert "sacct --jobs" in [each.file for each in read(new_site).ingests]
+        reports = {each.file: each for each in read(new_site).ingests}
+        assert "sacct --jobs" in reports
+        # The job is not also stored without its usage, which would pass for a monitor that has stopped.
+        assert "mem_max_bytes" not in reports["sacct"].profile
         assert new_site.job(f"{job}_1")["mem_max_node_bytes"] > 300 * 2**20
         read(new_site)
         assert "sacct" not in [each.file for each in read(new_site).ingests]
