@@ -192,7 +192,7 @@ class Ingester:
     ) -> IngestReport:
         """A `partial` input is only what is new in a source, which may well be nothing, or one bad line."""
         report, sample, first_fault, empty = IngestReport(name, format), past.Sample(), None, True
-        validator = Validator(report)
+        validator, share = Validator(report), _BadShare(arrays_as_one=partial)
         with changing(self.engine, self.site, self.timezone) as site:
             ingest = Ingest(site, name, format, self._given)
             for batch in batches:
@@ -211,9 +211,10 @@ class Ingester:
                     report.unmatched += stored
                 first_fault = first_fault or next(bad.itertuples(), None)
                 empty = False
-                if report.read >= _EARLY_ABORT_ROWS and report.quarantined > 0.9 * report.read:
+                share.add(read, bad)
+                if share.read >= _EARLY_ABORT_ROWS and share.bad > 0.9 * share.read:
                     break
-            if 2 * report.quarantined > report.read and not (partial and report.read < past.FEWEST_JOBS):
+            if 2 * share.bad > share.read and not (partial and share.read < past.FEWEST_JOBS):
                 raise _mostly_bad(report, first_fault)
             validator.confirm()
             if findings.passed_over:
@@ -243,6 +244,24 @@ class Ingester:
         return report
 
 
+class _BadShare:
+    """In what is new in a source, an array's bad tasks count as one row, or one submission would stop every poll."""
+
+    def __init__(self, arrays_as_one: bool) -> None:
+        self._arrays_as_one = arrays_as_one
+        self._arrays: set[str] = set()
+        self.read = self.bad = 0
+
+    def add(self, read: int, bad: pd.DataFrame) -> None:
+        repeated = 0
+        if self._arrays_as_one:
+            tasks, before = bad["array_id"].dropna(), len(self._arrays)
+            self._arrays.update(tasks.unique())
+            repeated = len(tasks) - (len(self._arrays) - before)
+        self.read += read - repeated
+        self.bad += len(bad) - repeated
+
+
 def _tidied(rows: pd.DataFrame, findings: Findings) -> pd.DataFrame:
     """Nobody asks for no time, no memory or no cores: such zeros mean unknown."""
     for name in (
@@ -265,13 +284,18 @@ def _tidied(rows: pd.DataFrame, findings: Findings) -> pd.DataFrame:
 
 def _quarantined(batch: Batch, reasons: "pd.Series[str]") -> pd.DataFrame:
     """The bad rows, and the steps that were folded into them."""
-    bad = batch.rows[["line", "text"]].assign(reason=reasons).dropna(subset="reason")
+    bad = (
+        batch.rows.reindex(columns=["line", "text", "array_id"])
+        .assign(reason=reasons)
+        .dropna(subset="reason")
+    )
     if bad.empty:
         return bad
     if batch.folded is not None:
         steps = batch.folded[batch.folded["row"].isin(bad.index)]
         because = "its job is in quarantine: " + steps["row"].map(bad["reason"]).astype("str")
-        bad = pd.concat([bad, steps[["line", "text"]].assign(reason=because)]).sort_values("line")
+        theirs = steps[["line", "text"]].assign(reason=because, array_id=steps["row"].map(bad["array_id"]))
+        bad = pd.concat([bad, theirs]).sort_values("line")
     text = redact_all(bad["text"]).str.slice(0, _QUARANTINED_CHARACTERS)
     return bad.assign(text=text, reason=redact_all(bad["reason"]))
 

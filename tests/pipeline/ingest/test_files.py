@@ -109,7 +109,7 @@ def test_the_demo_site_comes_back_through_the_readers(home, tmp_path):
     jobs = in_submission_order(generate_site(jobs=150))
     reports = ingest_files(home, "demo", write_site_files(jobs, tmp_path)[::-1], generated=True)
     assert [report.format for report in reports] == ["lustre", "colmet", "scripts", "sacct"]
-    assert_frame_equal(stored(home, "demo"), jobs, rtol=1e-7)
+    assert_frame_equal(stored(home, "demo").astype({"script": "str"}), jobs, rtol=1e-7)
     series = load_io_series(open_database(home), "demo")
     assert 60 * series["write_bytes_per_second"].sum() == pytest.approx(jobs["write_bytes"].sum())
     assert site_info(open_database(home), "demo").generated

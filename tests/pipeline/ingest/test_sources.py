@@ -89,6 +89,18 @@ def test_a_log_of_lustre_dumps_that_is_cut_mid_dump_counts_nothing_twice(home, t
     assert stored(home)["read_bytes"][0] == 30
 
 
+@pytest.mark.parametrize(("bad_ids", "is_stored"), [(["9_[0-999]"], True), (range(100, 130), False)])
+def test_one_bad_array_does_not_stop_a_source(home, tmp_path, bad_ids, is_stored):
+    in_2101 = {"State": "PENDING", "Start": "None", "End": "None", "Eligible": 4_140_000_000}
+    export = write(tmp_path / "sacct", sacct({"JobID": 1}, *({"JobID": job} | in_2101 for job in bad_ids)))
+    home = with_source(home, command=["cat", export])
+    if is_stored:
+        assert counts(home) == [(1001, 1, 1000)]
+    else:
+        with pytest.raises(JobcastError, match="30 of 31 rows"):
+            counts(home)
+
+
 def test_only_new_scripts_are_read(home, tmp_path):
     write(tmp_path / "scripts/1.sh", "a")
     home = with_source(home, path=tmp_path / "scripts")
