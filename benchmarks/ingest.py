@@ -124,7 +124,7 @@ def measure(command, home):
 
 
 def spent(usage):
-    return f"{usage.ru_utime + usage.ru_stime:.0f} s of CPU, peak {usage.ru_maxrss / 1024:,.0f} MB"
+    return f"{usage.ru_utime + usage.ru_stime:.1f} s of CPU, peak {usage.ru_maxrss / 1024:,.0f} MB"
 
 
 def ingest(path, home):
@@ -175,6 +175,9 @@ def sacct(folder, jobs):
     print(
         f"load_jobs: {float(output):.1f} s, {spent(usage)}; store {(home / 'jobcast.db').stat().st_size / 1e6:,.0f} MB"
     )
+    few = made(folder / "sacct-100-more.txt", write_sacct, 2 * jobs, 100)
+    seconds, usage, _ = measure([JOBCAST, "ingest", few, "--site", "bench"], home)
+    print(f"100 more jobs, start-up included: {seconds:.1f} s, {spent(usage)}")
     firsts = range(jobs + 1, jobs + 1 + 8 * ADDED_JOBS, ADDED_JOBS)
     extras = [made(folder / f"sacct-from-{first}.txt", write_sacct, first, ADDED_JOBS) for first in firsts]
     shutil.rmtree(folder / "empty", ignore_errors=True)

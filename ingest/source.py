@@ -22,7 +22,9 @@ from jobcast.ingest import limits
 from jobcast.settings.ingest import ReadSettings
 from jobcast.text import SNIFFED_BYTES, encoding_of, text_stream, without_nuls
 
-BLOCK_CHARACTERS = 20 * 2**20
+# Each block costs a fifth of a second whatever its size, and memory for each of its characters and lines.
+BLOCK_CHARACTERS = 44 * 2**20
+_BLOCK_LINES = 120_000
 _HEAD_CHARACTERS = 256 * 2**10
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
@@ -116,35 +118,34 @@ class Source:
         """The text that was not read before, in runs of whole lines, each with the number of its first."""
         skip, self.next_line, self.at_end = self.offset, self.first_line, False
         held: list[str] = []
-        length = open_line = 0
+        length = lines = open_line = 0
         for chunk in self.chunks(first_byte=self.first_byte):
             if skip:
                 self.next_line += chunk.count("\n", 0, skip)
                 chunk, skip = chunk[skip:], max(0, skip - len(chunk))
             first, last = chunk.find("\n"), chunk.rfind("\n")
             if open_line + (len(chunk) if first < 0 else first) > limits.LINE_CHARACTERS:
-                line = self.next_line + sum(piece.count("\n") for piece in held)
-                raise self.error(
-                    f"the line is longer than the limit of {limits.LINE_CHARACTERS:,} characters", line
-                )
+                cause = f"the line is longer than the limit of {limits.LINE_CHARACTERS:,} characters"
+                raise self.error(cause, self.next_line + lines)
             open_line = open_line + len(chunk) if last < 0 else len(chunk) - last - 1
-            length += len(chunk)
-            if length >= BLOCK_CHARACTERS and last >= 0:
-                yield self._numbered("".join([*held, chunk[: last + 1]]))
-                held, length, chunk = [], open_line, chunk[last + 1 :]
+            length, lines = length + len(chunk), lines + chunk.count("\n")
+            if (length >= BLOCK_CHARACTERS or lines >= _BLOCK_LINES) and last >= 0:
+                block, held = "".join([*held, chunk[: last + 1]]), []
+                yield self._numbered(block, lines)
+                length, lines, chunk = open_line, 0, chunk[last + 1 :]
             held.append(chunk)
         rest, self.at_end = "".join(held), True
         if self.growing:
             rest = rest[: len(rest) - open_line]
         elif open_line:
-            self.unended_line = self.next_line + rest.count("\n")
-            rest += "\n"
+            self.unended_line = self.next_line + lines
+            rest, lines = rest + "\n", lines + 1
         if rest:
-            yield self._numbered(rest)
+            yield self._numbered(rest, lines)
 
-    def _numbered(self, block: str) -> tuple[int, str]:
+    def _numbered(self, block: str, lines: int) -> tuple[int, str]:
         first = self.next_line
-        self.next_line += block.count("\n")
+        self.next_line += lines
         return first, block
 
     def lines(self) -> Iterator[tuple[int, str]]:

@@ -25,7 +25,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-_SQLITE_PARAMETERS = 8000
+_SQLITE_PARAMETERS = 32_000
 
 
 def among(connection: Connection, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
@@ -91,7 +91,7 @@ def _insert_values(connection: Connection, insert: str, frame: pd.DataFrame, con
     columns = [_python_values(column) for _, column in frame.items()]
     width, done = len(columns), 0
     # Compiling a statement costs more than running it, so the same few are used again.
-    for step in (_SQLITE_PARAMETERS // width, 16, 1):
+    for step in (_SQLITE_PARAMETERS // width, 64, 8, 1):
         rows = ",".join([f"({','.join('?' * width)})"] * step)
         statement = f"{insert} SELECT *{', ?' * len(constants)} FROM (VALUES {rows})"
         values = [*constants, *[None] * (width * step)]

@@ -73,15 +73,17 @@ class PageWriter:
             written = pa.Table.from_pandas(merged, _SCHEMA, preserve_index=False, nthreads=1)
         ids = written["id"].to_numpy()
         numbers, full = page_numbers(ids), _numbered(self._connection, self._site_id) // PAGE_JOBS
-        for page in np.union1d(numbers, page_numbers(old_ids)).tolist():
-            begin, stop = np.searchsorted(numbers, [page, page + 1])
+        touched = np.union1d(numbers, page_numbers(old_ids))
+        begins, stops = np.searchsorted(numbers, touched), np.searchsorted(numbers, touched + 1)
+        for page, begin, stop in zip(touched.tolist(), begins, stops, strict=True):
             rest = self._unfilled.pop(page, None)
             if stop - begin == PAGE_JOBS:
                 rest = _NO_JOBS
             elif rest is None:
                 rest = self._before(page)
+            if page < self._first_new_page or page in self._met:
+                drop_pages(self._connection, self._site_id, np.array([page * PAGE_JOBS]))
             self._met.add(page)
-            drop_pages(self._connection, self._site_id, np.array([page * PAGE_JOBS]))
             if rest is None:
                 continue
             table = written[begin:stop].replace_schema_metadata()
@@ -113,8 +115,8 @@ def write_missing_pages(connection: Connection, site_id: int) -> None:
 
 def _store(connection: Connection, site_id: int, page: int, table: pa.Table) -> None:
     key = {"site_id": site_id, "page": page}
-    connection.execute(insert(job_pages).values(**key, jobs=pack(table)))
-    connection.execute(insert(page_summaries).values(**key, **_summarised(table)._asdict()))
+    connection.execute(insert(job_pages), key | {"jobs": pack(table)})
+    connection.execute(insert(page_summaries), key | _summarised(table)._asdict())
 
 
 def summaries(connection: Connection, site_id: int) -> dict[int, Summary]:

@@ -61,6 +61,7 @@ class Layout:
             if (found := _for(name, free))
         }
         self._formless = [place for place, name in enumerate(names) if not _for(name, _FORMS)]
+        self._formed = [(place, self._forms[place]) for place, name in enumerate(names) if _for(name, _FORMS)]
         self.starts_with_free_text = 0 in self._free
 
     def is_header(self, line: str) -> bool:
@@ -105,6 +106,12 @@ class Layout:
         extra = len(fields) - self.width
         if not 0 <= extra <= MOST_EXTRA_FIELDS:
             return None
+        if not extra and "\n" not in text:
+            # There is nothing to choose, as for the lines beside an odd one.
+            fits = all(
+                form.fullmatch(fields[place]) for place, form in self._formed if place not in self._free
+            )
+            return fields if fits else None
 
         @cache
         def best(column: int, used: int) -> tuple[int, tuple[str, ...]] | None:

@@ -6,9 +6,10 @@ from jobcast.ingest.batches import RowError
 
 INCOMPLETE = "the export may be incomplete"
 
-# The first kind may come in the middle of a row, since rows are written in blocks.
+# This kind may come in the middle of a row, since rows are written in blocks.
+_ANYWHERE = re.compile(r"(sacct|squeue|scontrol): (error|fatal|warning): .*")
 _MESSAGE = re.compile(
-    r"(sacct|squeue|scontrol): (error|fatal|warning): .*"
+    f"{_ANYWHERE.pattern}"
     r"|^([\w./-]+: )?(error|fatal): [^|\x1f]*$|^[\w./-]*sh: line \d+: .*"
     r"|^(real|user|sys)\t\d+m[\d.,]+s$"
     r"|^(sacct|squeue|scontrol|slurm_\w+( error)?|ssh|sudo|-?bash|client_loop|packet_write_wait): .*"
@@ -20,5 +21,5 @@ _MESSAGE = re.compile(
 
 def message_in(line: str) -> RowError | None:
     """The fault for a line that is such a message."""
-    found = _MESSAGE.search(line)
+    found = _MESSAGE.match(line) or _ANYWHERE.search(line)
     return RowError(f"{INCOMPLETE}, since it has the message {found[0][:200]!r}") if found else None

@@ -37,11 +37,11 @@ class _Grid:
             # UTF-8 never has these bytes.
             marked, delimiter = marked.replace(delimiter, b"\xff".rjust(self._gap, b"\xfe")), b"\xff"
         codes = np.frombuffer(marked, np.uint8)
-        edges, line_ends = [np.zeros(1, dtype=np.int64)], [np.ones(1, dtype=bool)]
+        edges, line_ends = [np.zeros(1, dtype=np.int32)], [np.ones(1, dtype=bool)]
         for begin in range(0, len(codes), _SEARCHED_BYTES):
             piece = codes[begin : begin + _SEARCHED_BYTES]
             found = np.flatnonzero((piece == delimiter[0]) | (piece == ord("\n")))
-            edges.append(found + (begin + 1))
+            edges.append(found.astype(np.int32) + (begin + 1))
             line_ends.append(piece.take(found) == ord("\n"))
         self._edges = np.concatenate(edges)
         firsts = np.flatnonzero(np.concatenate(line_ends))
@@ -64,13 +64,16 @@ class _Grid:
             self._ends[line] = begin + len(text.encode())
             edges += accumulate((len(cell.encode()) + self._gap for cell in cells), initial=begin)
         if edges:
-            self._edges = np.append(self._edges, edges)
+            self._edges = np.append(self._edges, np.array(edges, dtype=np.int32))
 
     def cells(self, place: int, rows: Rows) -> pa.Array:
-        known, ends = self.counts[rows] > place, self._ends[rows]
-        at = np.where(known, self._firsts[rows] + place, 0)
-        end = ends if place == self._width - 1 else np.minimum(self._edges[at + 1] - self._gap, ends)
-        return cut(self._data, np.where(known, self._edges[at], ends), np.where(known, end, ends), known)
+        known, ends = self.counts.take(rows) > place, self._ends.take(rows)
+        at = self._firsts.take(rows) + place
+        begin = self._edges.take(at, mode="clip")
+        end = ends if place == self._width - 1 else self._edges.take(at + 1, mode="clip") - self._gap
+        if not known.all():
+            begin, end = np.where(known, begin, ends), np.where(known, end, ends)
+        return cut(self._data, begin, end, known)
 
     def texts(self, rows: Rows) -> pa.Array:
         return cut(self._data, self._line_edges[rows], self._ends[rows], np.ones(len(rows), dtype=bool))
