@@ -26,6 +26,7 @@ from jobcast.store.history_cache import (
     CacheError,
     Columns,
     Mark,
+    is_intact,
     read_history,
     read_mark,
     write_changes,
@@ -53,6 +54,9 @@ class SiteCache:
     def __init__(self, home: Home, site: str) -> None:
         self._home, self._site, self._folder = home, site, home.path / "cache" / site
         self._sound: set[str] = set()
+        self._is_checked = False
+        # Whether the history here may hold jobs that the store has removed.
+        self.is_suspect = True
         self._failure: tuple[float, Exception] | None = None
 
     def is_of_removed_site(self) -> bool:
@@ -113,7 +117,8 @@ class SiteCache:
         """Writes only `pickup` if it can. `is_safe` says that no job has been removed since a revision."""
         path = self._folder / HISTORY
         held = read_mark(path)
-        if held == mark:
+        if held == mark and (self._is_checked or is_intact(path)):
+            self._is_checked = True
             return
         if held and pickup:
             with suppress(CacheError):
@@ -121,11 +126,12 @@ class SiteCache:
                     return
         try:
             self._rewrite(path, mark, history)
-            held = mark
+            held, self._is_checked, self.is_suspect = mark, True, True
         finally:
             # An erased user must not stay here: not if the disk is full, nor if the erasure came while writing.
-            if held and not is_safe(held.revision):
+            if held and self.is_suspect and not is_safe(held.revision):
                 self._delete_files(HISTORY)
+            self.is_suspect = False
 
     def _rewrite(self, path: Path, mark: Mark, history: History) -> None:
         if self._failure and time.monotonic() < self._failure[0] + RETRY_SECONDS:

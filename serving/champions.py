@@ -131,7 +131,9 @@ class Champions:
         if "runtime" not in models or (is_new and models["runtime"].version is None):
             models["runtime"] = _fallback(history)
         if is_new and pickup is None:
+            self._cache(site).is_suspect = True
             state = self._warmed(site, SiteState(info, history, dict(models)))
+            history = state.history
             # A registry that hangs must not hold back saved champions, or keep an erased user's jobs in use.
             if old or models["runtime"].stamp:
                 self.states[site] = state
@@ -190,8 +192,8 @@ class Champions:
         trial = {"site": site, "jobs": [_TRIAL_JOB], "read_directives": True}
         answer(self.home, PredictRequest.model_validate(trial), state.models, history, state.info)
         largest_jobs(history)
-        history.updated(np.full(len(history), False), History(history.table_of(slice(0))))
-        return state
+        everything, nothing = np.full(len(history), True), History(history.table_of(slice(0)))
+        return replace(state, history=history.updated(everything, nothing, history.is_whole))
 
     def _follow_registry(self, site: str, models: dict[str, Served], history: History) -> dict[str, str]:
         """Replaces those of `models` whose champion has changed and works; returns why the others do not."""

@@ -51,7 +51,8 @@ def pick_up(history: History, since: int, update: Update, most: int) -> Pickup |
 def sharing_scripts(jobs: pd.DataFrame, history: History) -> pd.DataFrame:
     """The same jobs, with the very objects of `history` for the scripts that it holds already."""
     scripts = column_array(jobs, "script")
-    hashes = np.fromiter(map(hash, filter(None, scripts)), dtype=np.int64)
+    # In a loop of Python's, which lets other threads run. A text remembers its hash.
+    hashes = np.array([hash(text) for text in scripts if text], dtype=np.int64)
     held = {text: text for text in history.jobs.script[_among(history.hashes("script"), hashes)]}
     return jobs.assign(script=pd.array([held.get(text, text or None) for text in scripts], SCRIPT_DTYPE))
 

@@ -48,6 +48,15 @@ def read_mark(path: Path) -> Mark | None:
         return None
 
 
+def is_intact(path: Path) -> bool:
+    """Reads the whole file."""
+    try:
+        with _opened(path) as file:
+            return bool(file.execute("PRAGMA quick_check(1)").fetchone() == ("ok",))
+    except CacheError:
+        return False
+
+
 def read_history(path: Path) -> tuple[Mark, pd.DataFrame]:
     """The jobs have their `id`, and share each distinct script."""
     with _opened(path) as file:

@@ -11,6 +11,7 @@ from fastapi.testclient import TestClient
 from jobcast.home import Home
 from jobcast.models.baselines import LastTwo
 from jobcast.models.registry.versions import Stamp
+from jobcast.pipeline.operations.erasing import erase_user
 from jobcast.serving import cache, champions, past, refresher
 from jobcast.serving.answers import Served
 from jobcast.serving.cache import SiteCache
@@ -115,6 +116,15 @@ def test_removed_jobs_leave_the_history_and_the_cache(home, monkeypatch, restart
     assert ("disk" in state.faults) == disk_is_full
 
 
+def test_an_erased_user_leaves_the_history_and_the_cache_which_is_then_written_again(home):
+    service = Champions(home)
+    assert "zelda" in service.state("s").history.jobs.user
+    erase_user(home, "s", "zelda")
+    assert "zelda" not in service.refresh("s").history.jobs.user
+    assert b"zelda" not in cached_bytes(home)
+    assert len(SiteCache(home, "s").history()) == 30
+
+
 def test_jobs_that_are_removed_while_the_cache_is_written_do_not_stay_in_it(home, monkeypatch):
     write = cache.write_history
     monkeypatch.setattr(
@@ -131,6 +141,9 @@ def test_a_full_disk_keeps_the_older_cache_and_a_deleted_or_damaged_one_is_writt
         spoil()
         service.refresh("s")
         assert ids(SiteCache(home, "s").history()) == first
+    path.write_bytes(path.read_bytes()[:8_192] + bytes(4_096) + path.read_bytes()[12_288:])
+    Champions(home).state("s")
+    assert ids(SiteCache(home, "s").history()) == first
     fill_disk(monkeypatch)
     store(home, "s", steady_jobs(103, 1, by_user))
     assert ids(service.refresh("s").history)[-1] == "103"

@@ -1,10 +1,12 @@
 """The service answers from the last good model, whatever else is down."""
 
+import os
 import shutil
 import sqlite3
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -15,6 +17,7 @@ from jobcast.pipeline.operations.upkeep import remove_site
 from jobcast.pipeline.training.manual import promote_family
 from jobcast.pipeline.training.train import train_site
 from jobcast.serving.champions import Champions
+from jobcast.store.database import close_databases
 from support.service import call, runtime_answer, serving
 from support.sites import QUICK, by_size, configured, eventually, steady_jobs, store
 
@@ -37,8 +40,12 @@ def rename_table(home, old, new):
         database.execute(f"ALTER TABLE {old} RENAME TO {new}")
 
 
+def metrics(url):
+    return call(f"{url}/v1/metrics")[1]
+
+
 def faults(url):
-    return 'jobcast_refresh_faults{site="s"} 1.0' in call(f"{url}/v1/metrics")[1]
+    return 'jobcast_refresh_faults{site="s"} 1.0' in metrics(url)
 
 
 @pytest.mark.stack
@@ -90,6 +97,34 @@ def test_the_last_good_model_answers_past_a_corrupt_one_and_with_the_store_down_
         assert faults(url)
         assert call(f"{url}/v1/forecast?site=s")[0] == 503
         assert call(f"{url}/v1/predict", {"site": "new", "jobs": []})[0] == 503
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", disk]
+    if os.geteuid() or subprocess.run(mount, capture_output=True, check=False).returncode:
+        pytest.skip("This needs root, to mount a small disk.")
+    yield disk
+    close_databases()
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.mark.stack
+def test_on_a_full_disk_it_restarts_from_its_cache_and_catches_up_once_there_is_room(home, small_disk):
+    Champions(home).state("s")
+    close_databases()
+    full = Home(shutil.copytree(home.path, small_disk / "home"))
+    with suppress(OSError), (small_disk / "filler").open("wb", buffering=0) as filler:
+        while True:
+            filler.write(bytes(4096))
+    with serving(full) as url:
+        assert 'jobcast_model_version{model="last2",site="s",target="runtime"} 1.0' in metrics(url)
+        assert runtime_answer(url, "s")["estimate"] == 200
+        assert faults(url)
+        (small_disk / "filler").unlink()
+        store(full, "s", steady_jobs(400, 10, lambda job: 50))
+        eventually(lambda: runtime_answer(url, "s")["estimate"] == 50 and not faults(url))
 
 
 def test_a_site_that_is_removed_and_added_again_is_not_served_by_its_old_model(home):
