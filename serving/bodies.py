@@ -83,7 +83,7 @@ def read_request(body: bytes, edges: Sequence[int]) -> Steps[PredictRequest]:
 
 def _jobs(body: bytes, edges: Sequence[int], first: int, after: int) -> list[Job]:
     try:
-        jobs = _JOBS.validate_json(b"[%b]" % memoryview(body)[edges[first] + 1 : edges[after]])
+        jobs = _JOBS.validate_json(b"[%b]" % body[edges[first] + 1 : edges[after]])
     except ValidationError as error:
         fault = error.errors()[0]
         if fault["loc"]:
