@@ -18,8 +18,6 @@ from jobcast.text import read_text
 
 _SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _SHORTEST_PASSWORD = 8
-# With no line end after it, a password may be what is left of a file that was cut short.
-_SHORTEST_UNENDED_PASSWORD = 20
 
 
 class Home:
@@ -92,8 +90,7 @@ def _usable_password(path: Path) -> str | None:
     except (FileNotFoundError, InputError):
         return None
     password = text.strip()
-    shortest = _SHORTEST_PASSWORD if text.endswith("\n") else _SHORTEST_UNENDED_PASSWORD
-    return password if len(password) >= shortest and password.isprintable() else None
+    return password if len(password) >= _SHORTEST_PASSWORD and password.isprintable() else None
 
 
 def _new_password(path: Path) -> str:

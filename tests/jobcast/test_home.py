@@ -18,7 +18,7 @@ def test_the_home_and_its_password_are_private(home):
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b" \r\n", b"\xef\xbb\xbf\n", b"\0" * 33, b"\xff" * 33, b"a\n", b"fake-first-half-"]
+    "content", [b"", b" \r\n", b"\xef\xbb\xbf\n", b"\0" * 33, b"\xff" * 33, b"a\n", b"fake"]
 )
 def test_an_empty_damaged_or_cut_password_is_replaced(home, content, caplog):
     (path := home.path / "password").write_bytes(content)
@@ -31,8 +31,9 @@ def test_an_empty_damaged_or_cut_password_is_replaced(home, content, caplog):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_the_operators_own_password_stays(home, encoding):
-    (home.path / "password").write_bytes("fake-own\r\n".encode(encoding))
+@pytest.mark.parametrize("text", ["fake-own\r\n", "fake-own"])
+def test_the_operators_own_password_stays(home, text, encoding):
+    (home.path / "password").write_bytes(text.encode(encoding))
     assert home.password() == "fake-own"
 
 
