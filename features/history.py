@@ -161,7 +161,8 @@ class History:
             values = self.column(name)[rows]
             if name not in TEXT_COLUMNS:
                 return values
-            return pd.array(np.where(values == "", None, values), SCRIPT_DTYPE if name == "script" else "str")
+            texts = pd.Series(values, dtype=object).mask(values == "")
+            return texts.astype(SCRIPT_DTYPE if name == "script" else "str")
 
         return pd.DataFrame({name: series(name) for name in self.column_names})
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -40,7 +40,7 @@ class Splice:
     def __call__(self, old: A, added: A) -> A:
         if not len(old):
             return added
-        new: A = old.take(self.source, axis=0)
+        new = cast(A, old.take(self.source, axis=0))
         new[self.added] = added
         return new
 
