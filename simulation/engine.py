@@ -20,6 +20,7 @@ from jobcast.simulation.workload import (
     PARTITION,
     PLACEMENT,
     Alternatives,
+    Limits,
     Policy,
     Workload,
 )
@@ -63,6 +64,12 @@ def _with_copies(workload: Workload, alternatives: Alternatives) -> tuple[Worklo
     return Workload(jobs, workload.partitions, limits, dependencies, workload.begin), owners
 
 
+def _last_alike(limits: Limits) -> Rows:
+    differs = (np.diff(limits.ids, axis=0) != 0) | (np.diff(limits.amounts, axis=0) != 0)
+    lasts = np.append(np.flatnonzero(differs.any(axis=1)), len(limits.ids) - 1)
+    return np.repeat(lasts, np.diff(lasts, prepend=-1))
+
+
 def _simulate_copies(
     workload: Workload, owners: Rows, policy: Policy, runtimes: Floats | None, releases: Floats | None
 ) -> Floats:
@@ -91,6 +98,7 @@ def _simulate_copies(
         workload.limits.allowances.copy(),
         np.ascontiguousarray(workload.limits.ids),
         np.ascontiguousarray(workload.limits.amounts),
+        _last_alike(workload.limits),
         follower[np.lexsort((follower, events))],
         np.bincount(events + 1, minlength=2 * size + len(barriers) + 1).cumsum(),
         barriers,

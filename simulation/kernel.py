@@ -15,7 +15,14 @@ import numpy as np
 
 from jobcast.jobs import Floats, Rows
 from jobcast.simulation.compiled import allocation_free
-from jobcast.simulation.kernel_queue import close_gaps, join_freed, join_queue, leave_queue, tell_followers
+from jobcast.simulation.kernel_queue import (
+    close_gaps,
+    join_freed,
+    join_queue,
+    last_place_up_to,
+    leave_queue,
+    tell_followers,
+)
 from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES
 
 
@@ -36,7 +43,7 @@ def run_futures(
         counts.first, counts.last, counts.free_io = 0, 0, IO_SHARES
         for partition in s.partitions:
             partition.free_cpus, partition.free_gpus = partition.cpus, partition.gpus
-            partition.smallest = np.inf
+            partition.queued, partition.smallest = 0, np.nan
         for barrier in s.barriers:
             barrier.awaited = barrier.leaders
         for row in range(len(jobs)):
@@ -172,7 +179,10 @@ def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
         row = s.queue[place].job
         partition = s.partitions[s.jobs[row].partition]
         behind = partition.waiting >= promises
-        if _can_start(s, row, now):
+        if _at_a_limit(s, row):
+            # So is the rest of its array, which may be very long.
+            place = last_place_up_to(s, place, s.last_alike[row])
+        elif _can_start(s, row, now):
             if behind and shortest_first:
                 s.candidates[candidates] = place
                 candidates += 1
@@ -248,10 +258,15 @@ def _fits(job: Any, cpus: float, gpus: float, io: float) -> bool:
 @allocation_free
 def _held_back(s: Any, row: int, now: float) -> bool:
     job = s.jobs[row]
+    return _at_a_limit(s, row) or bool(now + job.estimate > s.partitions[job.partition].closes)
+
+
+@allocation_free
+def _at_a_limit(s: Any, row: int) -> bool:
+    reached = False
     for k in range(s.limit_ids.shape[1]):
-        if s.limit_amounts[row, k] > max(s.room[s.limit_ids[row, k]], 0):
-            return True
-    return bool(now + job.estimate > s.partitions[job.partition].closes)
+        reached |= s.limit_amounts[row, k] > max(s.room[s.limit_ids[row, k]], 0)
+    return reached
 
 
 @allocation_free

@@ -43,7 +43,20 @@ def join_freed(s: Any) -> None:
 def _enter(s: Any, place: int, row: int) -> None:
     job, entry = s.jobs[row], s.queue[place]
     entry.job, entry.partition, entry.cpus, entry.estimate = row, job.partition, job.cpus, job.estimate
-    s.partitions[job.partition].smallest = min(s.partitions[job.partition].smallest, job.cpus)
+    partition = s.partitions[job.partition]
+    partition.smallest = min(partition.smallest, job.cpus) if partition.queued else job.cpus
+    partition.queued += 1
+
+
+@allocation_free
+def _empty(s: Any, place: int) -> None:
+    """A partition with an empty queue must give no cause to search the queue, however much it has free."""
+    partition, counts = s.partitions[s.queue[place].partition], s.counts[0]
+    s.queue[place].job = -1
+    counts.furthest = max(counts.furthest, place)
+    partition.queued -= 1
+    if not partition.queued:
+        partition.smallest = np.nan
 
 
 @allocation_free
@@ -73,8 +86,7 @@ def tell_followers(s: Any, event: int) -> None:
 def leave_queue(s: Any, place: int) -> None:
     """Takes out a job that starts, with its other copies. Their places stay empty until `close_gaps`."""
     row, counts = s.queue[place].job, s.counts[0]
-    s.queue[place].job = -1
-    counts.furthest = max(counts.furthest, place)
+    _empty(s, place)
     first, stop = s.jobs[row].first, s.jobs[row].stop
     if stop - first == 1:
         return
@@ -84,11 +96,24 @@ def leave_queue(s: Any, place: int) -> None:
             s.jobs[copy].cpus = np.nan
     for near in range(max(counts.first, place - (row - first)), min(counts.last, place + (stop - row))):
         if first <= s.queue[near].job < stop:
-            s.queue[near].job, s.queue[near].cpus = -1, np.nan
-            counts.furthest = max(counts.furthest, near)
+            _empty(s, near)
+            s.queue[near].cpus = np.nan
     for promised in s.to_promise[: counts.wanted]:
         if first <= promised < stop:
             counts.outdated = 1
+
+
+@allocation_free
+def last_place_up_to(s: Any, place: int, row: int) -> int:
+    """Of the jobs from `place` on, the last one whose row is at most `row`."""
+    stop = s.counts[0].last
+    while stop - place > 1:
+        middle = (place + stop) // 2
+        if s.queue[middle].job <= row:
+            place = middle
+        else:
+            stop = middle
+    return place
 
 
 @allocation_free

@@ -23,13 +23,14 @@ JOB_STATE = np.dtype(
     ]
 )
 BARRIER = np.dtype(_fields(int, "leaders", "awaited"))
-# `smallest` is the fewest CPUs of any job yet. `waiting` is how many jobs this pass found unable to start.
+# It has `queued` jobs, none with fewer CPUs than `smallest`, which is NaN while there are none.
+# `waiting` is how many jobs this pass found unable to start.
 # The sieve lets through a job of up to `any_cpus`, and one of up to `brief_cpus` that would end by `until`.
 PARTITION_STATE = np.dtype(
     [
         *PARTITION.descr,
         *_fields(float, "free_cpus", "free_gpus", "smallest", "any_cpus", "brief_cpus", "until"),
-        ("waiting", int),
+        *_fields(int, "queued", "waiting"),
     ]
 )
 # All that the sieve needs of a waiting job, so that a long queue stays in the processor's cache.
@@ -55,6 +56,7 @@ class State(NamedTuple):
     room: Floats
     limit_ids: Rows
     limit_amounts: Floats
+    last_alike: Rows  # the jobs from each one to this row take the same from the same limits
     # The events are 2j (the job whose `first` is j starts), 2j + 1 (it ends), and then each barrier's opening.
     followers: Rows  # by event
     first_follower: Rows

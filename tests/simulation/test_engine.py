@@ -63,6 +63,8 @@ def random_workload(seed, constrained=True):
         + [rng.integers([0, ~n, 0], [count, -n, 2], (count // 8, 3)) for n in range(barriers)]
     )
     limits = Limits(np.array([1.0, 3, 7, 20]), ids, amounts)
+    if rng.random() < 0.5:  # As in arrays, neighbours meet the same limits.
+        limits = limits.take(np.arange(count) // 6)
     workload = Workload(jobs, partitions, limits, dependencies, rng.choice([-np.inf, 600]))
     if rng.random() < 0.4:
         return workload
