@@ -1,5 +1,6 @@
 """Writing a file so that a reader, or a kill, never meets half of it."""
 
+import errno
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -24,5 +25,10 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield draft
         draft.replace(target)
+    except OSError as error:
+        # A failed write does not say which file it was for.
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and not error.filename:
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)

@@ -76,6 +76,7 @@ def assert_twins(engine):
     assert_frame_equal(load_io_series(engine, "s"), load_io_series(engine, "twin"))
 
 
+@pytest.mark.stack
 def test_pruning_changes_no_job_then_or_after_later_ingests_and_undos(any_home, monkeypatch):
     monkeypatch.setattr(steps, "ROWS_A_STEP", 4)
     monkeypatch.setattr(ingests, "INGESTS_A_STEP", 9)

@@ -182,6 +182,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+@pytest.mark.stack
 @pytest.mark.parametrize("free_bytes", [0, 20_000])
 def test_a_full_disk_gives_one_message_and_leaves_nothing(trained, small_disk, tmp_path, free_bytes):
     back_up(trained, archive := tmp_path / "backup.tar.gz")
