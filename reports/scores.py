@@ -55,10 +55,11 @@ def _with_unit(target: Target) -> str:
 
 def log_ticks(axis: Any, target: Target) -> None:
     """Labels an axis whose coordinates are `target.to_log`, within the limits that it has."""
-    low, high = target.from_log(axis.get_view_interval())
+    view = axis.get_view_interval()
+    low, high = target.from_log(view)
     ticks = np.array([tick for tick in _TICKS[target.unit] if low <= tick <= high], dtype=np.float64)
     if len(ticks) < 2:
-        ticks = target.from_log(np.linspace(*axis.get_view_interval(), 7)[1::2])
+        ticks = target.from_log(np.linspace(view[0], view[1], 7)[1::2])
     ticks = ticks[:: 1 + len(ticks) // 7]
     axis.set_ticks(target.to_log(ticks), [target.format(tick) for tick in ticks])
 

@@ -50,6 +50,7 @@ def statuses(tracking):
     return {run.id: tracking.client.get_run(run.id).info.status for run in tracking.runs()}
 
 
+@pytest.mark.stack
 def test_a_failed_target_stays_red_and_is_the_only_one_due(two_targets, monkeypatch):
     home = two_targets
     with monkeypatch.context() as broken:
