@@ -21,6 +21,7 @@ from jobcast.simulation.kernel_queue import (
     join_queue,
     last_place_up_to,
     leave_queue,
+    recount,
     tell_followers,
 )
 from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES
@@ -175,6 +176,7 @@ def _schedule(s: Any, now: float, reservations: Rows, rules: Any) -> bool:
     while not counts.outdated and _set_sieve(s, rules):
         place = _sift(s, place + 1, now)
         if place == counts.last:
+            recount(s)
             break
         row = s.queue[place].job
         partition = s.partitions[s.jobs[row].partition]

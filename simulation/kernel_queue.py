@@ -43,9 +43,29 @@ def join_freed(s: Any) -> None:
 def _enter(s: Any, place: int, row: int) -> None:
     job, entry = s.jobs[row], s.queue[place]
     entry.job, entry.partition, entry.cpus, entry.estimate = row, job.partition, job.cpus, job.estimate
-    partition = s.partitions[job.partition]
-    partition.smallest = min(partition.smallest, job.cpus) if partition.queued else job.cpus
+    _count(s.partitions[job.partition], job.cpus)
+
+
+@allocation_free
+def _count(partition: Any, cpus: float) -> None:
+    if not partition.queued or cpus < partition.smallest:
+        partition.smallest, partition.of_smallest = cpus, 0
+    partition.of_smallest += cpus == partition.smallest
     partition.queued += 1
+
+
+@allocation_free
+def recount(s: Any) -> None:
+    """After a search of the whole queue. A small job that has left it must not be the cause of any more."""
+    outdated = False
+    for partition in s.partitions:
+        outdated |= partition.queued > 0 and partition.of_smallest == 0
+    if outdated:
+        for partition in s.partitions:
+            partition.queued = 0
+        for entry in s.queue[s.counts[0].first : s.counts[0].last]:
+            if entry.job >= 0:
+                _count(s.partitions[entry.partition], entry.cpus)
 
 
 @allocation_free
@@ -54,6 +74,7 @@ def _empty(s: Any, place: int) -> None:
     partition, counts = s.partitions[s.queue[place].partition], s.counts[0]
     s.queue[place].job = -1
     counts.furthest = max(counts.furthest, place)
+    partition.of_smallest -= s.queue[place].cpus == partition.smallest
     partition.queued -= 1
     if not partition.queued:
         partition.smallest = np.nan

@@ -24,13 +24,13 @@ JOB_STATE = np.dtype(
 )
 BARRIER = np.dtype(_fields(int, "leaders", "awaited"))
 # It has `queued` jobs, none with fewer CPUs than `smallest`, which is NaN while there are none.
-# `waiting` is how many jobs this pass found unable to start.
+# `of_smallest` of them have just that many. `waiting` is how many jobs this pass found unable to start.
 # The sieve lets through a job of up to `any_cpus`, and one of up to `brief_cpus` that would end by `until`.
 PARTITION_STATE = np.dtype(
     [
         *PARTITION.descr,
         *_fields(float, "free_cpus", "free_gpus", "smallest", "any_cpus", "brief_cpus", "until"),
-        *_fields(int, "queued", "waiting"),
+        *_fields(int, "queued", "of_smallest", "waiting"),
     ]
 )
 # All that the sieve needs of a waiting job, so that a long queue stays in the processor's cache.

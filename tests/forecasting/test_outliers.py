@@ -19,6 +19,7 @@ def forecasts_of(jobs):
     return {job.job_id: job for job in job_forecasts(now.queue, sampled)}
 
 
+@pytest.mark.stack
 @settings(max_examples=12)
 @given(st.lists(odd_columns, min_size=1, max_size=4))
 def test_odd_jobs_leave_a_job_in_another_partition_its_time(oddities):
