@@ -44,12 +44,6 @@ def _add_new(connection: Connection, table: Table, rows: Sequence[dict[str, Any]
         connection.execute(upsert(connection.dialect, table).on_conflict_do_nothing(), rows)
 
 
-def load_start_estimates(engine: Engine, site: str) -> pd.DataFrame:
-    query = select(start_estimates).where(start_estimates.c.site_id == site_info(engine, site).id)
-    with engine.connect() as connection:
-        return pd.read_sql(query, connection, dtype={"job_id": "str", "submit": "float64"})
-
-
 def load_served(engine: Engine, site: str, since: float = 0) -> pd.DataFrame:
     query = select(served).where(served.c.site_id == site_info(engine, site).id, served.c.served_at >= since)
     with engine.connect() as connection:
