@@ -79,9 +79,9 @@ def _typed(frame: pd.DataFrame, name: str) -> Any:
         )
     if name not in frame:
         return pd.array(pa.nulls(len(frame), pa.large_string()), dtype="str")
-    column = frame[name].astype("str").array
+    column = frame[name].astype("str")
     empty = column == ""
-    return pd.Series(column).mask(empty).array if empty.any() else column
+    return (column.mask(empty) if empty.any() else column).array
 
 
 def in_runs(records: Iterable[Record]) -> Iterator[list[Record]]:

@@ -163,7 +163,7 @@ class Source:
             copy.flush()
             yield Path(copy.name)
 
-    def bytes_from(self, first_byte: int) -> io.BufferedReader:
+    def bytes_from(self, first_byte: int) -> "io.BufferedReader[Any]":
         """Decompressed, but not decoded."""
         self._window = _Window(self._file, self.size)
         if self._decompress is None:

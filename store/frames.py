@@ -70,7 +70,7 @@ def insert_frame(connection: Connection, table: Table, frame: pd.DataFrame, **co
     """Inserts the columns that `table` has. NaN becomes NULL."""
     if frame.empty:
         return
-    known = {name: column for name, column in frame.items() if name in table.c and column.notna().any()}
+    known = {name: frame[name] for name in frame.columns if name in table.c and frame[name].notna().any()}
     given = {name: value for name, value in constants.items() if name in table.c and value is not None}
     frame = pd.DataFrame({name: known[name] for name in known if name not in constants}, copy=False)
     names = ", ".join(f'"{name}"' for name in (*frame.columns, *given))

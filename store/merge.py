@@ -43,7 +43,7 @@ def unchanged(records: pd.DataFrame, jobs: pd.DataFrame) -> Rows:
     only = records[["job", "state"]].drop_duplicates("job", keep=False)
     states = jobs["state"].take(np.searchsorted(jobs["id"], only["job"]))
     same = states.fillna("").array == only["state"].fillna("").array
-    return only["job"].to_numpy(dtype=np.int64)[same]
+    return np.asarray(only["job"].to_numpy()[same], dtype=np.int64)
 
 
 def _alone(records: pd.DataFrame) -> pd.DataFrame:

@@ -1,13 +1,16 @@
 """Cuts pieces out of text by their places in its bytes, which is many times quicker than a pattern's groups."""
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobcast.jobs import Mask, Rows
 
+Places = npt.NDArray[np.int32] | Rows
 
-def cut(data: pa.Buffer, begin: Rows, end: Rows, known: Mask) -> pa.Array:
+
+def cut(data: pa.Buffer, begin: Places, end: Places, known: Mask) -> pa.Array:
     """The UTF-8 text of spans that are in order and do not overlap. Null where not `known`."""
     if not known.any():
         return pa.nulls(len(known), pa.large_string())

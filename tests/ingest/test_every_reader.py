@@ -81,7 +81,9 @@ def test_where_blocks_are_cut_does_not_matter(name, monkeypatch):
     whole = read(EVERY_FORMAT[name])
     chunks = source_module.Source.chunks
     monkeypatch.setattr(source_module, "BLOCK_CHARACTERS", 90)
-    monkeypatch.setattr(source_module.Source, "chunks", lambda self, size=37: chunks(self, size))
+    monkeypatch.setattr(
+        source_module.Source, "chunks", lambda self, size=37, **rest: chunks(self, size, **rest)
+    )
     cut = read(EVERY_FORMAT[name])
     assert_frame_equal(values(cut), values(whole))
     assert cut.rows["line"].tolist() == whole.rows["line"].tolist()

@@ -13,7 +13,9 @@ def test_a_job_keeps_its_steps_and_lines_across_blocks(monkeypatch):
     ]
     chunks = source_module.Source.chunks
     monkeypatch.setattr(source_module, "BLOCK_CHARACTERS", 50)
-    monkeypatch.setattr(source_module.Source, "chunks", lambda self, size=31: chunks(self, size))
+    monkeypatch.setattr(
+        source_module.Source, "chunks", lambda self, size=31, **rest: chunks(self, size, **rest)
+    )
     result = read(sacct(*rows))
     assert not result.faults and len(result.batches) > 3
     assert result.table[["name", "mem_max_bytes"]].to_numpy().tolist() == [

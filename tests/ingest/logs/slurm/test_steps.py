@@ -103,7 +103,9 @@ def test_steps_find_their_job_in_another_batch(home, monkeypatch):
     random.Random(0).shuffle(rows)
     chunks = source_module.Source.chunks
     monkeypatch.setattr(source_module, "BLOCK_CHARACTERS", 900)
-    monkeypatch.setattr(source_module.Source, "chunks", lambda self, size=300: chunks(self, size))
+    monkeypatch.setattr(
+        source_module.Source, "chunks", lambda self, size=300, **rest: chunks(self, size, **rest)
+    )
     assert ingest(home, sacct(*rows)).quarantined == 0
     usage = stored(home)[["mem_max_node_bytes", "read_bytes"]]
     assert usage.to_numpy().tolist() == [[3 * (n + 1) * MIB, 3] for n in range(6)]
