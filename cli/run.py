@@ -10,6 +10,7 @@ from jobcast.cli.common import JsonOption, SiteOption, print_json, progress_bars
 from jobcast.cli.train import print_training
 
 if TYPE_CHECKING:
+    from jobcast.flows.run import RunResult
     from jobcast.home import Home
 
 app = typer.Typer()
@@ -87,16 +88,13 @@ def report(site: SiteOption, out: ReportOption = None, as_json: JsonOption = Fal
 
 
 def _run(home: "Home", site: str, paths: list[str], out: Path | None, as_json: bool, **reading: Any) -> None:
-    import os
-    import shlex
-
     from jobcast.flows.run import run_site
     from jobcast.home import checked_site_name
 
     with progress_bars():
         result = run_site(home, checked_site_name(site), paths, out or Path(f"{site}-report.html"), **reading)
     if as_json:
-        return print_json(
+        print_json(
             {
                 "site": site,
                 "ingests": [each.to_json() for each in result.ingests],
@@ -105,8 +103,20 @@ def _run(home: "Home", site: str, paths: list[str], out: Path | None, as_json: b
                 "report": str(result.report),
             }
         )
+    else:
+        _print_run(home, site, result, reading.get("generated", False))
+    if result.training.failed:
+        from jobcast.pipeline.training.train import TrainingError
+
+        raise TrainingError(result.training)
+
+
+def _print_run(home: "Home", site: str, result: "RunResult", generated: bool) -> None:
+    import os
+    import shlex
+
     say()
-    if reading.get("generated"):
+    if generated:
         say("This site is generated: its figures say nothing about any real cluster.", "yellow")
     ingest.show_reports(result.ingests, site)
     say(f"\n{site} has {result.training.jobs:,} jobs. Scores on the latest of them:", "bold")

@@ -27,7 +27,7 @@ class RunResult:
 
 
 def run_site(home: Home, site: str, paths: list[str], report: Path, **reading: Any) -> RunResult:
-    """`reading` holds the options of `ingest_files`."""
+    """`reading` holds the options of `ingest_files`. Targets that fail are in `training.failed`, and stop nothing."""
     if not report.parent.is_dir() or report.is_dir():
         raise JobcastError(f"Cannot write the report to {report}. Give --out a file in a folder that exists.")
     # Found here, a mistyped name costs no wait for Prefect.
@@ -40,9 +40,15 @@ def run_site(home: Home, site: str, paths: list[str], report: Path, **reading: A
         from jobcast.flows.train import train_flow
         from jobcast.pipeline.forecast.make import forecast_moment
         from jobcast.pipeline.report import write_report
+        from jobcast.pipeline.training.train import TrainingError
 
         ingests = ingest_flow(str(home.path), site, paths, **reading)
-        training = train_flow(str(home.path), site)
+        try:
+            training = train_flow(str(home.path), site)
+        except TrainingError as error:
+            if not error.result.decisions:
+                raise
+            training = error.result
         with ExitStack() as stack:
             with progress.stage("Starting the service"):
                 url = stack.enter_context(service_url(home))

@@ -1,5 +1,6 @@
 """`jobcast run` through the real Prefect, Great Expectations, MLflow and BentoML."""
 
+import json
 import os
 import signal
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 from jobcast.ingest.writing import write_jobs
 from support.browser import page_at
 from support.command import JOBCAST, jobcast, jobcast_json
-from support.sites import eventually
+from support.sites import configured, eventually
 
 pytestmark = pytest.mark.stack
 
@@ -18,6 +19,12 @@ SETTINGS = """
 [defaults.training]
 targets = ["runtime", "read_bytes", "write_bytes", "mem_max", "cpu_class"]
 options.cnn2d.epochs = 2
+"""
+BROKEN_SVM = """
+[defaults.training]
+targets = ["runtime", "cpu_class"]
+models = ["svm"]
+options.svm.no_such_option = 1
 """
 MARKUP = "<img src=x onerror=alert(1)>$x$"
 
@@ -111,3 +118,17 @@ def test_a_mistake_gets_one_message(ran, log):
     (log.parent / "notes.txt").write_text("Nothing about jobs.\n")
     failed = jobcast("run", "notes.txt", "--site", "s", home=ran[0], ok=False, cwd=log.parent)
     assert failed.stderr.splitlines()[-1].startswith("jobcast: ") and "notes.txt" in failed.stderr
+
+
+def test_a_target_that_fails_makes_the_run_fail_but_not_its_forecast_or_report(ran, log, tmp_path):
+    home = ran[0]
+    configured(home, BROKEN_SVM)
+    try:
+        failed = jobcast("run", log, "--site", "s", "--json", home=home, ok=False, cwd=tmp_path)
+    finally:
+        configured(home, SETTINGS)
+    assert "The training of cpu_class failed" in failed.stderr
+    result = json.loads(failed.stdout)
+    assert [each["target"] for each in result["training"]["decisions"]] == ["runtime"]
+    assert result["forecast"]["jobs"]
+    assert (tmp_path / result["report"]).exists()
