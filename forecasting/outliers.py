@@ -18,8 +18,7 @@ _CLOCK_SLACK_SECONDS = 86_400
 def task_numbers(jobs: pd.DataFrame, counted: Mask | None = None) -> Floats:
     """How many of the `counted` tasks of its array come before each of them. It is 0 for any other job."""
     arrays = jobs["array_id"] if counted is None else jobs["array_id"].where(counted)
-    numbers: Floats = arrays.groupby(arrays).cumcount().fillna(0).to_numpy(dtype=np.float64)
-    return numbers
+    return np.asarray(arrays.groupby(arrays).cumcount().fillna(0), dtype=np.float64)
 
 
 def without_future(jobs: pd.DataFrame, now: float) -> tuple[pd.DataFrame, list[Remark]]:

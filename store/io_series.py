@@ -20,8 +20,8 @@ def load_io_series(engine: Engine, site: str, since: float = -np.inf, until: flo
     """
     opens, closes = np.floor(since / 60), np.ceil(until / 60)
     spans = _spans(engine, site, float(60 * opens), float(60 * closes))
-    first = np.maximum(spans["start"] // 60, opens).to_numpy(dtype=np.int64)
-    counts = np.minimum(np.ceil(spans["end"] / 60), closes).to_numpy(dtype=np.int64) - first
+    first = np.maximum(spans["start"].to_numpy() // 60, opens).astype(np.int64)
+    counts = np.minimum(np.ceil(spans["end"].to_numpy() / 60), closes).astype(np.int64) - first
     pieces = spans.take(np.repeat(np.arange(len(spans)), counts))
     minute = 60.0 * (np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(len(pieces)))
     overlap = np.minimum(pieces["end"], minute + 60) - np.maximum(pieces["start"], minute)
