@@ -141,7 +141,7 @@ def ingest(path, home):
 
 
 def adding_seconds(home, paths):
-    """In one warm process, since start-up would hide any difference. Each addition is undone afterwards."""
+    """CPU seconds in one warm process, since start-up would hide any difference. Each addition is undone afterwards."""
     from jobcast.home import Home
     from jobcast.pipeline.ingest.files import ingest_files
     from jobcast.store.database import open_database
@@ -149,19 +149,19 @@ def adding_seconds(home, paths):
 
     home, seconds = Home(home), []
     for path in paths:
-        began = time.perf_counter()
+        began = time.process_time()
         (report,) = ingest_files(home, "bench", [path], timezone="UTC")
-        seconds.append(time.perf_counter() - began)
+        seconds.append(time.process_time() - began)
         assert report.stored == ADDED_JOBS
         undo_ingest(open_database(home), "bench")
     return statistics.median(seconds[1:])
 
 
 def sacct(folder, jobs):
-    home = folder / "home"
-    for count in (jobs // 10, jobs):
+    smaller, home = folder / "smaller-home", folder / "home"
+    for count, into in ((jobs // 10, smaller), (jobs, home)):
         path = made(folder / f"sacct-{count}.txt", write_sacct, 1, count)
-        seconds = ingest(path, home)
+        seconds = ingest(path, into)
     timed = "import time; {}; began = time.perf_counter(); {}; print(time.perf_counter() - began)"
     read_csv = f"pandas.read_csv({str(path)!r}, sep='|', on_bad_lines='skip')"
     _, usage, output = measure([sys.executable, "-c", timed.format("import pandas", read_csv)], home)
@@ -180,10 +180,10 @@ def sacct(folder, jobs):
     print(f"100 more jobs, start-up included: {seconds:.1f} s, {spent(usage)}")
     firsts = range(jobs + 1, jobs + 1 + 8 * ADDED_JOBS, ADDED_JOBS)
     extras = [made(folder / f"sacct-from-{first}.txt", write_sacct, first, ADDED_JOBS) for first in firsts]
-    shutil.rmtree(folder / "empty", ignore_errors=True)
-    empty, full = adding_seconds(folder / "empty", extras), adding_seconds(home, extras)
+    small, full = adding_seconds(smaller, extras), adding_seconds(home, extras)
     print(
-        f"adding {ADDED_JOBS:,} jobs: {empty:.2f} s to none, {full:.2f} s to {jobs:,} ({full / empty:.2f} times)"
+        f"adding {ADDED_JOBS:,} jobs: {small:.2f} s of CPU to {jobs // 10:,}, {full:.2f} s to {jobs:,} "
+        f"({full / small:.2f} times)"
     )
 
 
