@@ -82,13 +82,13 @@ def _make_final(engine: Engine, site_id: int, before: float, now: float) -> int:
             own = own.where(ingests.c.id < first_young)
         last = connection.scalar(own.where(is_old).order_by(ingests.c.id.desc()).limit(1))
     if last is None:
-        return through
+        return int(through)
     heir = {"id": -site_id, "site_id": site_id, "at": 0, "file": "", "format": "", "generated": False}
     with engine.begin() as connection:
         further = update(sites).where(this_site, func.coalesce(sites.c.pruned_through, 0) < last)
         if connection.execute(further.values(pruned_through=last)).rowcount:
             connection.execute(upsert(engine.dialect, ingests).values(heir).on_conflict_do_nothing())
-    return last
+    return int(last)
 
 
 def _fold(site: SiteRecords, through: int, counts: Counter[str]) -> bool:

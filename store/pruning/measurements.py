@@ -118,5 +118,7 @@ def _add_up(site: SiteRecords, increases: pd.DataFrame) -> "pd.Series[int]":
     if len(sums):
         total = update(measurements).where(_own.id == bindparam("row"))
         total = total.values(read_bytes=bindparam("read"), write_bytes=bindparam("written"))
-        site.connection.execute(total, [row._asdict() for row in sums.itertuples(index=False)])  # type: ignore[operator]
+        site.connection.execute(
+            total, [dict(zip(map(str, sums), row, strict=True)) for row in sums.itertuples(index=False)]
+        )
     return increases["id"][~increases["id"].isin(sums["row"])]
