@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jobcast.features.history import History
-from jobcast.jobs import Mask, Rows
+from jobcast.jobs import Mask, Rows, is_running, limits_in_force, runtime_seconds
 from jobcast.settings.training import TrainingSettings
 from jobcast.targets import RUNTIME, Target
 from jobcast.units import format_duration
@@ -21,6 +21,8 @@ HOLDOUT_SHARE = 0.2
 MIN_REFIT_JOBS = 100
 LONG_RUNTIMES = 3
 STRETCHES_PER_FIT = 3
+# A job that ended in the period may have been submitted up to this many periods before it.
+REACH = 3
 
 
 @dataclass(frozen=True)
@@ -41,18 +43,19 @@ def choose_holdout(history: History, target: Target, scored: Rows, settings: Tra
     latest = latest[latest > last - settings.max_fits * every]
     first = int(latest[0])
 
-    # The longest runtime that a sample of this size can expect to hold.
-    long = float(np.quantile(history.amounts(RUNTIME)[finished], 1 - 1 / settings.holdout_jobs))
+    long = _long_runtime(history, finished, settings.holdout_jobs)
     room_for_long = submit[scored[0]] + long
     if len(latest) < min(fifth, len(scored)):
         since = max(submit[last] - LONG_RUNTIMES * long, room_for_long, float(np.median(submit[finished])))
-        first = min(first, int(np.searchsorted(submit, since)))
+        # Where even the latest jobs leave no room for the longest, the other long jobs must still be reached.
+        reaching_all = last - (last - int(scored[0])) // (REACH + 1) if since == room_for_long else first
+        first = min(first, int(np.searchsorted(submit, since)), reaching_all)
 
     # A log that goes on after its last submission has let that much of each job's time pass already.
     drained = history.end[scored].max() - submit[last]
     stretches = STRETCHES_PER_FIT * settings.max_fits
     period = last - first + 1
-    in_reach = scored >= first - max(period, stretches * every)
+    in_reach = scored >= first - max(REACH * period, stretches * every)
     rows = scored[(scored >= first) | (in_reach & (history.end[scored] - drained > submit[first]))]
 
     random = np.random.default_rng(settings.seed)
@@ -67,6 +70,15 @@ def choose_holdout(history: History, target: Target, scored: Rows, settings: Tra
             f"after the warm-up span {span}. Ingest more logs, or raise training.window_jobs"
         )
     return Holdout(rows, every, warning)
+
+
+def _long_runtime(history: History, finished: Rows, sample_jobs: int) -> float:
+    """The longest that a sample can expect to hold. In a young log, the longest jobs are all still running."""
+    so_far = runtime_seconds(history.table, history.latest_moment)
+    # One that is past its limit has ended without a record.
+    running = is_running(history.table) & ~(so_far > limits_in_force(history.table))
+    runtimes = np.append(history.amounts(RUNTIME)[finished], so_far[running])
+    return float(np.quantile(runtimes, 1 - 1 / sample_jobs))
 
 
 def _refit_interval(history: History, rows: Rows, settings: TrainingSettings) -> int:

@@ -21,12 +21,12 @@ SCALED = TrainingSettings(holdout_jobs=1_000, retrain_every_jobs=250, targets=["
 
 
 def busy_site(days=28, long_days=2, jobs_a_day=JOBS_A_DAY, wait_seconds=0):
-    """Every job asks for 8 days and runs for 10 minutes, but for an even scatter of long ones."""
+    """Every job asks for 30 days and runs for 10 minutes, but for an even scatter of long ones."""
     number = np.arange(int(days * jobs_a_day))
     submit = FIRST + number * DAY / jobs_a_day
     is_long = np.isin(number % 100, (0, 33, 66))
     start = submit + wait_seconds * is_long
-    columns = {"job_id": number.astype(str), "user": (number % 7).astype(str), "requested_seconds": 8 * DAY}
+    columns = {"job_id": number.astype(str), "user": (number % 7).astype(str), "requested_seconds": 30 * DAY}
     end = start + np.where(is_long, long_days * DAY, 600)
     return job_table(
         columns | {"submit": submit, "start": start, "end": end, "cpus": 1, "state": "completed"}
@@ -53,7 +53,9 @@ def long_share(history, rows):
     "seen", [live, accounting_only, lambda jobs: jobs], ids=["live", "accounting", "drained"]
 )
 @pytest.mark.parametrize(
-    "site", [{}, {"long_days": 7}, {"wait_seconds": 2 * DAY}, {"days": 3, "long_days": 1}], ids=str
+    "site",
+    [{}, {"long_days": 7}, {"long_days": 14}, {"wait_seconds": 2 * DAY}, {"days": 3, "long_days": 1}],
+    ids=str,
 )
 def test_long_jobs_have_their_true_share(seen, site):
     history = History(seen(busy_site(**site)))
@@ -91,6 +93,21 @@ def test_a_small_or_slow_site_holds_out_its_latest_fifth():
     assert holdout_of(at_once, TrainingSettings()).rows.tolist() == list(range(320, 400))
 
 
-def test_a_log_that_is_too_short_for_its_long_jobs_says_so():
-    history = History(live(busy_site(days=3, long_days=2.5)))
+@pytest.mark.parametrize("long_days", [2.5, 7], ids=["some have ended", "all still run"])
+def test_a_log_that_is_too_short_for_its_long_jobs_says_so(long_days):
+    history = History(live(busy_site(days=3, long_days=long_days)))
     assert "too few long jobs" in holdout_of(history).warning
+
+
+def test_a_job_whose_end_was_never_recorded_is_not_a_long_job():
+    jobs = live(busy_site(days=3, long_days=7)).assign(requested_seconds=3600.0)
+    assert holdout_of(History(jobs)).warning is None
+
+
+def test_a_few_jobs_that_are_too_long_for_the_log_do_not_hide_the_other_long_ones():
+    jobs = busy_site(long_days=5)
+    jobs.loc[::200, "end"] += 15 * DAY
+    history = History(live(jobs))
+    holdouts = [holdout_of(history, SCALED.model_copy(update={"seed": seed})) for seed in range(8)]
+    assert np.mean([long_share(history, holdout.rows) for holdout in holdouts]) > 0.7 * LONG_SHARE
+    assert "too few long jobs" in holdouts[0].warning
