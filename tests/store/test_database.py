@@ -84,9 +84,8 @@ def test_removing_a_site_leaves_none_of_its_rows(any_home, monkeypatch):
         site_info(engine, "other")
     remove_site(engine, "s")
     with engine.connect() as connection:
-        assert not any(
-            connection.scalar(select(func.count()).select_from(table)) for table in metadata.tables.values()
-        )
+        counts = {name: select(func.count()).select_from(table) for name, table in metadata.tables.items()}
+        assert [name for name, count in counts.items() if connection.scalar(count)] == ["removed_sites"]
     assert site_names(engine) == []
 
 
