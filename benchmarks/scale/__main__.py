@@ -35,7 +35,11 @@ JOBCAST = str(Path(sys.executable).with_name("jobcast"))
 REFRESH_SECONDS = 3
 RUNS = 3
 # The champions only have to be as costly to serve as real ones, so they are fitted briefly.
-QUICK_FITS = "[defaults.training]\nmax_fits = 1\nholdout_jobs = 200\noptions.precedent = { examples = 2000, steps = 50 }\n"
+QUICK_FITS = """[defaults.training]
+max_fits = 1
+holdout_jobs = 200
+options.precedent = { examples = 2000, steps = 50 }
+"""
 # A child's peak memory starts at its parent's, so a small process stands in between.
 _MEASURING = """
 import os, subprocess, sys
