@@ -118,7 +118,6 @@ def _jobs_of(rows: pd.DataFrame, engine: Database, site: str) -> pd.DataFrame:
 def live_scores(served: pd.DataFrame, history: History) -> dict[str, dict[str, float]]:
     """Only a prediction that was made before its job ended counts."""
     rows = history.finished(RUNTIME)[0]
-    rows = rows[history.table["job_id"].isin(served["job_id"]).to_numpy()[rows]]
     ended = history.table.loc[rows, ["job_id", "submit", "end"]].assign(row=rows)
     pairs = served.merge(ended, on="job_id")
     timely = (pairs["submit"] - _SUBMIT_SLACK_SECONDS <= pairs["served_at"]) & (
