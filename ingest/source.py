@@ -53,8 +53,8 @@ class Source:
     """An open file, as long as it was when opened: what is appended meanwhile waits for the next ingest.
 
     Scheduled ingest sets `offset`, the characters already read, or else the `first_byte` and `first_line` to
-    read. It also sets `growing`, which leaves a half-written last line alone. Afterwards `next_line` is the line
-    at which to resume.
+    read, with the `checksum` of the bytes before. It also sets `growing`, which leaves a half-written last line
+    alone. Afterwards `next_line` is the line at which to resume.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Source:
         self._window = _Window(file, self.size)
         self.findings = Findings()
         self.started_at: float | None = None
-        self.offset, self.first_byte, self.first_line = 0, 0, 1
+        self.offset, self.first_byte, self.first_line, self.checksum = 0, 0, 1, 0
         self.growing = False
         self.next_line = 1
         self.at_end = False
@@ -82,6 +82,11 @@ class Source:
     @property
     def resumed(self) -> bool:
         return bool(self.offset or self.first_byte)
+
+    @property
+    def truncated(self) -> bool:
+        """Since it was opened."""
+        return os.fstat(self._file.fileno()).st_size < self.size
 
     @property
     def is_utf8(self) -> bool:

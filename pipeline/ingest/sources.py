@@ -119,6 +119,14 @@ class _Follower:
             unchanged.append(f"{mark.stamp} growing")
         return None if mark.path in self._marks and self._marks[mark.path].stamp in unchanged else mark
 
+    def _grown_from(self, mark: Bookmark) -> str | None:
+        """The digest that the file had, if it is the same file and has become longer."""
+        last = self._marks.get(mark.path)
+        if last is None or not last.stamp or not mark.stamp:
+            return None
+        (inode, size, *_), (last_inode, last_size, *_) = mark.stamp.split(), last.stamp.split()
+        return last.digest if inode == last_inode and int(size) > int(last_size) else None
+
     def _scripts(self, item: Item) -> IngestReport | None:
         marks = {path: mark for path in item.scripts if (mark := self._is_new(path))}
         if not marks:
@@ -146,7 +154,7 @@ class _Follower:
                     return None
                 raise
             if resumable:
-                resume_after(source, self._digests)
+                resume_after(source, self._digests, self._grown_from(mark))
                 source.growing = young
 
             def place() -> Bookmark:

@@ -13,10 +13,10 @@ from jobcast.settings.ingest import ReadSettings
 from support.inputs import write
 
 
-def follow(path, content, bookmarks):
+def follow(path, content, bookmarks, grown_from=None):
     """The new lines with their numbers, and the bookmarks after them."""
     with opened(write(path, content), ReadSettings()) as source:
-        resuming.resume_after(source, bookmarks)
+        resuming.resume_after(source, bookmarks, grown_from)
         source.growing = True
         lines = list(source.lines())
         offset, digest = resuming.bookmark(source)
@@ -54,10 +54,12 @@ def long_log(tmp_path, monkeypatch):
 
 def test_what_was_read_of_a_long_log_is_not_read_again(tmp_path, long_log, monkeypatch):
     content, bookmarks = long_log
-    counts, preadv = [], os.preadv
+    counts, preadv, pread = [], os.preadv, os.pread
+    monkeypatch.setattr("os.pread", lambda *arguments: counts.append(arguments[1]) or pread(*arguments))
     monkeypatch.setattr("os.preadv", lambda *arguments: counts.append(preadv(*arguments)) or counts[-1])
-    assert follow(tmp_path / "log", content + b"new\n", bookmarks)[0] == [(8001, "new")]
-    assert sum(counts) < len(content) / 4
+    (digest,) = bookmarks[len(content)]
+    assert follow(tmp_path / "log", content + b"new\n", bookmarks, digest)[0] == [(8001, "new")]
+    assert sum(counts) < len(content) / 3
 
 
 def test_a_long_log_that_was_rewritten_is_read_from_its_beginning(tmp_path, long_log):
@@ -65,3 +67,12 @@ def test_a_long_log_that_was_rewritten_is_read_from_its_beginning(tmp_path, long
     longer_in_the_middle = content[:4_001_500] + b"0" + content[4_001_500:]
     for rewritten, lines in ((longer_in_the_middle, 8000), (content[:-1000], 7999)):
         assert len(follow(tmp_path / "log", rewritten, bookmarks)[0]) == lines
+
+
+def test_lines_written_to_a_log_that_was_emptied_during_an_ingest_are_not_skipped(tmp_path):
+    path = write(tmp_path / "log", "old 1\nold 2\n")
+    with opened(path, ReadSettings()) as source:
+        list(source.lines())
+        path.write_text("new 1\n")
+        offset, digest = resuming.bookmark(source)
+    assert follow(path, "new 1\n", {offset: {digest}})[0] == [(1, "new 1")]

@@ -8,6 +8,7 @@ import pytest
 
 from jobcast.errors import JobcastError
 from jobcast.home import Home
+from jobcast.ingest import resuming
 from jobcast.pipeline.ingest.files import ingest_files
 from jobcast.pipeline.ingest.sources import OVERLAP_SECONDS, ingest_sources, take_lustre_dump
 from support.inputs import T0, job_stats, pbs, sacct, stored, write
@@ -55,6 +56,29 @@ def test_a_renamed_log_is_known_and_a_rewritten_one_is_read_again(home, tmp_path
     log.write_text(sacct({"JobID": 1}, {"JobID": 2}, {"JobID": 3}))
     assert counts(home) == [(3, 0, 0)] and set(stored(home)["state"]) == {"completed"}
     assert [report.read for report in ingest_sources(home, "s", again=True)] == [3]
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_long_log_is_read_again_after_an_edit_between_its_samples(home, tmp_path, monkeypatch, is_replaced):
+    for name in ("LONG_BYTES", "_END_BYTES", "_SAMPLE_BYTES", "_SAMPLES"):
+        monkeypatch.setattr(resuming, name, 2)
+    log = write(tmp_path / "acct", pbs("E", "1", user="ann") + pbs("E", "2", user="bob"))
+    home = with_source(home, path=log)
+    counts(home)
+    with monkeypatch.context() as growing:
+        growing.delattr(resuming, "_checksum_of")
+        append(log, pbs("E", "3"))
+        assert counts(home) == [(1, 1, 0)]
+    os.utime(log, (time.time() - 60,) * 2)
+    assert counts(home) == []
+
+    edited = log.read_text().replace("2;user=bob", "9;user=bob")
+    if is_replaced:
+        write(tmp_path / "draft", edited + pbs("E", "4")).replace(log)
+    else:
+        log.write_text(edited)
+    counts(home)
+    assert "9" in set(stored(home)["job_id"])
 
 
 def test_steps_written_after_their_job_was_read_still_join_it(home, tmp_path):
