@@ -48,6 +48,8 @@ def prefect_server(home: Home, port: int, scheduling: bool) -> Server:
         "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
         "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": "P14D",
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": str(home.settings.up.poll_seconds * 2),
+        # A killed run's slot is freed when its lease runs out. Kept in memory, a lease would not outlast a restart.
+        "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
         # Prefect would keep in a file that its tables are filled, which a restored or new database is not.
         "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",

@@ -15,6 +15,7 @@ from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLi
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
+from jobcast.flows.killed import end_overdue_runs, end_scheduled_runs
 from jobcast.flows.reporting import run_log
 from jobcast.home import Home
 from jobcast.pipeline.operations.service import reachable_url, running_service
@@ -23,6 +24,7 @@ from jobcast.store.sites import site_names
 
 TAG = "jobcast"
 _RETRIES: dict[str, Any] = {"retries": 2, "retry_delay_seconds": 20}
+_TIDY_SECONDS = 3600
 
 log = logging.getLogger("jobcast.scheduler")
 
@@ -94,12 +96,24 @@ class Scheduler:
         self._deployed: dict[tuple[Any, str], int] = {}
 
     async def run(self) -> None:
+        async with get_client() as client:
+            await end_scheduled_runs(client, TAG)
         await self._deploy()
-        following = asyncio.create_task(self._follow())
+        chores = asyncio.create_task(self._follow()), asyncio.create_task(self._tidy())
         try:
             await self._runner.start()
         finally:
-            following.cancel()
+            for chore in chores:
+                chore.cancel()
+
+    async def _tidy(self) -> None:
+        while True:
+            try:
+                async with get_client() as client:
+                    await end_overdue_runs(client)
+            except Exception as error:  # Prefect may be restarting.
+                log.warning("Killed flow runs are left for later: %s", error)
+            await asyncio.sleep(_TIDY_SECONDS)
 
     async def _follow(self) -> None:
         while True:
