@@ -214,7 +214,7 @@ def _check_not_pruned(connection: Connection, site: str, ingest_id: int | None) 
     if through and (ingest_id or 0) <= through:
         raise JobcastError(
             f"The ingests of {site} up to number {through} have been pruned. Their jobs are kept, but they cannot "
-            "be undone. To keep ingests for longer, raise retention_days."
+            "be undone."
         )
 
 

@@ -22,6 +22,7 @@ from jobcast.store.served import prune_served
 
 DAY = 86_400
 # A poll finds a user's own time limit in this much of the audit log, and a forecast reads less of the IO series.
+# Many logs tell of a job only at its end, so its measurements may have to wait as long as it runs.
 NEEDED_DAYS = 60
 
 
@@ -37,7 +38,7 @@ def prune(home: Home, site: str, days: float | None = None) -> dict[str, int]:
         "predictions": prune_served(engine, site, before),
         "forecasts": prune_forecasts(engine, site, before),
         "forecast_jobs": prune_forecast_jobs(engine, site),
-        **prune_ingests(engine, site, before, now),
+        **prune_ingests(engine, site, before, now, now - longer_seconds),
         "audit_entries": prune_changes(engine, site, now - longer_seconds),
         "bookmarks": prune_bookmarks(engine, site, before),
         "temporary_files": delete_drafts(home, now - DAY) + delete_flow_failures(home, now - DAY),

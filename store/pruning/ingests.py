@@ -33,13 +33,15 @@ INGESTS_A_STEP = 500
 KINDS = ("ingests", "records", "quarantined_rows", "lustre_dumps", "measurements", "io_intervals")
 
 
-def prune_ingests(engine: Engine, site: str, before: float, now: float) -> Counter[str]:
-    """Returns how many of each of `KINDS` went."""
+def prune_ingests(
+    engine: Engine, site: str, before: float, now: float, unmatched_before: float = 0
+) -> Counter[str]:
+    """Returns how many of each of `KINDS` went. A measurement of no job goes if it came before `unmatched_before`."""
     site_id, counts = site_info(engine, site).id, Counter(dict.fromkeys(KINDS, 0))
     if through := _make_final(engine, site_id, before, now):
 
         def review(site: SiteRecords) -> bool:
-            gone, more = old_measurements.review_held(site, through, before, now)
+            gone, more = old_measurements.review_held(site, through, unmatched_before)
             counts["measurements"] += gone
             return more
 

@@ -6,7 +6,7 @@ A measurement whose ingest is pruned has `held_since` until its job has finished
 from collections.abc import Collection
 
 import pandas as pd
-from sqlalchemy import bindparam, delete, or_, select, update
+from sqlalchemy import bindparam, delete, select, update
 
 from jobcast.jobs import USAGE_COLUMNS
 from jobcast.store import merge
@@ -15,9 +15,6 @@ from jobcast.store.pruning import steps
 from jobcast.store.records import SiteRecords
 from jobcast.store.schema.jobs import measurements
 from jobcast.store.scripts import drop_if_unused
-
-# Many logs tell of a job only at its end, so its measurements may match nothing for this long.
-LONGEST_JOB_SECONDS = 30 * 86_400
 
 _BYTES = ["read_bytes", "write_bytes"]
 _SAID = ["source", "monitor_id", "part", "moment", *USAGE_COLUMNS, "read_base", "write_base", "script"]
@@ -54,13 +51,15 @@ def compact(site: SiteRecords, monitor_ids: Collection[str], through: int) -> in
     return gone.rowcount
 
 
-def review_held(site: SiteRecords, through: int, before: float, now: float) -> tuple[int, bool]:
-    """One step: deletes what still matches no job. Returns how many rows went, and whether there are more."""
-    connection, long_ago = site.connection, now - LONGEST_JOB_SECONDS
+def review_held(site: SiteRecords, through: int, before: float) -> tuple[int, bool]:
+    """One step: deletes what arrived before `before` and still matches no job.
+
+    Returns how many rows went, and whether there are more.
+    """
+    connection = site.connection
     due = select(*_own["id", "monitor_id", "moment", "script"]).where(
         _own.site_id == site.site_id,
         _own.held_since < before,
-        or_(_own.moment < long_ago, _own.held_since < long_ago),
         (_own.dump_id + 0).is_(None),
     )
     found = read_frame(connection, due.order_by(_own.held_since).limit(steps.ROWS_A_STEP))

@@ -40,7 +40,7 @@ def kill_after(function, step, home, *paths):
 
 
 def stored(home):
-    return load_jobs(open_database(home), "s")
+    return load_jobs(open_database(home), "s").astype({"script": "str"})
 
 
 def test_kill_during_ingest(any_home, tmp_path):

@@ -181,13 +181,15 @@ def test_of_very_many_ingests_only_the_latest_and_the_last_weeks_stay(home, monk
     assert ingests.prune_ingests(engine, "s", now - 82 * DAY, now + 8 * DAY)["ingests"] == 2
 
 
-def test_what_matches_no_job_goes_once_no_job_could_still_be_running(any_home):
-    engine, now = open_database(any_home), time.time()
+def test_what_matches_no_job_goes_once_it_has_waited_for_long_enough(any_home):
+    engine = open_database(any_home)
     for batch in script("7", "alone"), script("8", "shared"), usage(monitor_id="7", cpu_seconds=1):
         add(engine, "s", batch)
+    now = time.time()
     add(engine, "s", usage(moment=now, cpu_seconds=4))
     add(engine, "s", jobs(WAITING | {"job_id": "2", "script": "shared"}))
-    assert prune_all(engine, "s")["measurements"] == 3
+    assert prune_all(engine, "s")["measurements"] == 0
+    assert ingests.prune_ingests(engine, "s", time.time(), time.time(), now)["measurements"] == 3
     assert rows(engine, "scripts") == 1
     add(engine, "s", jobs(FINISHED | {"end": now + 5}))
     assert load_jobs(engine, "s")["cpu_seconds"][0] == 4

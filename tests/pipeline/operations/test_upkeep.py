@@ -12,6 +12,7 @@ from jobcast.store.bookmarks import Bookmark, load_bookmarks, save_bookmarks
 from jobcast.store.database import open_database
 from jobcast.store.ingests import changing
 from jobcast.store.sites import site_names
+from support.inputs import ingest, job_stats, stored, table_csv
 from support.sites import by_user, serve_for, steady_jobs
 
 
@@ -63,3 +64,14 @@ def test_the_audit_log_bookmarks_and_what_kills_left_go_when_they_are_old(traine
     monkeypatch.setattr(time, "time", lambda: now + 91 * upkeep.DAY)
     assert pruned(trained)["audit_entries"] == 1
     assert load_changes(engine, "s") == []
+
+
+def test_a_long_jobs_counters_wait_for_it_however_few_days_are_kept(new_home, monkeypatch):
+    home, real, began = new_home(), time.time, time.time() // 1
+    for day in (0, 20, 45):
+        monkeypatch.setattr(time, "time", lambda day=day: real() + day * upkeep.DAY)
+        ingest(home, job_stats(("OST0000", [(1, 100 + day, 0)]), at=began + day * upkeep.DAY - 5))
+        upkeep.prune(home, "s", days=0)
+    job = {"job_id": "1", "submit": began - 9, "start": began - 9, "end": began + 45 * upkeep.DAY}
+    ingest(home, table_csv(job))
+    assert list(stored(home)["read_bytes"]) == [145]
