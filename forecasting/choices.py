@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from jobcast.fitting import TOTAL_COLUMNS, excess_of, total_needs
 from jobcast.forecasting import reasons
 from jobcast.jobs import Mask, Rows, Submissions, column_array
 from jobcast.settings.forecast import Cluster
@@ -77,22 +78,24 @@ def _without_too_small(jobs: Submissions, cluster: Cluster, waiting: Mask) -> Su
     """Takes from each job's list the partitions that cannot run it, unless that would leave none.
 
     The simulator cannot tell: partitions that share nodes are one pool to it, with the size of them all.
+    Single nodes are not compared, since a waiting job's number of nodes may be only the scheduler's guess.
     """
+    if not cluster.sizes:
+        return jobs
+    sizes = {name: size.model_dump(exclude_none=True) for name, size in cluster.sizes.items()}
 
     @cache
-    def fitting(listed: str, *asked: float) -> str:
-        return ",".join(name for name in listed.split(",") if fits(name, asked)) or listed
-
-    def fits(name: str, asked: tuple[float, ...]) -> bool:
-        if (size := cluster.sizes.get(name.strip())) is None:
-            return True
-        has = size.nodes, size.cpus, size.gpus, size.max_seconds
-        return not any(most is not None and amount > most for amount, most in zip(asked, has, strict=True))
+    def fitting(listed: str, *needs: tuple[str, float]) -> str:
+        names = [
+            name for name in listed.split(",") if not excess_of(dict(needs), sizes.get(name.strip(), {}))
+        ]
+        return ",".join(names) or listed
 
     queues = jobs.queue.copy()
-    seconds = np.where(np.isin(jobs.qos, cluster.qos_over_max_seconds), 0, jobs.requested_seconds)
-    asked = np.nan_to_num(np.column_stack([jobs.nodes, jobs.cpus, jobs.gpus, seconds]))
-    for row in np.flatnonzero(waiting).tolist() if cluster.sizes else ():
+    # NaN equals nothing, so it would keep the cache from finding a job alike.
+    columns = {name: np.nan_to_num(getattr(jobs, name)) for name in TOTAL_COLUMNS}
+    for row in np.flatnonzero(waiting).tolist():
         if "," in queues[row]:
-            queues[row] = fitting(queues[row], *asked[row].tolist())
+            needs = total_needs({name: column[row] for name, column in columns.items()}, cluster)
+            queues[row] = fitting(queues[row], *needs.items())
     return replace(jobs, queue=queues)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.features.history import History, derived, derived_by_row
+from jobcast.fitting import Size, excess_of, total_needs
 from jobcast.ingest.scripts.directives import ScriptRequest
 from jobcast.jobs import Floats, Rows, Texts
 from jobcast.settings.forecast import Cluster
@@ -28,8 +29,6 @@ _WORDS: Mapping[str, Any] = {
 }
 _LOGGED = ["nodes", "cpus", "gpus", "max_seconds", "node_memory_bytes"]
 
-Size = Mapping[str, float]
-
 
 @dataclass(frozen=True)
 class Partitions:
@@ -47,8 +46,8 @@ class Partitions:
             return [line for name in names[:MOST_NAMES_SHOWN] for line in self._about(name, needs, described)]
         # The default partition is not known, so a job that names none is fine if any can hold it.
         sizes = described.values()
-        if sizes and all(_excess(needs, size) for size in sizes):
-            closest = min((_excess(needs, size) for size in sizes), key=len)
+        if sizes and all(excess_of(needs, size) for size in sizes):
+            closest = min((excess_of(needs, size) for size in sizes), key=len)
             return [f"No partition is large enough for this job, which asks for {_listed(needs, closest)}."]
         return []
 
@@ -56,7 +55,7 @@ class Partitions:
         size = described.get(name, described.get(_ANY_QUEUE))
         if size is None:
             yield f"There is no partition {name!r}. The site has: {_names(described)}."
-        elif excess := _excess(needs, size):
+        elif excess := excess_of(needs, size):
             yield (
                 f"Partition {name!r} is too small: the job asks for {_listed(needs, excess)}, "
                 f"and the most is {_listed(size, excess)}."
@@ -71,7 +70,7 @@ class Partitions:
         job = "job" if self.history.is_whole else "recent job"
         if logged and name not in logged:
             yield f"Partition {name!r} is unknown: no {job} in the site's log used it. The log has: {_names(logged)}."
-        elif excess := _excess(needs, logged.get(name, {})):
+        elif excess := excess_of(needs, logged.get(name, {})):
             yield (
                 f"Partition {name!r} may be too small: the job asks for {_listed(needs, excess)}, "
                 f"and no {job} that ran there had more than {_listed(logged[name], excess)}."
@@ -88,9 +87,7 @@ class Partitions:
         return {name: size.model_dump(exclude_none=True) for name, size in sizes.items()}
 
     def _needs(self, job: Mapping[str, Any], script: ScriptRequest | None) -> Size:
-        needs = {field: job[field] for field in ("nodes", "cpus", "gpus")}
-        if job["qos"] not in self.cluster.qos_over_max_seconds:
-            needs["max_seconds"] = job["requested_seconds"]
+        needs: dict[str, Any] = total_needs(job, self.cluster)
         # With no number of nodes, the scheduler may spread the job as thinly as it likes.
         if nodes := job["nodes"]:
             totals = {"cpus": job["cpus"], "gpus": job["gpus"], "memory_bytes": job["requested_memory_bytes"]}
@@ -139,12 +136,6 @@ def largest_jobs(history: History) -> dict[str, Size]:
         for listed in (_named(history, "queue") | _named(history, "allocated_queue")).values()
         for name in listed.split(",")
     }
-
-
-def _excess(needs: Size, size: Size) -> list[str]:
-    """The fields in which the job is too large. Too many CPUs in all are not named again for one node."""
-    over = [field for field, need in needs.items() if need > size.get(field, np.inf)]
-    return [field for field in over if not (field.startswith("node_") and field[len("node_") :] in over)]
 
 
 def _listed(size: Size, fields: list[str]) -> str:
