@@ -17,6 +17,7 @@ from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.serving.connections import FairConnection
 from jobcast.serving.guard import is_loopback
+from jobcast.serving.paths import KnownPaths
 from jobcast.serving.scratch import choose_temporary_folder
 
 
@@ -37,7 +38,9 @@ def serve(home: Home, host: str, port: int, listening: Callable[[str], None]) ->
         os.environ["JOBCAST_REQUIRE_TOKENS"] = "true"
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    logging.getLogger("jobcast").addHandler(handler)
+    log = logging.getLogger("jobcast")
+    log.addHandler(handler)
+    log.propagate = False  # A library gives the root a handler, which would write each line again.
     choose_temporary_folder()
     with listener, tempfile.TemporaryDirectory(prefix="jobcast-metrics-") as metrics:
         os.environ.update(
@@ -49,7 +52,7 @@ def serve(home: Home, host: str, port: int, listening: Callable[[str], None]) ->
 
         app = Jobcast.to_asgi()  # type: ignore[attr-defined]
         config = uvicorn.Config(
-            app,
+            KnownPaths(app),
             http=FairConnection,
             ws="none",
             log_level="warning",

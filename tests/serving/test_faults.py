@@ -13,6 +13,7 @@ import pytest
 from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.operations.service import service_server
 from jobcast.pipeline.operations.upkeep import remove_site
 from jobcast.pipeline.training.manual import promote_family
 from jobcast.pipeline.training.train import train_site
@@ -97,6 +98,9 @@ def test_the_last_good_model_answers_past_a_corrupt_one_and_with_the_store_down_
         assert faults(url)
         assert call(f"{url}/v1/forecast?site=s")[0] == 503
         assert call(f"{url}/v1/predict", {"site": "new", "jobs": []})[0] == 503
+    logged = service_server(down, 0).log.read_text()
+    assert " s, store: " in logged
+    assert ":s, store: " not in logged, "each line is written twice"
 
 
 @pytest.fixture

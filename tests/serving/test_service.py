@@ -351,6 +351,18 @@ def test_metrics_and_pages(url, home):
     assert "//" not in index
 
 
+def test_unknown_paths_share_one_series_of_the_metrics(url):
+    for path in "/absent", "/assets/absent", "/static_content/absent", "/v1/predict/absent", "/livez//":
+        assert call(url + path)[0] == 404
+        assert call(url + path, headers=ELSEWHERE)[0] == 401
+    assert call(f"{url}/v1/metrics/")[0] == 200
+    metrics = call(f"{url}/metrics")[1]
+    assert "absent" not in metrics
+    assert "/livez//" not in metrics
+    assert 'endpoint="/unknown"' in metrics
+    assert 'endpoint="/v1/metrics"' in metrics
+
+
 def test_the_service_keeps_to_its_openapi_description(url, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     # Left to itself, schemathesis would never guess a site, and so never see an answer.
