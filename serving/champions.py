@@ -7,6 +7,7 @@ no request is dropped. The last good state is also on disk, for a restart while 
 import logging
 import threading
 from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -25,6 +26,7 @@ from jobcast.serving.past import PastHistories, serves
 from jobcast.serving.pickup import Pickup, bounded_history, pick_up, sharing_scripts
 from jobcast.serving.schemas import PredictRequest
 from jobcast.serving.stamps import ChampionStamps
+from jobcast.serving.turns import giving_way
 from jobcast.store.database import Database, open_database
 from jobcast.store.history import changed_since, load_history
 from jobcast.store.history_cache import CacheError, Mark
@@ -67,12 +69,13 @@ class Champions:
     def state(self, site: str) -> SiteState:
         return self.states.get(site) or self._first_state(site)
 
-    def is_at_hand(self, request: PredictRequest) -> bool:
-        """Whether `state_for` has nothing to load."""
+    def at_hand(self, request: PredictRequest) -> SiteState | None:
+        """What `state_for` would give, if it has nothing to load."""
         state = self.states.get(request.site)
-        return state is not None and request.models_as_of is None and serves(state.history, request.as_of)
+        is_enough = state and request.models_as_of is None and serves(state.history, request.as_of)
+        return state if is_enough else None
 
-    def state_for(self, request: PredictRequest) -> SiteState:
+    def state_for(self, request: PredictRequest, is_rationed: bool = False) -> SiteState:
         """With the models of the request's `models_as_of`, and the history of its `as_of`."""
         site, state = request.site, self.state(request.site)
         if request.models_as_of is not None:
@@ -81,7 +84,9 @@ class Champions:
         if request.as_of is None or serves(state.history, request.as_of):
             return state
         is_forecast = request.models_as_of is not None
-        past = self._past_histories.at(site, request.as_of, state.revision, state.history, is_forecast)
+        past = self._past_histories.at(
+            site, request.as_of, state.revision, state.history, is_forecast, is_rationed
+        )
         return replace(state, history=past)
 
     def refresh(self, site: str) -> SiteState:
@@ -132,7 +137,8 @@ class Champions:
             models["runtime"] = _fallback(history)
         if is_new and pickup is None:
             self._cache(site).is_suspect = True
-            state = self._warmed(site, SiteState(info, history, dict(models)))
+            with giving_way() if old else nullcontext():
+                state = self._warmed(site, SiteState(info, history, dict(models)))
             history = state.history
             # A registry that hangs must not hold back saved champions, or keep an erased user's jobs in use.
             if old or models["runtime"].stamp:
@@ -156,7 +162,10 @@ class Champions:
         if info is not None:
             return info
         if is_lost(self.home, site):
-            raise JobcastError("the store has lost this site. Restore a backup, or ingest its logs again.")
+            raise JobcastError(
+                "the store has lost this site. Restore a backup, or ingest its logs again. "
+                f"To stop serving it, delete the folder cache/{site} in the home."
+            )
         raise NotFoundError(f"There is no site {site!r}.")
 
     def _was_replaced(self, engine: Database, site: str, old: SiteState | None) -> bool:
@@ -180,9 +189,10 @@ class Champions:
         update = changed_since(engine, info.name, old.revision, most) if old and old.info else None
         if old and update and (pickup := pick_up(old.history, old.revision, update, most)):
             return replace(info, revision=update.revision), pickup.history, pickup
-        update = load_history(engine, info.name, most)
-        jobs = sharing_scripts(update.jobs, old.history) if old else update.jobs
-        return replace(info, revision=update.revision), bounded_history(jobs, most), None
+        with giving_way() if old else nullcontext():
+            update = load_history(engine, info.name, most)
+            jobs = sharing_scripts(update.jobs, old.history) if old else update.jobs
+            return replace(info, revision=update.revision), bounded_history(jobs, most), None
 
     def _warmed(self, site: str, state: SiteState) -> SiteState:
         """Builds and compiles all that a request or a pick-up needs. Updated histories inherit it."""

@@ -1,7 +1,7 @@
 """The history of a past moment, for a request that asks about a time which the service's own has outrun.
 
 Any caller can ask, so what it can cost is bounded: one such history is held, one is loaded at a time, and loading
-may take only a share of a core.
+for the token that login nodes share may take only a share of a core.
 """
 
 import threading
@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from jobcast.features.history import History
 from jobcast.home import Home
 from jobcast.serving.pickup import bounded_history, sharing_scripts
+from jobcast.serving.turns import giving_way
 from jobcast.store.database import open_database
 from jobcast.store.history import load_history
 
@@ -52,10 +53,10 @@ class PastHistories:
         self._loading, self._places = threading.Lock(), threading.Semaphore(MOST_WAITING)
         self._allowance, self._counted = BURST_SECONDS, time.monotonic()
 
-    def at(self, site: str, as_of: float, revision: int, present: History, is_forecast: bool) -> History:
-        """`present` is the site's history at `revision`. A forecast is outside the allowance: its token can read
-        the site anyway, and other callers must not be able to stop it.
-        """
+    def at(
+        self, site: str, as_of: float, revision: int, present: History, is_forecast: bool, is_rationed: bool
+    ) -> History:
+        """`present` is the site's history at `revision`. A forecast is never refused, however many are waiting."""
         if (found := self._found(site, as_of, revision)) is not None:
             return found
         if not self._places.acquire(blocking=is_forecast):
@@ -64,7 +65,7 @@ class PastHistories:
             with self._loading:
                 if (found := self._found(site, as_of, revision)) is not None:
                     return found
-                if is_forecast:
+                if not is_rationed:
                     return self._load(site, as_of, present)
                 began = self._begin_counting()
                 try:
@@ -101,10 +102,28 @@ class PastHistories:
             raise _busy(int(-self._allowance / CORE_SHARE) + 1)
         return time.thread_time()
 
-    def _load(self, site: str, until: float, present: History) -> History:
+    def _load(self, site: str, as_of: float, present: History) -> History:
+        if (ahead := self._ahead(site, as_of)) is not None:
+            history = self._load_until(site, ahead, present)
+            if serves(history, as_of, ahead):
+                return history
+        return self._load_until(site, as_of, present)
+
+    def _ahead(self, site: str, as_of: float) -> float | None:
+        """For a caller who steps forward through time: a later moment, whose history also serves the next steps."""
+        if (held := self._held) is None or held.site != site:
+            return None
+        moments = held.history.last_moments()
+        if not len(moments := moments[(moments < held.until) & ~held.history.queued()]):
+            return None
+        span = held.until - float(np.quantile(moments, 1 - LATER_SHARE / 2))
+        return as_of + span if held.until < as_of <= held.until + span else None
+
+    def _load_until(self, site: str, until: float, present: History) -> History:
         self._held, most = None, self._home.settings.site(site).history_jobs
-        update = load_history(open_database(self._home), site, most, until)
-        history = bounded_history(sharing_scripts(update.jobs, present), most, until)
+        with giving_way():
+            update = load_history(open_database(self._home), site, most, until)
+            history = bounded_history(sharing_scripts(update.jobs, present), most, until)
         self._held = _Held(site, update.revision, until, history, time.monotonic())
         return history
 

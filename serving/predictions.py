@@ -48,13 +48,11 @@ class Predictions:
         grant = http.scope.get("grant")
         if grant and grant.site not in (None, request.site):
             raise HTTPException(403, "This token is for another site.")
-        if grant and grant.scope != "read" and (request.explain or request.models_as_of is not None):
+        is_shared = bool(grant and grant.scope != "read")
+        if is_shared and (request.explain or request.models_as_of is not None):
             raise HTTPException(403, "explain and models_as_of need a token with the scope 'read'.")
         champions = self._champions
-        if champions.is_at_hand(request):
-            state = champions.state_for(request)
-        else:
-            state = await run_in_threadpool(champions.state_for, request)
+        state = champions.at_hand(request) or await run_in_threadpool(champions.state_for, request, is_shared)
         answerer = Answerer(champions.home, request, state.models, state.history, state.info)
         steps = self._written(request, answerer)
         parts = await self._turns.run(steps, http.is_disconnected, is_large=is_large, at_once=at_once)

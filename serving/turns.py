@@ -7,10 +7,11 @@ and large ones let them go first.
 import asyncio
 import gc
 import sys
+import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect
@@ -24,6 +25,11 @@ TURN_SECONDS = 0.01
 FIRST_TURN_SECONDS = 0.025
 # Each holds its jobs and answers in memory. The others wait, in order of arrival.
 LARGE_AT_ONCE = 3
+# Work that gives way pauses for this long at most at a time, and not at all once it has lasted the second time.
+PAUSE_SECONDS, GIVING_WAY_SECONDS = 0.05, 30.0
+
+_between_small_turns = threading.Event()
+_between_small_turns.set()
 
 
 class Turns:
@@ -46,13 +52,15 @@ class Turns:
     ) -> T:
         """With `at_once`, the first turn is on the event loop. Work stops when its client has gone."""
         loop = asyncio.get_running_loop()
-        done = _turn(steps, FIRST_TURN_SECONDS) if at_once else []
+        done = _small_turn(steps, FIRST_TURN_SECONDS) if at_once else []
         while not done:
             if await is_abandoned():
                 raise ClientDisconnect
             if is_large:
                 await loop.run_in_executor(self._small, _give_way)
-            done = await loop.run_in_executor(self._large if is_large else self._small, _turn, steps)
+                done = await loop.run_in_executor(self._large, _turn, steps)
+            else:
+                done = await loop.run_in_executor(self._small, _small_turn, steps)
         return done[0]
 
 
@@ -67,6 +75,28 @@ def one_at_a_time() -> Callable[[], AsyncIterator[None]]:
     return alone
 
 
+@contextmanager
+def giving_way() -> Iterator[None]:
+    """For long work that is not written in steps. It pauses at any call, while a small request has its turn.
+
+    Otherwise a prediction would wait for one of its calls each time that it lets go of the GIL.
+    """
+    until, before = time.monotonic() + GIVING_WAY_SECONDS, sys.getprofile()
+    is_free = _between_small_turns.is_set
+
+    def pause(*_: object) -> None:
+        if not is_free() and time.monotonic() < until and not _between_small_turns.wait(PAUSE_SECONDS):
+            _between_small_turns.set()  # The turn may be waiting for a lock that this thread holds.
+
+    if before is None:  # A profiler keeps its place.
+        sys.setprofile(pause)
+    try:
+        yield
+    finally:
+        if before is None:
+            sys.setprofile(None)
+
+
 def prepare_interpreter() -> None:
     """Call it after the imports, and before any site is loaded."""
     # A prediction lets go of the GIL hundreds of times, and each time a busy thread keeps it for this long.
@@ -74,6 +104,14 @@ def prepare_interpreter() -> None:
     # A full collection stops every thread. This keeps the libraries' own objects out of it.
     gc.collect()
     gc.freeze()
+
+
+def _small_turn(steps: Steps[T], seconds: float = TURN_SECONDS) -> list[T]:
+    _between_small_turns.clear()
+    try:
+        return _turn(steps, seconds)
+    finally:
+        _between_small_turns.set()
 
 
 def _turn(steps: Steps[T], seconds: float = TURN_SECONDS) -> list[T]:

@@ -24,6 +24,7 @@ from jobcast.store import sites
 from jobcast.store.database import close_databases, open_database
 from jobcast.store.history import load_history
 from jobcast.store.ingests import undo_ingest
+from jobcast.store.tokens import Grant
 from jobcast.targets import TARGETS
 from support.sites import FIRST, by_user, steady_jobs, store
 
@@ -222,16 +223,30 @@ def test_a_past_moment_gets_its_own_history_which_is_loaded_once_and_only_if_nee
     assert set(as_of(service, 20).jobs.user) == {"zelda"}
 
 
-def test_callers_cannot_make_it_load_past_moments_without_end(home, monkeypatch):
+def test_a_caller_who_steps_forward_in_time_does_not_cause_a_load_at_each_step(home, monkeypatch):
+    monkeypatch.setattr(past, "LATER_SHARE", 0.4)
+    service, loads = Champions(home), counted(monkeypatch, past, "load_history")
+    for number in range(50, 70):
+        assert {str(number - 15), str(number)} <= set(ids(as_of(service, number)))
+    assert len(loads) <= 5
+
+
+@pytest.mark.parametrize(("scope", "status"), [("predict", 429), ("read", 200), (None, 200)])
+def test_the_shared_token_cannot_make_it_load_past_moments_without_end(home, monkeypatch, scope, status):
     monkeypatch.setattr(past, "BURST_SECONDS", 1e-6)
     monkeypatch.setattr(past, "CORE_SHARE", 1e-6)
-    client = client_of(home)
+    app, grant = client_of(home).app, scope and Grant("s", scope)
+
+    async def granted(request, receive, send):
+        await app(request | {"grant": grant}, receive, send)
+
+    client = TestClient(granted)
     first, second, again, present = (
         client.post("/v1/predict", json={"site": "s", "jobs": [{}], "as_of": FIRST + 1200 * number})
         for number in (50, 70, 50, 500)
     )
-    assert [each.status_code for each in (first, second, again, present)] == [200, 429, 200, 200]
-    assert int(second.headers["Retry-After"]) > 0
+    assert [each.status_code for each in (first, second, again, present)] == [200, status, 200, 200]
+    assert status == 200 or int(second.headers["Retry-After"]) > 0
 
 
 @pytest.mark.parametrize("hangs", [False, True])

@@ -1,11 +1,12 @@
 import asyncio
 import itertools
 import threading
+from contextlib import nullcontext
 
 import pytest
 from starlette.requests import ClientDisconnect
 
-from jobcast.serving.turns import LARGE_AT_ONCE, Turns
+from jobcast.serving.turns import LARGE_AT_ONCE, Turns, giving_way
 
 
 async def never():
@@ -48,3 +49,30 @@ def test_work_that_outlasts_its_first_turn_leaves_the_event_loop():
         return threading.current_thread().name
 
     assert asyncio.run(Turns().run(work(), never, at_once=True)) == "small_0"
+
+
+@pytest.mark.parametrize("shares_a_lock", [False, True])
+def test_long_work_pauses_during_a_small_turn_unless_that_waits_for_it(monkeypatch, shares_a_lock):
+    monkeypatch.setattr("jobcast.serving.turns.PAUSE_SECONDS", 0.05 if shares_a_lock else 60)
+    calls, lock = [], threading.Lock()
+    begun, asked, over = (threading.Event() for _ in range(3))
+
+    def work():
+        with giving_way(), lock:
+            begun.set()
+            asked.wait()
+            calls.append("made")
+        over.set()
+
+    def request():
+        asked.set()
+        with lock if shares_a_lock else nullcontext():
+            over.wait(0.1)
+            seen = len(calls)
+        yield
+        return seen
+
+    threading.Thread(target=work, daemon=True).start()
+    begun.wait()
+    assert asyncio.run(Turns().run(request(), never)) == int(shares_a_lock)
+    assert over.wait(10)
