@@ -33,7 +33,7 @@ class Situation:
     """All that is known at `moment`: `queue` is `queue_of(past)`, and `series` the measured IO, if any.
 
     `bandwidth` is that of past minutes, from the series or else from the jobs. `past` lacks some of the
-    jobs that left before `complete_since`.
+    jobs that left before `complete_since`. Of those, `failed_earlier` are the failed ones that a job waits for.
     """
 
     moment: float
@@ -44,6 +44,7 @@ class Situation:
     bandwidth: Floats
     threshold_bytes_per_second: float | None
     complete_since: float = -np.inf
+    failed_earlier: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def take_snapshot(
     )
     partitions, reservations, reserved = _lay_out(records, jobs, cluster, moment)
 
-    depends = _dependencies(now.past, jobs.take(slice(size)), queued)
+    depends = _dependencies(now, jobs.take(slice(size)), queued)
     explained = {
         "dependency": np.isin(np.arange(len(table)), depends.links[:, 0]),
         "begintime": records["release"] > moment,
@@ -142,13 +143,15 @@ def _throttles(jobs: Submissions, said: Texts, waiting: Mask) -> dict[str, int]:
     return dict(Counter(array for array in jobs.array_id[~waiting] if array in throttled))
 
 
-def _dependencies(past: pd.DataFrame, queue: Submissions, waiting: Rows) -> Dependencies:
-    @cache
-    def failed_ids() -> set[str]:
-        latest = past[past["end"].notna()].sort_values("submit").drop_duplicates("job_id", keep="last")
-        return set(latest["job_id"][latest["state"].isin(set(FINAL_STATES) - {"completed", "requeued"})])
+def failed_ids(jobs: pd.DataFrame) -> frozenset[str]:
+    """Of the jobs whose last attempt to end did not succeed."""
+    latest = jobs[jobs["end"].notna()].sort_values("submit").drop_duplicates("job_id", keep="last")
+    return frozenset(latest["job_id"][latest["state"].isin(set(FINAL_STATES) - {"completed", "requeued"})])
 
-    return dependencies_of(queue, waiting, lambda job_id: job_id in failed_ids())
+
+def _dependencies(now: Situation, queue: Submissions, waiting: Rows) -> Dependencies:
+    failed = cache(lambda: failed_ids(now.past) | now.failed_earlier)
+    return dependencies_of(queue, waiting, lambda job_id: job_id in failed())
 
 
 def _maintenance_links(

@@ -10,11 +10,12 @@ import pandas as pd
 from jobcast.forecasting import similar_io
 from jobcast.forecasting.futures import BORROWED_DAYS, DAY
 from jobcast.forecasting.outliers import cut_down, without_excess_tasks, without_future
-from jobcast.forecasting.snapshot import Situation, queue_of
+from jobcast.forecasting.snapshot import Situation, failed_ids, queue_of
 from jobcast.home import Home
 from jobcast.jobs import COLUMNS, TEXT_COLUMNS, USAGE_COLUMNS, is_queued, latest_moment
 from jobcast.pipeline.forecast.site import Site
 from jobcast.remarks import Remark
+from jobcast.simulation.dependencies import conditions
 from jobcast.store.database import Database, open_database
 from jobcast.store.io_series import load_io_series
 from jobcast.store.jobs import job_counts, jobs_by_id, load_jobs
@@ -62,7 +63,8 @@ def situation(home: Home, site: Site, moment: float) -> tuple[Situation, list[Re
     now = replace(site, series=series).at(moment)
     past, left_out = without_excess_tasks(now.past)
     past, cut = cut_down(_with_details(engine, site.name, past))
-    return replace(now, past=past, queue=queue_of(past)), left_out + cut
+    now = replace(now, past=past, queue=queue_of(past))
+    return replace(now, failed_earlier=_failed_earlier(engine, site.name, now)), left_out + cut
 
 
 def _complete_since(jobs: pd.DataFrame, until: float) -> float:
@@ -70,6 +72,17 @@ def _complete_since(jobs: pd.DataFrame, until: float) -> float:
     last = jobs[["submit", "start", "end"]].max(axis=1)
     left = last[~is_queued(jobs) & (last < until)]
     return float(left.min()) if len(left) >= WINDOW_JOBS else -np.inf
+
+
+def _failed_earlier(engine: Database, site: str, now: Situation) -> frozenset[str]:
+    """A job may go on waiting for one that failed before the window opens."""
+    if now.complete_since == -np.inf:
+        return frozenset()
+    texts = now.queue["dependency"].dropna().unique()
+    awaited = {job_id for text in texts for kind, job_id in conditions(text) or () if kind == "afterok"}
+    awaited -= set(now.past["job_id"][now.past["job_id"].isin(awaited)])
+    earlier = jobs_by_id(engine, site, awaited, ["job_id", "submit", "end", "state"])
+    return failed_ids(earlier[earlier["end"] < now.moment])
 
 
 def _with_details(engine: Database, site: str, past: pd.DataFrame) -> pd.DataFrame:

@@ -5,7 +5,8 @@ import pytest
 from jobcast.forecasting import similar_io
 from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.futures import sample_futures
-from jobcast.jobs import column_array, job_table
+from jobcast.forecasting.summary import job_forecasts
+from jobcast.jobs import USAGE_COLUMNS, column_array, job_table
 from jobcast.pipeline.forecast import window
 from jobcast.pipeline.forecast.site import Site
 from jobcast.pipeline.forecast.window import recent_site, situation
@@ -57,3 +58,35 @@ def test_a_window_holds_whole_days_and_no_missing_job_counts_as_idleness(
     assert pd.Series(now.bandwidth[:-1]).between(0.99e6, 1.01e6).all()
     assert now.threshold_bytes_per_second == pytest.approx(1e6, rel=0.01)
     assert (futures_in(now, site.settings).unsubmitted[:, 90:] > 0.99e6).all()
+
+
+def test_a_job_never_starts_if_it_needs_one_that_failed_before_the_window(home, monkeypatch):
+    monkeypatch.setattr(window, "WINDOW_JOBS", 5)
+    jobs = [finished(str(100 + n), (2 + 10 * n) * HOUR) for n in range(8)]
+    jobs += [finished("1", 9 * DAY) | {"state": "failed"}, finished("2", 9 * DAY)]
+    jobs += [finished("3", -HOUR) | {"state": "failed"}]
+    jobs += [waiting(f"after{n}", dependency=f"afterok:{n}") for n in (1, 2, 3)]
+    store(home, "failed", job_table(jobs))
+    site, _ = recent_site(home, "failed", NOW)
+    now, _ = situation(home, site, NOW)
+    assert not now.past["job_id"].isin(["1", "2", "3"]).any()
+    found = job_forecasts(now.queue, futures_in(now, site.settings))
+    assert [job.status for job in found] == ["never", "waiting", "waiting"]
+
+
+def test_nothing_later_than_the_moment_decides_what_a_full_window_holds(home, site_jobs, monkeypatch):
+    monkeypatch.setattr(window, "WINDOW_JOBS", 100)
+    moment, altered = site_jobs["submit"].iloc[-100] + 1, site_jobs.copy()
+    unfinished = altered["end"] >= moment
+    altered.loc[altered["start"] > moment, "start"] += 5 * HOUR
+    altered.loc[unfinished, "end"] += 6 * HOUR
+    altered.loc[unfinished, list(USAGE_COLUMNS)] /= 7
+    altered.loc[unfinished, "state"] = "failed"
+    store(home, "altered", altered[(altered["submit"] <= moment) | (altered.index % 2 == 0)])
+    real, other = (
+        situation(home, recent_site(home, name, moment)[0], moment)[0] for name in ("generated", "altered")
+    )
+    assert real.complete_since == other.complete_since > -np.inf
+    assert len(real.queue) and real.cluster == other.cluster
+    pd.testing.assert_frame_equal(real.past.drop(columns="id"), other.past.drop(columns="id"))
+    np.testing.assert_array_equal(real.bandwidth, other.bandwidth)
