@@ -5,6 +5,9 @@ SCRIPT_CHARACTERS = 8 * 2**20
 JSON_RECORD_CHARACTERS = 64 * 2**20
 JSON_DEPTH = 64
 ARRAY_TASKS = 1_000_000
+# Each task gets its own copy of its array's text. Only what is over the usual length counts against the limit.
+USUAL_JOB_CHARACTERS = 1_024
+ARRAY_CHARACTERS = 64 * 2**20
 
 # Small files can compress absurdly well, and do no harm.
 EXPANSION_FREE_BYTES = 64 * 2**20

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +12,11 @@ import pandas as pd
 from jobcast.ingest import limits
 from jobcast.ingest.batches import BATCH_ROWS, Batch, Listing, RowError, typed_rows
 from jobcast.ingest.source import Source
-from jobcast.jobs import USAGE_COLUMNS, Rows
+from jobcast.jobs import TEXT_COLUMNS, USAGE_COLUMNS, Rows
 
 _TASKS = r"^(\d+)(_?)\[((?<=_\[)[^\]]*|\d+[-,][^\]]*)\]?(.*)$"
 _SETUP_SECONDS = 60
+_COPIED_TEXTS = sorted(TEXT_COLUMNS - {"job_id", "script"})
 
 
 def _without_forecasts(rows: pd.DataFrame) -> pd.DataFrame:
@@ -48,11 +49,13 @@ def with_tasks_apart(batch: Batch, source: Source) -> Iterator[Batch]:
     """Gives each task of `48_[0-99%4]` (Slurm) or `48[0-99].server` (PBS) a row of its own."""
     rows = batch.rows
     candidates = rows.loc[rows["job_id"].str.contains("[", regex=False) & rows["fault"].isna(), "job_id"]
-    arrays = {}
+    arrays, texts = {}, rows.loc[candidates.index, _COPIED_TEXTS].to_dict("index")
     for row, job_id in candidates.items():
         if found := re.match(_TASKS, job_id):
             try:
-                arrays[row] = found, _ranges(found[3], "]" in job_id, source)
+                ranges = _ranges(found[3], "]" in job_id, source)
+                _check_copies(texts[row], sum(map(len, ranges)))
+                arrays[row] = found, ranges
             except RowError as error:
                 rows.loc[row, "fault"] = str(error)
     yield replace(batch, rows=rows.drop(list(arrays))) if arrays else batch
@@ -71,6 +74,15 @@ def with_tasks_apart(batch: Batch, source: Source) -> Iterator[Batch]:
         yield _tasks(rows, held)
     if arrays:
         source.findings.note("Each waiting task of a job array is counted as one row.")
+
+
+def _check_copies(texts: Mapping[Hashable, object], tasks: int) -> None:
+    lengths = {name: len(text) for name, text in texts.items() if isinstance(text, str)}
+    if (sum(lengths.values()) - limits.USUAL_JOB_CHARACTERS) * tasks > limits.ARRAY_CHARACTERS:
+        longest = max(lengths, key=lengths.__getitem__)
+        raise RowError(
+            f"the {longest} has {lengths[longest]:,} characters, too many for an array of {tasks:,} waiting tasks"
+        )
 
 
 def _tasks(rows: pd.DataFrame, arrays: list[tuple[object, list[str], Rows, str]]) -> Batch:

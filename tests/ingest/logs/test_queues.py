@@ -23,3 +23,10 @@ def test_waiting_array_tasks_are_each_a_job(job_id, indices):
 
 def test_an_array_past_the_limit_is_a_fault():
     assert "limit" in read(sacct({"JobID": "5_[0-999999999]", "State": "PENDING"})).faults[2]
+
+
+def test_an_array_that_would_copy_too_much_text_is_a_fault_and_the_others_are_read():
+    waiting = {"State": "PENDING", "JobName": "x" * 100_000}
+    found = read(sacct(waiting | {"JobID": "5_[1-20000]"}, waiting | {"JobID": "6_[1-2]"}))
+    assert "the name has 100,000 characters, too many for an array of 20,000" in found.faults[2]
+    assert found.table["job_id"].tolist() == ["6_1", "6_2"]
