@@ -9,6 +9,7 @@ from jobcast.serving.answers import Answers
 from jobcast.serving.schemas import Job, PredictRequest
 from jobcast.store.database import open_database
 from jobcast.store.served import save_served
+from jobcast.store.waiting import is_busy
 from jobcast.targets import TARGETS
 
 MAX_WAITING_JOBS = 50_000
@@ -52,6 +53,8 @@ class Recorder:
                 for site in {site for site, _, _ in batch}:
                     own = [(note, at) for of, note, at in batch if of == site]
                     save_served(open_database(self._home), site, own, wait_seconds=1)
-            except Exception:
+            except Exception as error:
                 self._waiting.extendleft(reversed(batch))
+                if is_busy(error):
+                    return
                 raise

@@ -17,7 +17,9 @@ from jobcast.serving.recorder import Recorder
 from jobcast.serving.refresher import Refresher
 from jobcast.serving.routes import build_app
 from jobcast.serving.turns import prepare_interpreter
+from jobcast.store.database import prepare_for_threads
 
+prepare_for_threads()
 prepare_interpreter()
 _home = Home()
 _settings = _home.settings.service

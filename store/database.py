@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,11 @@ def open_database(home: Home, restoring: bool = False) -> Engine:
             ) from None
         _engines[home.database_url] = engine
     return engine
+
+
+def prepare_for_threads() -> None:
+    """SQLAlchemy and MLflow import this on first use. Two threads that did so together would find it half made."""
+    import_module("sqlalchemy.orm")
 
 
 def driver_message(error: DBAPIError) -> str:

@@ -35,7 +35,9 @@ def say_if_locked(connection: Connection, site: str) -> None:
             log.warning(WAITING)
 
 
-def _is_busy(error: BaseException | None) -> bool:
+def is_busy(error: BaseException) -> bool:
+    """Takes the driver's error, or SQLAlchemy's around it."""
+    error = getattr(error, "orig", error)
     return getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_BUSY_RECOVERY)
 
 
@@ -60,7 +62,7 @@ def in_turn(step: Callable[[], object], wait_seconds: float = LONGEST_WAIT_SECON
             return
         except sqlite3.OperationalError as error:
             waited = time.monotonic() - began
-            if not _is_busy(error) or waited >= wait_seconds:
+            if not is_busy(error) or waited >= wait_seconds:
                 raise
         if waited >= QUIET_SECONDS and not said:
             log.warning(WAITING)
