@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 
 from jobcast.errors import InputError
 from jobcast.ingest import read_jobs
+from jobcast.jobs import SCRIPT_DTYPE
 from jobcast.pipeline.ingest.files import ingest_files
 from support.inputs import GIB, MIB, T0, by_id, has, ingest, read, stored, table_csv
 
@@ -208,4 +209,4 @@ def test_colmet_totals(shared, home):
 def test_real_traces_are_stored_whole(shared, home, name, count):
     (report,) = ingest_files(home, "s", [shared / "traces" / name])
     assert (report.read, report.stored, report.quarantined) == (count, count, 0)
-    assert_frame_equal(stored(home), read_jobs(shared / "traces" / name))
+    assert_frame_equal(stored(home), read_jobs(shared / "traces" / name).astype({"script": SCRIPT_DTYPE}))
