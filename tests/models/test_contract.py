@@ -193,6 +193,7 @@ def test_the_same_later_outcomes_do_move_a_replay_that_looks_ahead(family, targe
     assert not np.array_equal(real, altered)
 
 
+@pytest.mark.stack
 def test_loaded_from_the_registry_in_a_new_process_each_answers_the_same(new_home, tmp_path):
     home = new_home()
     registry = Registry(home, "s")

@@ -61,6 +61,7 @@ def test_kill_during_ingest(any_home, tmp_path):
 @pytest.mark.parametrize(
     "function", ["tracking:Tracking.log", "versions:Registry.register", "versions:Registry.set_alias"]
 )
+@pytest.mark.stack
 def test_kill_during_training_and_promotion(trained, function, tmp_path):
     home = trained
     store(home, "s", steady_jobs(400, 1_000, by_size))
@@ -76,6 +77,7 @@ def test_kill_during_training_and_promotion(trained, function, tmp_path):
     assert list(write_report(home, "s", tmp_path / "report.html")[0].scores) == ["request", "last2", "rf"]
 
 
+@pytest.mark.stack
 def test_a_full_disk_gives_a_message_and_loses_nothing(tmp_path):
     if os.geteuid() != 0 or subprocess.run(["unshare", "--mount", "true"]).returncode:
         pytest.skip("a small disk to fill needs root and a mount namespace")

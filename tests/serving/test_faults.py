@@ -78,6 +78,7 @@ def test_no_request_fails_across_a_champion_swap_and_a_registry_outage(home):
     assert all(versions == sorted(versions) and versions[-1] == 2 for versions in seen)
 
 
+@pytest.mark.stack
 def test_the_last_good_model_answers_past_a_corrupt_one_and_with_the_store_down_also_after_a_restart(home):
     broken, registry = promote_family(home, "s", "runtime", "rf"), Registry(home, "s")
     registry.promote(registry.version("runtime", 1))
