@@ -1,6 +1,6 @@
 """What routine work costs on generated live sites of growing size: CPU seconds and peak memory of whole processes.
 
-python -m benchmarks.scale FOLDER [--jobs 200000 2000000] [--only routine|latency|training]
+python -m benchmarks.scale FOLDER [--jobs 200000 2000000] [--only PART]
 
 The sites are kept in the folder and used again, within two days. Allow 1.3 GB for each million jobs.
 """
@@ -96,12 +96,12 @@ class Service:
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
     def spent_on(self, work):
-        """Until it has picked up what `work` stored and has answered once, with its idle rounds meanwhile."""
-        before = self.cpu_seconds()
-        result = work()
-        time.sleep(REFRESH_SECONDS + 1)
+        """Its CPU seconds until it has picked up what `work` stored and has answered once, and the seconds gone by."""
+        before, began = self.cpu_seconds(), time.perf_counter()
+        work()
+        time.sleep(REFRESH_SECONDS + 0.5)
         asker(self.port)(self.singles[0])
-        return result, self.cpu_seconds() - before
+        return self.cpu_seconds() - before, time.perf_counter() - began
 
 
 @contextmanager
@@ -129,13 +129,6 @@ def routine(home):
         for _ in range(RUNS):
             write_jobs(changes(home), path := home.path / "changes.csv")
             note("ingest of 100 jobs", *cost(home, "ingest", path, "--site", SITE))
-            time.sleep(REFRESH_SECONDS + 1)
-            jobs = changes(home)
-            note(
-                "the service: picking up 100 jobs",
-                service.spent_on(lambda jobs=jobs: store(home, jobs))[1],
-                np.nan,
-            )
         for run in range(1 + RUNS):
             next_poll(home)
             figures = cost(home, "slurm", "poll", "--site", SITE)
@@ -149,6 +142,19 @@ def routine(home):
             note("status", *cost(home, "status"))
         note("the service: peak, after all of these", np.nan, service.peak_megabytes())
     return {name: np.median(runs, axis=0) for name, runs in found.items()}
+
+
+def pickup(home):
+    """Each figure includes one prediction, and the rounds of looking that found nothing."""
+    with serving(home) as service:
+        seconds, spans = np.transpose(
+            [service.spent_on(lambda: store(home, changes(home))) for _ in range(9)]
+        )
+        idle = service.spent_on(lambda: time.sleep(np.median(spans) - REFRESH_SECONDS - 0.5))[0]
+    figures = {"median of 9": np.median(seconds), "the most": seconds.max(), "as long with no new jobs": idle}
+    return {
+        f"the service: picking up 100 jobs, {name}": np.array([own, np.nan]) for name, own in figures.items()
+    }
 
 
 def latency(home):
@@ -197,13 +203,13 @@ def main():
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--jobs", type=int, nargs="+", default=[200_000, 2_000_000])
-    parser.add_argument("--only", choices=["routine", "latency", "training"])
+    parser.add_argument("--only", choices=["routine", "pickup", "latency", "training"])
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     homes = {count: prepared(arguments.folder.absolute(), count) for count in arguments.jobs}
     if arguments.only in (None, "latency"):
         latency(homes[max(homes)])
-    for part in (routine, training):
+    for part in (routine, pickup, training):
         if arguments.only in (None, part.__name__):
             print_table({count: part(home) for count, home in homes.items()})
 
