@@ -90,7 +90,7 @@ def memory(home):
 
 
 def latency(home):
-    """`precedent` for all 11 targets, trained on 5,000 jobs and served with a million."""
+    """`precedent` for all targets, trained on 5,000 jobs and served with a million."""
     jobs = generate_site(jobs=5_000)
     store(home, "s", jobs)
     for target in TARGETS:
@@ -109,7 +109,6 @@ def latency(home):
     empty = Server(home, "empty", ["-c", EMPTY, str(empty_port)], f"http://127.0.0.1:{empty_port}/readyz")
     with running(empty), running(service_server(home, port)):
         ours, theirs, singles = asker(port), asker(empty_port), bodies("s", jobs[-1_000:])
-        print(f"first answer after {ours(singles[0]):.0f} s of loading")
         times = 1000 * np.array([(ours(body), theirs(b"{}")) for body in singles])[100:]
         medians, tails = np.median(times, axis=0), np.quantile(times, 0.99, axis=0)
         print(f"empty BentoML endpoint: median {medians[1]:.1f} ms, p99 {tails[1]:.1f} ms")
@@ -117,7 +116,7 @@ def latency(home):
             f"one job: median {medians[0]:.1f} ms ({medians[0] / medians[1]:.1f} times), p99 {tails[0]:.1f} ms"
         )
         thousands = [ours(body) for body in bodies("s", jobs, 1_000)]
-        print(f"1,000 jobs, 11 targets: median {np.median(thousands):.2f} s; memory {memory(home)}")
+        print(f"1,000 jobs, all targets: median {np.median(thousands):.2f} s; memory {memory(home)}")
 
 
 def load(home):

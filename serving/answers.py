@@ -30,7 +30,7 @@ from jobcast.units import iso
 Answers = list[dict[str, Any]]
 
 # What the models are given at a time. It bounds the length of a step.
-_BATCH_JOBS, _BATCH_CHARACTERS = 64, 262_144
+_BATCH_JOBS, _BATCH_CHARACTERS = 128, 262_144
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ from jobcast.steps import Steps
 T = TypeVar("T")
 
 TURN_SECONDS = 0.01
+# Each turn of a large request costs three hand-overs between threads, so shorter ones would slow it down.
+LARGE_TURN_SECONDS = 0.03
 # Enough for an ordinary prediction, which is over sooner than the hand-over to a thread would be.
 FIRST_TURN_SECONDS = 0.025
 # Each holds its jobs and answers in memory. The others wait, in order of arrival.
@@ -58,7 +60,7 @@ class Turns:
                 raise ClientDisconnect
             if is_large:
                 await loop.run_in_executor(self._small, _give_way)
-                done = await loop.run_in_executor(self._large, _turn, steps)
+                done = await loop.run_in_executor(self._large, _turn, steps, LARGE_TURN_SECONDS)
             else:
                 done = await loop.run_in_executor(self._small, _small_turn, steps)
         return done[0]
@@ -114,7 +116,7 @@ def _small_turn(steps: Steps[T], seconds: float = TURN_SECONDS) -> list[T]:
         _between_small_turns.set()
 
 
-def _turn(steps: Steps[T], seconds: float = TURN_SECONDS) -> list[T]:
+def _turn(steps: Steps[T], seconds: float) -> list[T]:
     """The result, or an empty list if steps remain. A turn is counted in this thread's own CPU time."""
     until = time.thread_time() + seconds
     try:
