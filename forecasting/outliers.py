@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from jobcast.jobs import Floats, Mask, column_array, is_queued, is_waiting
+from jobcast.jobs import Floats, Mask, column_array, is_queued, is_waiting, last_moments
 from jobcast.remarks import Remark
 
 # Of a larger array, only this many waiting tasks are simulated.
@@ -26,7 +26,7 @@ def without_future(jobs: pd.DataFrame, now: float) -> tuple[pd.DataFrame, list[R
 
     A clock or a time zone may be a day off. A log that runs on from the present with no such gap is believed.
     """
-    last = jobs[["submit", "start", "end"]].max(axis=1).to_numpy()
+    last = last_moments(jobs)
     later = np.sort(last[last > now])
     beyond = later[np.diff(later, prepend=now) > _CLOCK_SLACK_SECONDS]
     wrong = last >= beyond.min(initial=np.inf)

@@ -202,6 +202,12 @@ def without_changes(jobs: pd.DataFrame, moment: float) -> pd.DataFrame:
     )
 
 
+def last_moments(jobs: pd.DataFrame) -> Floats:
+    """The last thing that is known to have happened to each job."""
+    moments: Floats = np.fmax.reduce([column_array(jobs, name) for name in ("submit", "start", "end")])
+    return moments
+
+
 def latest_moment(jobs: pd.DataFrame) -> float:
     """The last thing that the table knows of."""
     return float(jobs[["submit", "start", "end"]].max().max())

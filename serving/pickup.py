@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.features.history import History
-from jobcast.jobs import SCRIPT_DTYPE, Mask, Rows, column_array, is_queued
+from jobcast.jobs import SCRIPT_DTYPE, Mask, Rows, column_array, is_queued, last_moments
 from jobcast.recent import kept_rows
 from jobcast.store.history import Update
 
@@ -23,7 +23,7 @@ class Pickup:
 
 def bounded_history(jobs: pd.DataFrame, most: int, until: float = np.inf) -> History:
     """Of jobs that `kept_rows` has chosen at `until`. It leaves none out before `most` have left the queue."""
-    last = jobs[["submit", "start", "end"]].max(axis=1).to_numpy()
+    last = last_moments(jobs)
     return History(jobs, is_whole=bool((~is_queued(jobs) & (last < until)).sum() < most))
 
 

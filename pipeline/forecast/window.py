@@ -12,7 +12,7 @@ from jobcast.forecasting.futures import BORROWED_DAYS, DAY
 from jobcast.forecasting.outliers import cut_down, without_excess_tasks, without_future
 from jobcast.forecasting.snapshot import Situation, failed_ids, queue_of
 from jobcast.home import Home
-from jobcast.jobs import COLUMNS, TEXT_COLUMNS, USAGE_COLUMNS, is_queued, latest_moment
+from jobcast.jobs import COLUMNS, TEXT_COLUMNS, USAGE_COLUMNS, is_queued, last_moments, latest_moment
 from jobcast.pipeline.forecast.site import Site
 from jobcast.remarks import Remark
 from jobcast.simulation.dependencies import conditions
@@ -69,7 +69,7 @@ def situation(home: Home, site: Site, moment: float) -> tuple[Situation, list[Re
 
 def _complete_since(jobs: pd.DataFrame, until: float) -> float:
     """Every job that was in the system after this moment is among `jobs`."""
-    last = jobs[["submit", "start", "end"]].max(axis=1)
+    last = last_moments(jobs)
     left = last[~is_queued(jobs) & (last < until)]
     return float(left.min()) if len(left) >= WINDOW_JOBS else -np.inf
 

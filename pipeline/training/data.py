@@ -8,7 +8,16 @@ import pandas as pd
 
 from jobcast.features.history import History, Queries
 from jobcast.home import Home
-from jobcast.jobs import ADDED_COLUMNS, COLUMNS, TEXT_COLUMNS, Floats, as_it_stood, is_queued, job_table
+from jobcast.jobs import (
+    ADDED_COLUMNS,
+    COLUMNS,
+    TEXT_COLUMNS,
+    Floats,
+    as_it_stood,
+    is_queued,
+    job_table,
+    last_moments,
+)
 from jobcast.models.replay import Recall
 from jobcast.recent import kept_rows
 from jobcast.store.database import open_database
@@ -77,8 +86,7 @@ def _kept(history: History, most: int, queries: Queries) -> History:
 
 def _left(jobs: pd.DataFrame) -> Floats:
     """When each job left the queue; infinite if it is still there."""
-    last: Floats = np.fmax.reduce([jobs[name].to_numpy() for name in ("submit", "start", "end")])
-    return np.where(is_queued(jobs), np.inf, last)
+    return np.where(is_queued(jobs), np.inf, last_moments(jobs))
 
 
 def _window(home: Home, site: str) -> int:
