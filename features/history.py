@@ -8,7 +8,7 @@ request pays for it, and gets most of it by splicing in the jobs that changed.
 """
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, Self, TypeVar, cast
 
@@ -27,11 +27,13 @@ from jobcast.jobs import (
     Texts,
     column_array,
     cores,
+    eligible_times,
     in_submission_order,
     is_queued,
     runtime_seconds,
+    wait_seconds,
 )
-from jobcast.targets import Target
+from jobcast.targets import WAIT, Target
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -48,7 +50,8 @@ def _cached(store: dict[Hashable, Any], key: Hashable, build: Callable[[], T]) -
 class Queries:
     """Jobs to predict. Only what happened before a job's `as_of` may inform its prediction.
 
-    `elapsed_seconds` is how long a job has already run, and 0 for one that has not started.
+    `elapsed_seconds` is how long a job has already run, and 0 for one that has not started. In a question about
+    a wait, it is how long the job has already waited, and the job's `submit` is when it became eligible.
     """
 
     jobs: Submissions
@@ -69,7 +72,10 @@ class Queries:
 
 @dataclass(frozen=True)
 class Examples:
-    """Finished jobs to learn from, in order of ending, each as it was queried at its submission."""
+    """Finished jobs to learn from, in order of ending, each as it was queried at its submission.
+
+    A wait is finished when the job starts, which is then its `end` here.
+    """
 
     queries: Queries
     amounts: Floats
@@ -203,14 +209,20 @@ class History:
         return cores(self.table)
 
     @derived_by_row
+    def eligible(self) -> Floats:
+        return eligible_times(self.table)
+
+    @derived_by_row
     def amounts(self, target: Target) -> Floats:
+        if target is WAIT:
+            return wait_seconds(self.table)
         held_cores = self.cores() if target.per_core else None
         return target.amounts_of(self.column(target.column), self.runtimes(), held_cores)
 
     @derived
     def known_for(self, target: Target) -> bytes:
         """Equal for targets that are known for the same jobs, which can then share their indexes."""
-        return np.packbits(np.isfinite(self.amounts(target))).tobytes()
+        return np.packbits(np.append(np.isfinite(self.amounts(target)), target is WAIT)).tobytes()
 
     @derived
     def by_end(self) -> Rows:
@@ -227,9 +239,13 @@ class History:
 
     @derived
     def finished(self, target: Target) -> tuple[Rows, Floats]:
-        """The rows whose `target` is known, in order of ending, and their ends."""
+        """The rows whose `target` is known, in order of ending, and their ends. A wait ends when the job starts."""
 
         def build() -> tuple[Rows, Floats]:
+            if target is WAIT:
+                rows = np.flatnonzero(np.isfinite(self.amounts(WAIT)))
+                rows = rows[np.argsort(self.start[rows], kind="stable")]
+                return rows, self.start[rows]
             rows = self.by_end()[np.isfinite(self.amounts(target))[self.by_end()]]
             return rows, self.end[rows]
 
@@ -246,18 +262,23 @@ class History:
         known = self.users()[1]
         return np.array([known.get(hash(user), -1) for user in users], dtype=np.int64)
 
-    def queries(self, rows: Rows, lag_seconds: float = 0) -> Queries:
-        """Stored jobs as they were asked about at submission, with logs that were `lag_seconds` behind."""
+    def queries(self, rows: Rows, lag_seconds: float = 0, target: Target | None = None) -> Queries:
+        """Stored jobs as they were asked about at submission, with logs that were `lag_seconds` behind.
+
+        A job's wait is asked about when it becomes eligible.
+        """
         jobs = self.jobs.take(rows)
+        if target is WAIT:
+            jobs = replace(jobs, submit=self.eligible()[rows])
         return Queries(jobs, jobs.submit - lag_seconds, np.zeros(len(rows)))
 
     def examples(self, target: Target, before: float, count: int, lag_seconds: float = 0) -> Examples:
         """The `count` latest jobs that ended before `before` with `target` known."""
         rows, ends = self.finished(target)
         stop = int(np.searchsorted(ends, before, side="left"))
-        rows = rows[max(0, stop - count) : stop]
-        amounts = self.amounts(target)[rows]
-        return Examples(self.queries(rows, lag_seconds), amounts, self.end[rows], self.state[rows])
+        rows, ends = rows[max(0, stop - count) : stop], ends[max(0, stop - count) : stop]
+        states = np.full(len(rows), "", dtype=object) if target is WAIT else self.state[rows]
+        return Examples(self.queries(rows, lag_seconds, target), self.amounts(target)[rows], ends, states)
 
     def latest_of_user(self, queries: Queries, target: Target, count: int) -> Floats:
         """The amounts of each user's `count` latest finished jobs, latest first, padded with NaN."""

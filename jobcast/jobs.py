@@ -141,6 +141,18 @@ def runtime_seconds(jobs: pd.DataFrame, until: float | None = None) -> Floats:
     return np.where(suspended > 0, np.maximum(span - suspended, 0.0), span)
 
 
+def eligible_times(jobs: pd.DataFrame) -> Floats:
+    """When each job's wait began: at its submission, or when its hold or dependency ended."""
+    times: Floats = np.fmax(column_array(jobs, "submit"), column_array(jobs, "eligible"))
+    return np.fmin(times, np.fmax(column_array(jobs, "submit"), jobs["start"].fillna(np.inf).to_numpy()))
+
+
+def wait_seconds(jobs: pd.DataFrame) -> Floats:
+    """NaN for a job that has not started. Some logs give one that was cancelled in the queue its end as a start."""
+    never_ran = ((jobs["state"] == "cancelled") & (jobs["start"] == jobs["end"])).to_numpy()
+    return np.where(never_ran, np.nan, np.maximum(column_array(jobs, "start") - eligible_times(jobs), 0))
+
+
 def limits_in_force(jobs: pd.DataFrame) -> Floats:
     """Each job's present time limit, or else its request. NaN where it has none."""
     limits = jobs["limit_seconds"].fillna(jobs["requested_seconds"]).to_numpy(dtype=np.float64)

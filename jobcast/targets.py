@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from jobcast.errors import JobcastError
-from jobcast.jobs import Floats, Rows, cores, runtime_seconds
+from jobcast.jobs import Floats, Rows, cores, runtime_seconds, wait_seconds
+from jobcast.scores import relative_accuracy
 from jobcast.units import format_bytes, format_duration
 
 CLASSES = (1, 2, 3, 4)
@@ -19,7 +20,10 @@ Unit = Literal["seconds", "bytes", "share", "bytes/s"]
 
 @dataclass(frozen=True)
 class Target:
-    """A class target has an amount too, the one that its `edges` cut, so a model of amounts can learn it."""
+    """A class target has an amount too, the one that its `edges` cut, so a model of amounts can learn it.
+
+    `slack` is added to both sides of the relative accuracy.
+    """
 
     name: str
     label: str
@@ -28,6 +32,7 @@ class Target:
     per_core: bool = False
     per_second: bool = False
     edges: tuple[float, ...] = ()
+    slack: float = 0.0
 
     def __reduce__(self) -> tuple[Callable[[str], "Target"], tuple[str]]:
         """One that comes back from another process is still the very same object."""
@@ -43,7 +48,9 @@ class Target:
         return 1e-3 if self.unit == "share" else 1.0
 
     def amounts(self, jobs: pd.DataFrame) -> Floats:
-        """NaN where unknown, and for every job that did not run for more than 0 s."""
+        """NaN where unknown. A wait is known once the job starts, and the others once it has run for over 0 s."""
+        if self is WAIT:
+            return wait_seconds(jobs)
         column, runtime = jobs[self.column].to_numpy(dtype=np.float64), runtime_seconds(jobs)
         return self.amounts_of(column, runtime, cores(jobs) if self.per_core else None)
 
@@ -56,6 +63,9 @@ class Target:
             if self.per_second:
                 values = values / runtime
         return np.where((runtime > 0) & np.isfinite(values), values, np.nan)
+
+    def accuracy(self, actual: Floats, predicted: Floats) -> Floats:
+        return relative_accuracy(actual + self.slack, predicted + self.slack)
 
     def classes(self, amounts: Floats) -> Rows:
         """An amount on an edge belongs to the class below it."""
@@ -94,6 +104,8 @@ _MEMORY_EDGES = (10 * MIB, 100 * MIB, GIB)
 _IO_EDGES = (10 * KIB, 100 * KIB, MIB)
 
 RUNTIME = Target("runtime", "runtime", "end", "seconds")
+# With the slack, one minute against three is no great miss.
+WAIT = Target("wait", "wait", "start", "seconds", slack=600.0)
 TARGETS = {
     target.name: target
     for target in (
@@ -109,6 +121,7 @@ TARGETS = {
         Target("mem_max_class", "peak memory class", "mem_max_bytes", "bytes", True, False, _MEMORY_EDGES),
         Target("read_class", "read class", "read_bytes", "bytes/s", True, True, _IO_EDGES),
         Target("write_class", "write class", "write_bytes", "bytes/s", True, True, _IO_EDGES),
+        WAIT,
     )
 }
 IO_TARGETS = ("read_bytes", "write_bytes")

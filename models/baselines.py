@@ -1,4 +1,4 @@
-"""The two answers that a site has without jobcast. Every score stands beside theirs."""
+"""The answers that a site has without jobcast. Every score stands beside theirs."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -72,3 +72,21 @@ class LastTwo(Baseline):
             return np.where(known > 0, mean, self._typical)
         capped = np.minimum(mean, requested(RUNTIME, queries.jobs, np.inf))
         return np.where(known > 0, capped, requested(RUNTIME, queries.jobs, self._typical))
+
+
+class NoWait(Baseline):
+    """The job starts at once."""
+
+    name = "no_wait"
+
+    def _points(self, queries: Queries, history: History) -> Floats:
+        return np.zeros(len(queries))
+
+
+class LastWait(Baseline):
+    """The wait of the user's last job to start; none for a user's first."""
+
+    name = "last_wait"
+
+    def _points(self, queries: Queries, history: History) -> Floats:
+        return np.nan_to_num(history.latest_of_user(queries, self.target, 1)[:, 0])

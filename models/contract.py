@@ -16,7 +16,7 @@ from jobcast.features.history import Examples, History, Queries
 from jobcast.jobs import Floats, Mask, Submissions
 from jobcast.models.advising import advise
 from jobcast.prediction import LEVELS, Prediction
-from jobcast.targets import MIN_JOBS, RUNTIME, Target
+from jobcast.targets import MIN_JOBS, RUNTIME, WAIT, Target
 
 DEFAULT_RUNTIME_SECONDS = 600.0
 MANIFEST = "model.json"
@@ -67,7 +67,7 @@ class Model(ABC):
 
         A runtime is the whole job's, also for one that has already run for `elapsed_seconds`. It is within the
         job's limit unless the job has outlived that, or `past_limit` is set: a forecast needs the time that the
-        scheduler takes to stop a job.
+        scheduler takes to stop a job. A wait, too, is the whole one.
         """
         ready = len(queries) > 0 and (self.fitted or self.is_baseline)
         if ready:
@@ -78,8 +78,9 @@ class Model(ABC):
         prediction = replace(prediction, little_evidence=self._little_evidence(prediction, queries, history))
         if self.target.is_class and prediction.probabilities is None:
             return prediction.as_classes(self.target)
-        if self.target is RUNTIME and not (ready and self.reads_elapsed) and queries.elapsed_seconds.any():
-            prediction = given_elapsed(prediction, queries)
+        has_elapsed = self.target in (RUNTIME, WAIT) and queries.elapsed_seconds.any()
+        if has_elapsed and not (ready and self.reads_elapsed):
+            prediction = given_elapsed(prediction, queries, is_limited=self.target is RUNTIME)
         if self.target is RUNTIME and not past_limit:
             limits = requested(RUNTIME, queries.jobs, np.inf)
             prediction = prediction.capped(np.where(queries.elapsed_seconds > limits, np.inf, limits))
@@ -169,18 +170,19 @@ def requested(target: Target, jobs: Submissions, otherwise: float) -> Floats:
     return np.where(asked > 0, asked, otherwise)
 
 
-def given_elapsed(prediction: Prediction, queries: Queries) -> Prediction:
+def given_elapsed(prediction: Prediction, queries: Queries, is_limited: bool = True) -> Prediction:
     """Keeps the part of each running job's distribution that it has not outlived.
 
     A job that has outlived nearly all of it is taken to be at a random point of its life, which makes its
-    median runtime twice its age, and to end by its limit.
+    median runtime twice its age, and to end by its limit. The same holds for a wait, which has no limit.
     """
     assert prediction.quantiles is not None
     elapsed = queries.elapsed_seconds
     outlived = prediction.share_below(elapsed)
     rest = np.column_stack([prediction.quantile(outlived + level * (1 - outlived)) for level in LEVELS])
     unforeseen = elapsed[:, None] / np.maximum(1 - LEVELS, 0.05)
-    unforeseen = np.fmin(unforeseen, queries.jobs.requested_seconds[:, None])
+    if is_limited:
+        unforeseen = np.fmin(unforeseen, queries.jobs.requested_seconds[:, None])
     rest = np.maximum(np.where(outlived[:, None] > 0.99, unforeseen, rest), elapsed[:, None])
     later = replace(prediction, quantiles=np.where(elapsed[:, None] > 0, rest, prediction.quantiles))
     keep = (prediction.estimate > elapsed) | (elapsed == 0)

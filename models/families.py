@@ -7,7 +7,7 @@ from pathlib import Path
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.models.contract import FORMAT_VERSION, MANIFEST, Model
-from jobcast.targets import MIN_JOBS, Target, target_named
+from jobcast.targets import MIN_JOBS, WAIT, Target, target_named
 
 FAMILIES = {
     "request": "baselines:Request",
@@ -18,8 +18,12 @@ FAMILIES = {
     "cnn1d": "networks.model:Cnn1d",
     "mlp": "networks.model:Mlp",
     "precedent": "precedent.model:Precedent",
+    "no_wait": "baselines:NoWait",
+    "last_wait": "baselines:LastWait",
 }
 BASELINES = ("request", "last2")
+WAIT_BASELINES = ("no_wait", "last_wait")
+WAIT_FAMILIES = (*WAIT_BASELINES, "queue_state")
 NETWORKS = ("cnn2d", "cnn1d", "mlp")
 
 
@@ -31,8 +35,14 @@ def family_named(name: str) -> type[Model]:
     return family
 
 
+def baselines_of(target: Target) -> tuple[str, ...]:
+    return WAIT_BASELINES if target is WAIT else BASELINES
+
+
 def obstacle(name: str, target: Target, history: History) -> str | None:
     """Why a family does not apply to `target` at this site, or None if it does."""
+    if (name in WAIT_FAMILIES) != (target is WAIT):
+        return "does not predict waits" if target is WAIT else "predicts only waits"
     if name == "svm" and not target.is_class:
         return "predicts only the class targets"
     if name in NETWORKS:

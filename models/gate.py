@@ -11,10 +11,9 @@ import pandas as pd
 
 from jobcast.features.history import History
 from jobcast.jobs import Floats, Rows
-from jobcast.models.families import BASELINES
+from jobcast.models.families import baselines_of
 from jobcast.models.replay import Replay
 from jobcast.models.scores import kappa
-from jobcast.scores import relative_accuracy
 from jobcast.targets import IO_TARGETS
 
 RESAMPLES = 200
@@ -38,12 +37,13 @@ class Gate:
     def __init__(self, replays: Mapping[str, Replay], history: History, score: str) -> None:
         self._replays, self._history, self._score = replays, history, score
         self._scores = {family: replay.scores for family, replay in replays.items()}
+        self._baselines = baselines_of(next(iter(replays.values())).target)
 
     def choose(self, incumbent: str | None) -> Verdict:
         """`incumbent` is the present champion's family."""
         ranked = sorted(self._replays, key=lambda family: -self._scores[family][self._score])
         if incumbent is None or incumbent not in self._replays:
-            baseline = next(family for family in ranked if family in BASELINES)
+            baseline = next(family for family in ranked if family in self._baselines)
             best = next(family for family in ranked if not self._loses_by_bytes(family, baseline))
             why = f"{self._format(best)} is the best {self._score.replace('_', ' ')} on held-out jobs"
             why += self._tie(
@@ -78,7 +78,7 @@ class Gate:
         if self._loses_by_bytes(challenger, incumbent):
             return f"{self._format(challenger)} is worse than {incumbent} weighted by bytes"
         # One baseline need not beat the other by more than noise: either is better than a worse champion.
-        for rival in dict.fromkeys([incumbent, *(() if challenger in BASELINES else BASELINES)]):
+        for rival in dict.fromkeys([incumbent, *(() if challenger in self._baselines else self._baselines)]):
             gains = self._gains(self._replays[challenger], self._replays[rival])
             if gains is None or np.quantile(gains, DOUBT) <= 0:
                 return f"{self._format(challenger)} does not beat {self._format(rival)} by more than noise"
@@ -123,7 +123,7 @@ class Gate:
         actual, estimate = replay.actual, replay.prediction.estimate
         if self._score == "kappa":
             return kappa(actual, estimate, weights)
-        merit = actual == estimate if replay.target.is_class else relative_accuracy(actual, estimate)
+        merit = actual == estimate if replay.target.is_class else replay.target.accuracy(actual, estimate)
         if self._score == "median_accuracy":
             return float(np.quantile(merit, 0.5, weights=weights, method="inverted_cdf"))
         return float(np.average(merit, weights=weights))

@@ -87,11 +87,22 @@ def replay(
         raise JobcastError(
             f"No job after the warm-up has a known {target.label}, so there is nothing to score."
         )
-    queries = history.queries(rows, lag_seconds)
-    # A row's number is the count of submissions before it.
+    queries = history.queries(rows, lag_seconds, target)
+    order = np.argsort(queries.as_of, kind="stable")
+    # A row's number is the count of submissions before it. A wait may be asked about later than that.
+    submitted = np.maximum(rows, np.searchsorted(history.jobs.submit, queries.jobs.submit))[order]
     prediction, fit_seconds = predict_in_order(
-        model, history, queries, rows, refit_schedule, lag_seconds, stage, past_limit=False, recall=recall
+        model,
+        history,
+        queries.take(order),
+        np.maximum.accumulate(submitted),
+        refit_schedule,
+        lag_seconds,
+        stage,
+        past_limit=False,
+        recall=recall,
     )
+    prediction = prediction.take(np.argsort(order))
     actual = target.truth(history.amounts(target)[rows])
     return Replay(
         model.name, target, rows, actual, prediction, fit_seconds, lag_seconds, began, time.time() - began

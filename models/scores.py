@@ -7,13 +7,15 @@ from sklearn import metrics
 
 from jobcast.jobs import Floats
 from jobcast.prediction import REPORTED_LEVELS, Prediction
-from jobcast.scores import coverage_within_limit, relative_accuracy
+from jobcast.scores import coverage_within_limit
 from jobcast.targets import CLASSES, Target
 
 
 def score(target: Target, actual: Floats, prediction: Prediction) -> dict[str, float]:
     """Every score that applies to `target`. `actual` is `target.truth` of the jobs' amounts."""
-    scores = _class_scores(actual, prediction) if target.is_class else _amount_scores(actual, prediction)
+    scores = (
+        _class_scores(actual, prediction) if target.is_class else _amount_scores(target, actual, prediction)
+    )
     return {"jobs": len(actual)} | {
         name: float(value) for name, value in scores.items() if np.isfinite(value)
     }
@@ -59,8 +61,8 @@ def _class_scores(actual: Floats, prediction: Prediction) -> dict[str, float]:
     }
 
 
-def _amount_scores(actual: Floats, prediction: Prediction) -> dict[str, float]:
-    accuracy = relative_accuracy(actual, prediction.estimate)
+def _amount_scores(target: Target, actual: Floats, prediction: Prediction) -> dict[str, float]:
+    accuracy = target.accuracy(actual, prediction.estimate)
     quantiles = {name: prediction.quantile(level) for name, level in REPORTED_LEVELS.items()}
     found = {
         "mean_accuracy": accuracy.mean(),

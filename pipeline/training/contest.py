@@ -11,13 +11,13 @@ from pathlib import Path
 from jobcast.features.history import History
 from jobcast.jobs import Rows
 from jobcast.models.contract import Model, RefitSchedule
-from jobcast.models.families import BASELINES, FAMILIES, NETWORKS, family_named, load_model, obstacle
+from jobcast.models.families import FAMILIES, NETWORKS, baselines_of, family_named, load_model, obstacle
 from jobcast.models.replay import Replay, replay, scored_rows
 from jobcast.pipeline.training.data import as_served
 from jobcast.pipeline.training.holdout import choose_holdout
 from jobcast.settings import SiteSettings
 from jobcast.settings.training import TrainingSettings
-from jobcast.targets import TARGETS, Target, lack, target_named
+from jobcast.targets import TARGETS, WAIT, Target, lack, target_named
 
 # The networks are by far the slowest to fit, so the standard budget enters the paper's own, for its targets.
 STANDARD_NETWORK_TARGETS = ("runtime", "read_bytes", "write_bytes", "cpu_class")
@@ -99,7 +99,7 @@ def plan_contests(
         for family in _wanted_families(target, settings, incumbents.get(target.name)):
             if not (reason := obstacle(family, target, history)):
                 families.append(family)
-            elif family in NETWORKS:
+            elif family in NETWORKS and target is not WAIT:
                 left_out[family] = reason
         held = choose_holdout(history, target, rows, settings)
         contests.append(
@@ -113,7 +113,7 @@ def _wanted_families(target: Target, settings: TrainingSettings, incumbent: str 
     chosen = set(settings.models or FAMILIES)
     if settings.budget == "standard" and not settings.models:
         chosen -= set(NETWORKS) - ({"cnn2d"} if target.name in STANDARD_NETWORK_TARGETS else set())
-    return [family for family in FAMILIES if family in {*BASELINES, *chosen, incumbent}]
+    return [family for family in FAMILIES if family in {*baselines_of(target), *chosen, incumbent}]
 
 
 def narrowed(settings: TrainingSettings, **given: object) -> TrainingSettings:

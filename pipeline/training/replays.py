@@ -12,7 +12,7 @@ from jobcast.features.history import History
 from jobcast.features.scripts import EMBEDDINGS
 from jobcast.home import Home
 from jobcast.models.contract import RefitSchedule
-from jobcast.models.families import BASELINES, family_named, obstacle
+from jobcast.models.families import baselines_of, family_named, obstacle
 from jobcast.models.registry.tracking import NOTE
 from jobcast.models.replay import Replay, replay
 from jobcast.pipeline.training.data import fingerprint
@@ -57,7 +57,9 @@ class Replayer:
 
     def beside_baselines(self, family: str, target: str, options: Mapping[str, Any]) -> dict[str, Replay]:
         own = self.replay(family, target_named(target), options)
-        return {family: own} | {name: self.replay(name, own.target) for name in BASELINES if name != family}
+        return {family: own} | {
+            name: self.replay(name, own.target) for name in baselines_of(own.target) if name != family
+        }
 
     def compare(self, target_name: str) -> tuple[dict[str, dict[str, float]], dict[str, bytes]]:
         """The paper's four embeddings and four models as MLflow runs. Returns their scores, and the plots."""
