@@ -49,6 +49,7 @@ class Submissions:
     array_id: Texts
     array_index: Floats
     script: Texts
+    gpu_type: Texts
 
     @classmethod
     def of_table(cls, jobs: pd.DataFrame) -> Self:
@@ -76,18 +77,24 @@ class Submissions:
 SUBMISSION_COLUMNS = tuple(field.name for field in fields(Submissions))
 _TOTALS = ("cpu_seconds", "mem_avg_bytes", "mem_max_bytes", "read_bytes", "write_bytes")
 USAGE_COLUMNS = (*_TOTALS, "mem_max_node_bytes")
-# Files, caches and stored pages of an earlier release lack these.
-ADDED_COLUMNS = ("allocated_queue", "limit_seconds", "suspended_seconds", "mem_max_node_bytes")
+# Files, caches and stored pages of an earlier release lack these, so they come last.
+ADDED_COLUMNS = (
+    *("gpu_type", "allocated_queue", "limit_seconds", "suspended_seconds", "mem_max_node_bytes"),
+    "allocated_gpu_type",
+)
 LATER_COLUMNS = (
     *("eligible", "priority", "pending_reason", "start", "end", "state", "allocated_cpus"),
     *_TOTALS,
+    *(name for name in ADDED_COLUMNS if name not in SUBMISSION_COLUMNS),
+)
+COLUMNS = (
+    *(name for name in (*SUBMISSION_COLUMNS, *LATER_COLUMNS) if name not in ADDED_COLUMNS),
     *ADDED_COLUMNS,
 )
-COLUMNS = SUBMISSION_COLUMNS + LATER_COLUMNS
 
 TEXT_COLUMNS = frozenset(
     {field.name for field in fields(Submissions) if field.type is Texts}
-    | {"pending_reason", "state", "allocated_queue"}
+    | {"pending_reason", "state", "allocated_queue", "allocated_gpu_type"}
 )
 TIME_COLUMNS = ("submit", "eligible", "start", "end")
 FLAG_COLUMNS = ("interactive", "besteffort")
@@ -165,8 +172,11 @@ def queues_in_force(jobs: pd.DataFrame) -> "pd.Series[str]":
 
 
 def with_values_in_force(jobs: pd.DataFrame) -> pd.DataFrame:
-    """The jobs as the scheduler treats them, with the present limit and queue in place of the request."""
-    return jobs.assign(requested_seconds=limits_in_force(jobs), queue=queues_in_force(jobs))
+    """The jobs as the scheduler treats them, with the present limit, queue and GPU type in place of the request."""
+    in_force = jobs.assign(requested_seconds=limits_in_force(jobs), queue=queues_in_force(jobs))
+    if "allocated_gpu_type" in jobs and "gpu_type" in jobs:
+        in_force["gpu_type"] = jobs["allocated_gpu_type"].fillna(jobs["gpu_type"])
+    return in_force
 
 
 def is_waiting(jobs: pd.DataFrame) -> Mask:
@@ -192,7 +202,7 @@ def as_it_stood(jobs: pd.DataFrame, moment: float) -> pd.DataFrame:
     unfinished = past["end"] >= moment
     unstarted = (past["start"] > moment) | (unfinished & past["start"].isna())
     past.loc[unfinished, ["end", *USAGE_COLUMNS]] = np.nan
-    past.loc[unstarted, ["start", "allocated_cpus"]] = np.nan
+    past.loc[unstarted, ["start", "allocated_cpus", "allocated_gpu_type"]] = np.nan
     past.loc[past["eligible"] > moment, "eligible"] = np.nan
     rewound = unfinished | unstarted
     past.loc[rewound, ["priority", "pending_reason"]] = np.nan

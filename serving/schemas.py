@@ -50,7 +50,7 @@ TargetName = Annotated[str, AfterValidator(_known_target), Field(json_schema_ext
 
 
 class Job(BaseModel):
-    """The columns that are known at submission, all optional. Columns that are known only later are ignored."""
+    """The columns that are known at submission, and `eligible`. All are optional. Other later ones are ignored."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -75,7 +75,13 @@ class Job(BaseModel):
     array_id: Text | None = None
     array_index: Amount | None = None
     script: Annotated[str, Field(max_length=MAX_SCRIPT)] | None = None
-    elapsed_seconds: Amount | None = Field(None, description="How long a running job has already run.")
+    gpu_type: Text | None = None
+    eligible: Moment | None = Field(
+        None, description="When the job's hold or dependency ended. Its wait counts from then."
+    )
+    elapsed_seconds: Amount | None = Field(
+        None, description="How long a running job has already run. Such a job gets no wait."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -86,7 +92,7 @@ class Job(BaseModel):
         return {name: value for name, value in given.items() if value != "" and name not in _LATER}
 
 
-_LATER = frozenset(LATER_COLUMNS)
+_LATER = frozenset(LATER_COLUMNS) - {"eligible"}
 
 
 class PredictRequest(BaseModel):

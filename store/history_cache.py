@@ -89,7 +89,7 @@ def write_changes(path: Path, since: int, mark: Mark, removed: Rows, added: Colu
     with _opened(path) as file:
         file.execute("BEGIN IMMEDIATE")
         held = _mark(file)
-        if held.most != mark.most or held.revision < since:
+        if held.most != mark.most or held.revision < since or _lacks_columns(file):
             return False
         if held.revision < mark.revision:
             ids = [(each,) for each in np.union1d(removed, added["id"]).tolist()]
@@ -112,6 +112,11 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
 
 def _mark(file: sqlite3.Connection) -> Mark:
     return Mark(*file.execute("SELECT revision, most FROM mark").fetchone())
+
+
+def _lacks_columns(file: sqlite3.Connection) -> bool:
+    """As a file does that an earlier release wrote."""
+    return not {name for name, *_ in file.execute("SELECT * FROM jobs LIMIT 0").description} >= set(COLUMNS)
 
 
 def _insert(file: sqlite3.Connection, jobs: Columns) -> None:

@@ -16,18 +16,22 @@ from jobcast.store.frames import among, insert_frame, pack, read_frame, unpack
 from jobcast.store.revisions import Written
 from jobcast.store.schema.jobs import jobs, measurements, records, repeats, scripts
 
+_GPU_TYPES = ["gpu_type", "allocated_gpu_type"]
 _IDS_AT_ONCE = 2_000
 _NO_JOBS = np.empty(0, dtype=np.int64)
 
 
 def _digests(said: pd.DataFrame) -> Rows:
-    """A record that knows none of the added columns has the digest that an earlier release gave it."""
+    """A record that knows none of a migration's columns has the digest that it had before that migration."""
 
     def hashed(columns: pd.DataFrame) -> Rows:
         return pd.util.hash_pandas_object(columns, index=False).to_numpy().view(np.int64)
 
-    added = said[list(ADDED_COLUMNS)]
-    return hashed(said.drop(columns=added.columns)) ^ np.where(added.notna().any(axis=1), hashed(added), 0)
+    digests = hashed(said.drop(columns=list(ADDED_COLUMNS)))
+    for names in ([name for name in ADDED_COLUMNS if name not in _GPU_TYPES], _GPU_TYPES):
+        if (known := said[names].notna().any(axis=1)).any():
+            digests = digests ^ np.where(known, hashed(said[names]), 0)
+    return digests
 
 
 class SiteRecords:

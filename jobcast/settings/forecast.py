@@ -6,6 +6,7 @@ from pydantic import (
     AwareDatetime,
     Field,
     HttpUrl,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -19,7 +20,9 @@ from jobcast.settings.sizes import PartitionSize
 class Partition(Section):
     """It runs the jobs of the queue of its name, and those of `queues`, where "*" stands for all others.
 
-    GPUs are counted only if `gpus` is given. With `whole_node_cpus`, a job takes whole nodes of that size.
+    GPUs are counted only if `gpus` is given, and memory only if `memory_bytes` is. `gpu_types` says how many of
+    the GPUs are of each type. Totals include what is down. With `whole_node_cpus`, a job takes whole nodes of that
+    size. `node_memory_bytes` is the largest node's memory.
     """
 
     cpus: PositiveInt
@@ -29,6 +32,12 @@ class Partition(Section):
     whole_node_cpus: PositiveInt | None = None
     max_seconds: PositiveFloat | None = None
     queues: list[str] = Field(default_factory=list)
+    memory_bytes: PositiveFloat | None = None
+    down_memory_bytes: NonNegativeFloat = 0
+    node_memory_bytes: PositiveFloat | None = None
+    default_memory_per_cpu_bytes: PositiveFloat | None = None
+    gpu_types: dict[str, NonNegativeInt] = Field(default_factory=dict)
+    down_gpu_types: dict[str, NonNegativeInt] = Field(default_factory=dict)
 
 
 class RunningLimit(Section):
@@ -61,6 +70,32 @@ class Reservation(Section):
         return self
 
 
+class FairShare(Section):
+    """Of the jobs that match each name that is given. The most specific match counts.
+
+    `share` is their part of the cluster. `factor` is their present fair-share factor, where 1 is the best.
+    """
+
+    account: str | None = None
+    user: str | None = None
+    share: float | None = Field(None, ge=0, le=1)
+    factor: float | None = Field(None, ge=0, le=1)
+
+
+class Priority(Section):
+    """What a job gains by waiting, and by its owner's fair share. With no weights, priorities stay as they are.
+
+    A job has all of `age_weight` once it has been eligible for `max_age_seconds`. Past usage counts half after
+    `half_life_seconds`, and for ever if that is 0.
+    """
+
+    age_weight: NonNegativeFloat = 0
+    max_age_seconds: PositiveFloat = 7 * 86_400
+    fair_share_weight: NonNegativeFloat = 0
+    half_life_seconds: NonNegativeFloat = 7 * 86_400
+    fair_shares: list[FairShare] = Field(default_factory=list)
+
+
 class Cluster(Section):
     """With no partitions, all CPUs are one pool. `array_throttles` is how many tasks may run, by array id.
 
@@ -74,6 +109,7 @@ class Cluster(Section):
     array_throttles: dict[str, PositiveInt] = Field(default_factory=dict)
     qos_over_max_seconds: list[str] = Field(default_factory=list)
     sizes: dict[str, PartitionSize] = Field(default_factory=dict)
+    priority: Priority = Field(default_factory=Priority)
 
     @property
     def cpus(self) -> int:

@@ -15,3 +15,7 @@ class PartitionSize(Section):
     node_cpus: PositiveInt | None = None
     node_gpus: NonNegativeInt | None = None
     node_memory_bytes: PositiveFloat | None = None
+    gpu_types: dict[str, NonNegativeInt] | None = None
+    default_seconds: PositiveFloat | None = None
+    is_default: bool = False
+    is_up: bool = True
