@@ -6,9 +6,10 @@ import numpy as np
 from sklearn import metrics
 
 from jobcast.jobs import Floats
+from jobcast.models.wait_scores import wait_scores
 from jobcast.prediction import REPORTED_LEVELS, Prediction
 from jobcast.scores import coverage_within_limit
-from jobcast.targets import CLASSES, Target
+from jobcast.targets import CLASSES, WAIT, Target
 
 
 def score(target: Target, actual: Floats, prediction: Prediction) -> dict[str, float]:
@@ -77,4 +78,6 @@ def _amount_scores(target: Target, actual: Floats, prediction: Prediction) -> di
         found["p90_coverage_within_limit"] = coverage_within_limit(
             actual, quantiles["p90"], prediction.limits
         )
+    if target is WAIT:
+        found |= wait_scores(actual, prediction.estimate, quantiles["p90"])
     return found

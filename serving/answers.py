@@ -13,7 +13,7 @@ from jobcast.features.history import History, Queries
 from jobcast.home import Home
 from jobcast.ingest.scripts.directives import ScriptRequest, script_request
 from jobcast.ingest.scripts.secrets import redacting
-from jobcast.jobs import Submissions
+from jobcast.jobs import Floats, Submissions
 from jobcast.models.baselines import Request
 from jobcast.models.contract import Model
 from jobcast.models.registry.versions import Stamp
@@ -24,7 +24,7 @@ from jobcast.serving.schemas import Job, PredictRequest
 from jobcast.settings.forecast import Cluster
 from jobcast.steps import Steps, finish
 from jobcast.store.sites import SiteInfo
-from jobcast.targets import IO_TARGETS, TARGETS, Target
+from jobcast.targets import IO_TARGETS, TARGETS, WAIT, Target
 from jobcast.units import iso
 
 Answers = list[dict[str, Any]]
@@ -56,6 +56,16 @@ class Served:
         if self.stamp and not isinstance(self.model, Request):
             return prediction
         return replace(prediction, little_evidence=np.full(len(queries), True))
+
+
+def wait_queries(jobs: Submissions, as_of: float, eligible: Floats | float = np.nan) -> Queries:
+    """Asks for each job's whole wait, of which it has spent the part before `as_of`.
+
+    The wait counts from the later of `submit` and `eligible`. That moment is the `submit` of the result, so
+    a job's start is that plus its wait.
+    """
+    since = np.fmax(jobs.submit, eligible)
+    return Queries(replace(jobs, submit=since), np.full(len(jobs), as_of), np.maximum(as_of - since, 0))
 
 
 def answer(
@@ -108,8 +118,9 @@ class Answerer:
         answers: Answers = [{"job_id": job.job_id} for job in jobs]
         for name, served in self._models.items():
             yield
-            columns, source = self._columns(TARGETS[name], queries, forms), served.source
-            for own, values in zip(answers, zip(*columns.values(), strict=True), strict=True):
+            asked, owners = _waiting(queries, jobs, answers) if name == WAIT.name else (queries, answers)
+            columns, source = self._columns(TARGETS[name], asked, forms), served.source
+            for own, values in zip(owners, zip(*columns.values(), strict=True), strict=True):
                 given = {key: value for key, value in zip(columns, values, strict=True) if value is not None}
                 own[name] = given | source
                 if name in IO_TARGETS and "runtime" in own:
@@ -156,6 +167,14 @@ class Answerer:
         if request.explain:
             columns["precedents"] = _reasons(prediction, queries, history, target)
         return columns
+
+
+def _waiting(queries: Queries, jobs: Sequence[Job], answers: Answers) -> tuple[Queries, Answers]:
+    """The questions about the waits of the jobs that are not running, and those jobs' answers."""
+    rows = np.flatnonzero(queries.elapsed_seconds == 0)
+    eligible = np.array([job.eligible for job in jobs], dtype=np.float64)
+    asked = wait_queries(queries.jobs, queries.as_of[0], eligible)
+    return asked.take(rows), [answers[row] for row in rows]
 
 
 def _partitions(home: Home, site: str, history: History, info: SiteInfo | None) -> Partitions:

@@ -24,6 +24,11 @@ METRICS = {
     "p50_coverage": (_SHARE, "Jobs at or under their p50. It should be 0.5."),
     "p90_coverage": (_SHARE, "Jobs at or under their p90. It should be 0.9."),
     "p90_coverage_within_limit": (_SHARE, "The p90 coverage, if a timeout counts as ending at the limit."),
+    "long_wait_accuracy": (_SHARE, "The mean relative accuracy on the jobs that waited over an hour."),
+    "p90_coverage_longest_tenth": (
+        _SHARE,
+        "The p90 coverage of the tenth that was predicted to wait longest.",
+    ),
     "accuracy": (_SHARE, "Jobs whose class was predicted correctly."),
     "kappa": ("none, up to 1", "Cohen's kappa. 0 is chance and 1 is perfect."),
     "auc": ("none, 0 to 1", "Hand and Till's area under the ROC curve. 0.5 is chance and 1 is perfect."),

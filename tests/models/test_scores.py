@@ -5,7 +5,7 @@ from sklearn import metrics
 from jobcast.models.scores import confusion_matrix, kappa, multiclass_auc, score
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.scores import relative_accuracy
-from jobcast.targets import RUNTIME
+from jobcast.targets import RUNTIME, WAIT
 
 
 def test_relative_accuracy_is_the_smaller_over_the_larger():
@@ -38,3 +38,16 @@ def test_amount_scores():
     assert found["mean_accuracy"] == pytest.approx(2 / 3)
     assert found["weighted_accuracy"] == pytest.approx(0.5)
     assert (found["mean_absolute_error"], found["under_predicted"], found["p90_coverage"]) == (100, 0.5, 0.5)
+
+
+def test_a_wait_is_scored_with_slack_and_on_the_long_waits_too():
+    """Of 20 jobs, the two predicted to wait longest wait 2 h and 8 h, and one that is predicted at 0 waits 90 min."""
+    actual, estimate = np.zeros(20), np.zeros(20)
+    actual[:4], estimate[:4] = [7_200, 28_800, 5_400, 180], [7_200, 14_100, 0, 60]
+    found = score(WAIT, actual, Prediction(estimate, np.repeat(estimate[:, None], len(LEVELS), axis=1)))
+    assert found["mean_accuracy"] == pytest.approx((17 + 0.5 + 0.1 + 660 / 780) / 20)
+    assert found["long_wait_accuracy"] == pytest.approx((1 + 0.5 + 0.1) / 3)
+    assert found["p90_coverage_longest_tenth"] == 0.5
+    assert "long_wait_accuracy" not in score(
+        WAIT, np.zeros(1), Prediction(np.zeros(1), np.zeros((1, len(LEVELS))))
+    )
