@@ -285,7 +285,7 @@ class History:
         rows, ends = self.finished(target)
         if not len(rows):
             return np.full((len(queries), count), np.nan)
-        stride, keys, codes = len(rows) + 1, self._by_user(target), self.user_codes(queries.jobs.user)
+        stride, keys, codes = len(rows) + 1, self.by_user(target), self.user_codes(queries.jobs.user)
         stops = np.searchsorted(keys, codes * stride + np.searchsorted(ends, queries.as_of, side="left"))
         places = stops[:, None] - 1 - np.arange(count)
         found = keys[np.maximum(places, 0)]
@@ -293,7 +293,7 @@ class History:
         return np.where(own, self.amounts(target)[rows[found % stride]], np.nan)
 
     @derived
-    def _by_user(self, target: Target) -> Rows:
+    def by_user(self, target: Target) -> Rows:
         """Each place in `finished`, plus its user's number times one more than their count, sorted."""
         rows = self.finished(target)[0]
         return self.cached(
