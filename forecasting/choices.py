@@ -1,17 +1,16 @@
 """The partitions in which each job of a snapshot may run."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from jobcast.fitting import TOTAL_COLUMNS, excess_of, total_needs
 from jobcast.forecasting import reasons
 from jobcast.jobs import Mask, Rows, Submissions, column_array
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.cluster import choices_of, limits_of, needs_of
+from jobcast.simulation.resources import Resources
 from jobcast.simulation.workload import Limits, Records, Workload, job_records, partition_records
 
 
@@ -21,6 +20,7 @@ class Choices:
 
     records: Records
     limits: Limits
+    resources: Resources
     owners: Rows
     blocked: dict[int, str]
     never: dict[int, str]
@@ -28,30 +28,32 @@ class Choices:
     @classmethod
     def of(cls, table: pd.DataFrame, jobs: Submissions, cluster: Cluster, throttles: dict[str, int]) -> Self:
         free = table["start"].isna().to_numpy()
-        jobs, owners = choices_of(_without_too_small(jobs, cluster, free), cluster, free)
+        jobs, owners = choices_of(jobs, cluster, free)
         start, suspended, eligible, allocated = (
             column_array(table, name)[owners]
             for name in ("start", "suspended_seconds", "eligible", "allocated_cpus")
         )
         needs, waiting = needs_of(jobs, cluster), np.isnan(start)
+        needs = replace(needs, cpus=np.where(waiting, needs.cpus, np.fmax(needs.cpus, allocated)))
+        resources = Resources.of(jobs, needs, cluster, waiting)
         records = job_records(
             len(jobs),
+            resources.needs,
             partition=needs.partition,
-            cpus=np.where(waiting, needs.cpus, np.fmax(needs.cpus, allocated)),
+            cpus=needs.cpus,
             gpus=needs.gpus,
             request=np.where(jobs.requested_seconds > 0, jobs.requested_seconds, np.inf),
             release=np.fmax(jobs.submit, eligible),
             start=start + np.nan_to_num(suspended),
         )
-        limits = limits_of(jobs, records["cpus"], cluster, throttles)
-        exempt = np.isin(jobs.qos, cluster.qos_over_max_seconds)
-        blocked, never = reasons.misfits(records, jobs, limits, cluster, waiting, exempt)
+        limits = limits_of(jobs, needs.cpus, cluster, throttles)
+        blocked, never = reasons.misfits(jobs, needs, limits, cluster, waiting, np.zeros_like(waiting))
         # A job that fits nowhere, and is in line all the same, has an exemption that only the scheduler knows.
         in_line = table["pending_reason"].isin(reasons.IN_LINE).to_numpy()[owners]
         vouched = in_line & ~np.isin(owners, np.delete(owners, list(never)))
         if vouched.any():
-            blocked, never = reasons.misfits(records, jobs, limits, cluster, waiting, exempt | vouched)
-        return cls(records, limits, owners, blocked, never)
+            blocked, never = reasons.misfits(jobs, needs, limits, cluster, waiting, vouched)
+        return cls(records, limits, resources, owners, blocked, never)
 
     def best(self, single: Mask) -> tuple[Workload, dict[int, str], dict[int, str]]:
         """Each job in the partitions that can take it, or in the first of those if it is `single`.
@@ -72,30 +74,3 @@ class Choices:
             self.records[kept], partition_records([]), self.limits.take(kept), self.owners[kept]
         )
         return placed, blocked, never
-
-
-def _without_too_small(jobs: Submissions, cluster: Cluster, waiting: Mask) -> Submissions:
-    """Takes from each job's list the partitions that cannot run it, unless that would leave none.
-
-    The simulator cannot tell: partitions that share nodes are one pool to it, with the size of them all.
-    Single nodes are not compared, since a waiting job's number of nodes may be only the scheduler's guess.
-    """
-    if not cluster.sizes:
-        return jobs
-    sizes = {name: size.model_dump(exclude_none=True) for name, size in cluster.sizes.items()}
-
-    @cache
-    def fitting(listed: str, *needs: tuple[str, float]) -> str:
-        names = [
-            name for name in listed.split(",") if not excess_of(dict(needs), sizes.get(name.strip(), {}))
-        ]
-        return ",".join(names) or listed
-
-    queues = jobs.queue.copy()
-    # NaN equals nothing, so it would keep the cache from finding a job alike.
-    columns = {name: np.nan_to_num(getattr(jobs, name)) for name in TOTAL_COLUMNS}
-    for row in np.flatnonzero(waiting).tolist():
-        if "," in queues[row]:
-            needs = total_needs({name: column[row] for name, column in columns.items()}, cluster)
-            queues[row] = fitting(queues[row], *needs.items())
-    return replace(jobs, queue=queues)

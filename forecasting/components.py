@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from jobcast.jobs import Floats, Mask, Rows, Texts
-from jobcast.simulation.workload import Records
+from jobcast.simulation.workload import AMOUNTS, Records, amounts_of
 
 _COMPONENT = re.compile(r"(\d+)\+\d+")
 
@@ -51,7 +51,7 @@ class Components:
         for rows in self.sets:
             jobs["release"][rows] = jobs["release"][rows].max()
         carried = self.carried
-        for name in ("cpus", "gpus", "io"):
+        for name in (*AMOUNTS, "io"):
             np.add.at(jobs[name], self.carriers[carried], jobs[name][carried])
         for name in ("estimate", "request"):
             np.maximum.at(jobs[name], self.carriers[carried], jobs[name][carried])
@@ -61,7 +61,7 @@ class Components:
         """The carriers that need more than their partition has."""
         rows = np.unique(self.carriers[self.carried])
         needs, has = merged[rows], partitions[merged["partition"][rows]]
-        found: list[int] = rows[(needs["cpus"] > has["cpus"]) | (needs["gpus"] > has["gpus"])].tolist()
+        found: list[int] = rows[(amounts_of(needs) > amounts_of(has)).any(axis=1)].tolist()
         return found
 
     def longest(self, runtimes: Floats) -> Floats:

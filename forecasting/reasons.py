@@ -1,13 +1,18 @@
 """Why a waiting job cannot start: by what it asks for, and by what the scheduler says of it."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
-from jobcast.jobs import Mask, Submissions
-from jobcast.settings.forecast import Cluster
-from jobcast.simulation.cluster import UNKNOWN_QUEUE
-from jobcast.simulation.workload import Limits, Records
+from jobcast.jobs import Floats, Mask, Rows, Submissions, Texts
+from jobcast.settings.forecast import Cluster, Partition
+from jobcast.settings.sizes import PartitionSize
+from jobcast.simulation.cluster import UNKNOWN_QUEUE, Needs, gpus_of, in_service, over_time_limit
+from jobcast.simulation.resources import gpus_of_type
+from jobcast.simulation.workload import Limits
+from jobcast.units import format_bytes
 
 # What schedulers say of a job that is only waiting its turn.
 _ITS_TURN = re.compile(
@@ -18,7 +23,8 @@ _ITS_TURN = re.compile(
 )
 _AT_A_LIMIT = re.compile(r"^(qos|assoc|max).*(job|cpu|node|gres|gpu)", re.IGNORECASE)
 # Slurm says these of a job that it has checked against its partition's limits.
-IN_LINE = ("Priority", "Resources")
+NO_ROOM = "Resources"
+IN_LINE = ("Priority", NO_ROOM)
 # Of a job that names several partitions, Slurm may give the reason of one that refuses it.
 OF_ONE_PARTITION = ("partitiontimelimit", "partitionnodelimit", "partitionconfig")
 
@@ -38,28 +44,68 @@ def passed_on(reason: str) -> str:
 
 
 def misfits(
-    records: Records, jobs: Submissions, limits: Limits, cluster: Cluster, waiting: Mask, exempt: Mask
+    jobs: Submissions, needs: Needs, limits: Limits, cluster: Cluster, waiting: Mask, vouched: Mask
 ) -> tuple[dict[int, str], dict[int, str]]:
     """The waiting jobs that do not fit as things stand, and those that never will.
 
-    `exempt` jobs may ask for more time than their partition allows.
+    The scheduler has `vouched` for some. They may be over the time limit, or take more nodes than they seem to.
     """
 
-    def rows(chosen: Mask, reason: str) -> dict[int, str]:
-        return dict.fromkeys(np.flatnonzero(waiting & chosen).tolist(), reason)
+    def by_row(rows: Rows, reason: str) -> dict[int, str]:
+        return dict.fromkeys(rows[waiting[rows]].tolist(), reason)
 
-    blocked = rows(records["partition"] == UNKNOWN_QUEUE, "Its queue is not in the cluster's description.")
-    too_much = (limits.amounts > limits.allowances[limits.ids]).sum(axis=1) > 0
-    never = rows(too_much, "It asks for more than a limit on running jobs allows.")
-    for number, partition in enumerate(cluster.partitions.values()):
-        own = records["partition"] == number
-        if partition.max_seconds:
-            too_long = (jobs.requested_seconds > partition.max_seconds) & ~exempt
-            never |= rows(own & too_long, "It asks for more time than its partition allows.")
-        for name, label, has, down in (
-            ("cpus", "CPUs", partition.cpus, partition.down_cpus),
-            ("gpus", "GPUs", partition.gpus or 0, partition.down_gpus),
-        ):
-            blocked |= rows(own & (records[name] > max(has - down, 0)), "It needs nodes that are down.")
-            never |= rows(own & (records[name] > has), f"It needs more than its partition's {has:,} {label}.")
+    unknown = np.flatnonzero(needs.partition == UNKNOWN_QUEUE)
+    too_much = np.flatnonzero((limits.amounts > limits.allowances[limits.ids]).sum(axis=1) > 0)
+    too_long = np.flatnonzero(over_time_limit(jobs, needs, cluster) & ~vouched)
+    blocked = by_row(unknown, "Its queue is not in the cluster's description.")
+    never = by_row(too_much, "It asks for more than a limit on running jobs allows.")
+    never |= by_row(too_long, "It asks for more time than its partition allows.")
+    partitions = list(cluster.partitions.values())
+    for (number, queue), rows in _by_place(needs, waiting & (needs.partition != UNKNOWN_QUEUE)):
+        partition, size = partitions[number], cluster.sizes.get(queue, PartitionSize())
+        node_bytes = size.node_memory_bytes or partition.node_memory_bytes
+        if partition.memory_bytes and node_bytes:
+            # With no stated number of nodes, a job may have one for each CPU.
+            nodes = np.where(jobs.nodes[rows] > 0, jobs.nodes[rows], np.fmax(jobs.cpus[rows], 1))
+            over = (jobs.requested_memory_bytes[rows] > nodes * node_bytes) & ~vouched[rows]
+            reason = f"It needs more memory on one node than its partition's largest has ({format_bytes(node_bytes)})."
+            never |= by_row(rows[over], reason)
+        for needed, has, up, reason in _totals(partition, size, needs, jobs.gpu_type, rows):
+            blocked |= by_row(rows[needed > max(up, 0)], "It needs nodes that are down.")
+            never |= by_row(rows[needed > has], reason)
     return blocked, never
+
+
+def _by_place(needs: Needs, chosen: Mask) -> Iterator[tuple[tuple[int, str], Rows]]:
+    rows = np.flatnonzero(chosen)
+    codes, queues = pd.factorize(needs.queue[rows])
+    places = needs.partition[rows] * len(queues) + codes
+    for place in np.unique(places).tolist():
+        yield (place // len(queues), queues[place % len(queues)]), rows[places == place]
+
+
+def _totals(
+    partition: Partition, size: PartitionSize, needs: Needs, gpu_types: Texts, rows: Rows
+) -> Iterator[tuple[Floats, float, float, str]]:
+    """What the `rows` need, what their queue has, what is not down, and what to say if it has too little.
+
+    Of several reasons that a job has, the last counts.
+    """
+    up_cpus, up_gpus = in_service(partition)
+    cpus = min(partition.cpus, size.cpus or partition.cpus)
+    yield needs.cpus[rows], cpus, up_cpus, f"It needs more than its partition's {cpus:,} CPUs."
+    if memory := partition.memory_bytes:
+        reason = f"It needs more than its partition's {format_bytes(memory)} of memory."
+        yield needs.memory_bytes[rows], memory, memory - partition.down_memory_bytes, reason
+    gpus = gpus_of(partition) if size.gpus is None else min(gpus_of(partition), size.gpus)
+    yield needs.gpus[rows], gpus, up_gpus, f"It needs more than its partition's {gpus:,} GPUs."
+    for name in filter(None, set(gpu_types[rows]) if partition.gpu_types else ()):
+        in_all = gpus_of_type(partition.gpu_types, name)
+        has = min(in_all, gpus_of_type(size.gpu_types or partition.gpu_types, name))
+        reason = f"It needs more than its partition's {has:,} GPUs of type {name}."
+        yield (
+            needs.gpus[rows] * (gpu_types[rows] == name),
+            has,
+            in_all - gpus_of_type(partition.down_gpu_types, name),
+            reason if has else f"Its partition has no GPU of type {name}.",
+        )

@@ -11,6 +11,7 @@ from jobcast.forecasting import reasons
 from jobcast.forecasting.choices import Choices
 from jobcast.forecasting.components import Components, component_sets
 from jobcast.forecasting.outliers import ARRAY_TASKS, task_numbers
+from jobcast.forecasting.reservations import lay_out
 from jobcast.jobs import (
     FINAL_STATES,
     Floats,
@@ -23,9 +24,10 @@ from jobcast.jobs import (
     with_values_in_force,
 )
 from jobcast.settings.forecast import Cluster
-from jobcast.simulation.cluster import UNKNOWN_QUEUE
 from jobcast.simulation.dependencies import Dependencies, dependencies_of
-from jobcast.simulation.workload import Records, Workload, job_records, partition_records
+from jobcast.simulation.priorities import from_live_priorities, with_priorities
+from jobcast.simulation.resources import MEMORY, NEXT_END, Resource
+from jobcast.simulation.workload import Records, Workload, amounts_of
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class Snapshot:
     """The workload's rows are the queued jobs, then reservations, then the `arrivals` that were given.
 
     `blocked` and `never` give, by row, why a job has no start that can be forecast. `cpus` are each queued
-    job's own, where the workload has those of all the `components` that it carries.
+    job's own, where the workload has those of all the `components` that it carries. `resources` says what
+    each column of the workload's `resources` counts.
     """
 
     workload: Workload
@@ -61,6 +64,7 @@ class Snapshot:
     never: dict[int, str]
     cpus: Floats
     components: Components
+    resources: list[Resource]
 
     def with_arrivals(self, chosen: Rows) -> Workload:
         always = len(self.workload.jobs) - self.arrivals
@@ -92,7 +96,7 @@ def take_snapshot(
     records["estimate"] = np.where(
         jobs.requested_seconds > 0, records["request"], np.maximum(guesses_seconds, 1)
     )
-    partitions, reservations, reserved = _lay_out(records, jobs, cluster, moment)
+    partitions, reservations, reserved = lay_out(records, jobs, choices.resources, cluster, moment)
 
     depends = _dependencies(now, jobs.take(slice(size)), queued)
     explained = {
@@ -132,9 +136,11 @@ def take_snapshot(
     held_up = [row for row in queued.tolist() if reasons.is_maintenance(said[row]) and row not in choosing]
     links = np.concatenate([links, _maintenance_links(records, held_up, reservations, size, moment)])
     workload = replace(placed, partitions=partitions, dependencies=links, begin=moment)
-    return Snapshot(
-        _with_reservations(workload, reservations, size), len(arrivals), blocked, never, cpus, components
-    )
+    workload = from_live_priorities(with_priorities(workload, table, cluster, now.past), table, size)
+    short = [row for row in queued.tolist() if said[row] == reasons.NO_ROOM and row not in choosing]
+    columns = choices.resources.columns
+    workload = _held_for_an_end(_with_reservations(workload, reservations, size), short, columns)
+    return Snapshot(workload, len(arrivals), blocked, never, cpus, components, columns)
 
 
 def _throttles(jobs: Submissions, said: Texts, waiting: Mask) -> dict[str, int]:
@@ -183,39 +189,22 @@ def _with_reservations(workload: Workload, reservations: Records, place: int) ->
     return replace(workload, jobs=jobs, limits=limits, alternatives=others)
 
 
-def _lay_out(
-    records: Records, jobs: Submissions, cluster: Cluster, moment: float
-) -> tuple[Records, Records, Mask]:
-    """The partitions, the reservations as jobs of a fixed start, and which jobs run inside a reservation.
+def _held_for_an_end(workload: Workload, rows: list[int], columns: list[Resource]) -> Workload:
+    """The scheduler says that `rows` wait for resources. Those that seem to fit wait until a running job ends.
 
-    Those are moved to a partition of the reservation's own. Jobs of unknown queues go to a boundless one.
+    What is free is then split over nodes in a way that totals do not show. Such a job keeps its place in line.
     """
-    partitions: list[tuple[float, float, float]] = [
-        (max(p.cpus - p.down_cpus, 0), max((p.gpus or 0) - p.down_gpus, 0), np.inf)
-        for p in cluster.partitions.values()
-    ]
-    records["partition"][records["partition"] == UNKNOWN_QUEUE] = len(partitions)
-    partitions.append((np.inf, np.inf, np.inf))
-    taken, reserved = [job_records(0)], np.zeros(len(records), dtype=bool)
-    for reservation in cluster.reservations:
-        opens, closes = reservation.start.timestamp(), reservation.end.timestamp()
-        if closes <= moment:
-            continue
-        numbers = [n for n, name in enumerate(cluster.partitions) if reservation.partition in (None, name)]
-        sizes = [
-            (reservation.cpus, reservation.gpus) if reservation.cpus else partitions[n][:2] for n in numbers
-        ]
-        cpus, gpus = np.array(sizes, dtype=np.float64).T
-        times = {
-            "start": opens,
-            "estimate": closes - opens,
-            "request": closes - opens,
-            "runtime": closes - opens,
-        }
-        taken.append(job_records(len(numbers), partition=numbers, cpus=cpus, gpus=gpus, **times))
-        inside = jobs.reservation == reservation.name
-        records["partition"][inside] = len(partitions)
-        records["release"][inside] = np.maximum(records["release"][inside], opens)
-        partitions.append((cpus.sum(), gpus.sum(), closes))
-        reserved |= inside
-    return partition_records(partitions), np.concatenate(taken), reserved
+    if NEXT_END not in columns or not rows:
+        return workload
+    jobs, partitions, column = workload.jobs.copy(), workload.partitions.copy(), columns.index(NEXT_END)
+    free = np.maximum(workload.free_at_beginning(), 0)[jobs["partition"][rows]]
+    fitting = np.array(rows)[(amounts_of(jobs[rows]) <= free).all(axis=1)]
+    counts_memory = np.isfinite(partitions["resources"][:, columns.index(MEMORY)])
+    for number in np.unique(jobs["partition"][fitting]):
+        running = (jobs["partition"] == number) & (jobs["start"] <= workload.begin)
+        if counts_memory[number] and running.any():
+            # The running jobs hold all of this resource, and any one of them gives back enough for all who wait.
+            jobs["resources"][running, column] = len(fitting)
+            jobs["resources"][fitting[jobs["partition"][fitting] == number], column] = 1
+            partitions["resources"][number, column] = len(fitting) * running.sum()
+    return replace(workload, jobs=jobs, partitions=partitions)

@@ -1,5 +1,7 @@
 """The queue simulator: lays a workload out for the compiled kernel, and runs it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from jobcast.jobs import Floats, Rows
@@ -11,18 +13,25 @@ from jobcast.simulation.kernel_state import (
     END,
     ENTRY,
     JOB_STATE,
+    OWNER_STATE,
     PARTITION_STATE,
+    SIEVE,
+    Opening,
+    Rules,
     State,
 )
 from jobcast.simulation.workload import (
     IO_SHARES,
     JOB,
-    PARTITION,
+    OWNER,
     PLACEMENT,
     Alternatives,
     Limits,
     Policy,
+    Priorities,
+    Records,
     Workload,
+    amounts_of,
 )
 
 
@@ -61,7 +70,7 @@ def _with_copies(workload: Workload, alternatives: Alternatives) -> tuple[Worklo
     ]
     dependencies = np.array(links, dtype=np.int64).reshape(-1, 3)
     limits = workload.limits.inserted(rows + 1, limits.ids, limits.amounts)
-    return Workload(jobs, workload.partitions, limits, dependencies, workload.begin), owners
+    return replace(workload, jobs=jobs, limits=limits, dependencies=dependencies, alternatives=None), owners
 
 
 def _last_alike(limits: Limits) -> Rows:
@@ -73,37 +82,95 @@ def _last_alike(limits: Limits) -> Rows:
 def _simulate_copies(
     workload: Workload, owners: Rows, policy: Policy, runtimes: Floats | None, releases: Floats | None
 ) -> Floats:
-    size, copies = len(workload.jobs), np.bincount(owners)
-    jobs, partitions = np.zeros(size, JOB_STATE), np.zeros(len(workload.partitions), PARTITION_STATE)
-    jobs[list(JOB.fields or ())] = workload.jobs
-    partitions[list(PARTITION.fields or ())] = workload.partitions
-    jobs["io"] = np.minimum(jobs["io"], IO_SHARES) if policy.counts_io else 0
-    jobs["stop"] = copies.cumsum()[owners]
-    jobs["first"] = jobs["stop"] - copies[owners]
-    follower, leader, at_end = workload.dependencies.T
-    events = np.where(leader < 0, 2 * size + ~leader, 2 * leader + at_end)
-    jobs["due"], jobs["awaited"] = np.nan, np.bincount(follower[follower >= 0], minlength=size)
-    barriers = np.zeros(-follower.min(initial=0), BARRIER)
-    barriers["leaders"] = np.bincount(~follower[follower < 0])
+    needs, capacities = _scarce_amounts(workload)
+    jobs = _job_states(workload, owners, policy)
+    jobs["withdrawn"] = (needs > capacities[jobs["partition"]]).any(axis=1)
+    opening = Opening(float(workload.begin), jobs, capacities, _owner_states(workload))
     fixed = np.isfinite(jobs["start"])
     releases = np.atleast_2d(
         np.where(fixed, jobs["start"], jobs["release"] if releases is None else releases)
     )
     releases = np.ascontiguousarray(np.maximum(releases, workload.begin))
     arrivals = np.argsort(releases, axis=1, kind="stable")
-    state = State(
-        np.empty_like(jobs),
-        partitions,
-        np.zeros(1, COUNTS),
-        workload.limits.allowances.copy(),
-        np.ascontiguousarray(workload.limits.ids),
-        np.ascontiguousarray(workload.limits.amounts),
-        _last_alike(workload.limits),
-        follower[np.lexsort((follower, events))],
-        np.bincount(events + 1, minlength=2 * size + len(barriers) + 1).cumsum(),
-        barriers,
+    futures = np.array(jobs["runtime"] if runtimes is None else runtimes, np.float64, ndmin=2, order="C")
+    reservations = np.flatnonzero(fixed & (jobs["start"] > workload.begin))
+    run_futures(_state(workload, policy, opening, needs), opening, futures, releases, arrivals, reservations)
+    return futures[0] if runtimes is None else futures
+
+
+def _scarce_amounts(workload: Workload) -> tuple[Floats, Floats]:
+    """The needs of jobs and the capacities of partitions, in only the resources that can run short.
+
+    Each partition has its own such resources in the first columns, so a cluster's size does not widen the rows.
+    """
+    needs, capacities = amounts_of(workload.jobs), amounts_of(workload.partitions)
+    partition = np.ascontiguousarray(workload.jobs["partition"])
+    totals = np.column_stack([np.bincount(partition, need, len(capacities)) for need in needs.T])
+    scarce = totals > capacities
+    scarce[:, 0] = True
+    kept = np.argsort(~scarce, axis=1, kind="stable")[:, : scarce.sum(axis=1).max(initial=1)]
+    kept_needs = np.take_along_axis(needs, kept[partition], axis=1)
+    return np.ascontiguousarray(kept_needs), np.ascontiguousarray(
+        np.take_along_axis(capacities, kept, axis=1)
+    )
+
+
+def _job_states(workload: Workload, owners: Rows, policy: Policy) -> Records:
+    jobs, copies, names = np.zeros(len(owners), JOB_STATE), np.bincount(owners), list(JOB.names or ())
+    jobs[names] = workload.jobs[names]
+    jobs["io"] = np.minimum(jobs["io"], IO_SHARES) if policy.counts_io else 0
+    jobs["stop"] = copies.cumsum()[owners]
+    jobs["first"] = jobs["stop"] - copies[owners]
+    follower = workload.dependencies[:, 0]
+    jobs["due"], jobs["awaited"] = np.nan, np.bincount(follower[follower >= 0], minlength=len(jobs))
+    return jobs
+
+
+def _owner_states(workload: Workload) -> Records:
+    given = workload.priorities.owners if workload.priorities else np.zeros(0, OWNER)
+    owners = np.zeros(len(given), OWNER_STATE)
+    owners[list(OWNER.names or ())] = given
+    owners["updated"], owners["ranked"] = workload.begin, np.nan
+    return owners
+
+
+def _rules(policy: Policy, given: Priorities | None) -> Rules:
+    order = policy.promises, policy.backfills, policy.shortest_first
+    if given is None:
+        return Rules(*order)
+    age = float(given.age_weight), float(given.max_age_seconds)
+    return Rules(*order, True, *age, float(given.fair_share_weight), float(given.half_life_seconds))
+
+
+def _state(workload: Workload, policy: Policy, opening: Opening, needs: Floats) -> State:
+    size, partitions = len(needs), np.zeros(len(workload.partitions), PARTITION_STATE)
+    partitions["closes"] = workload.partitions["closes"]
+    follower, leader, at_end = workload.dependencies.T
+    events = np.where(leader < 0, 2 * size + ~leader, 2 * leader + at_end)
+    barriers = np.zeros(-follower.min(initial=0), BARRIER)
+    barriers["leaders"] = np.bincount(~follower[follower < 0])
+    return State(
+        rules=_rules(policy, workload.priorities),
+        jobs=np.empty_like(opening.jobs),
+        partitions=partitions,
+        counts=np.zeros(1, COUNTS),
+        needs=needs,
+        free=np.empty_like(opening.capacities),
+        sieves=np.zeros(opening.capacities.shape, SIEVE),
+        spare=np.empty_like(needs),
+        expected=np.empty(needs.shape[1]),
+        room=workload.limits.allowances.copy(),
+        limit_ids=np.ascontiguousarray(workload.limits.ids),
+        limit_amounts=np.ascontiguousarray(workload.limits.amounts),
+        last_alike=_last_alike(workload.limits),
+        followers=follower[np.lexsort((follower, events))],
+        first_follower=np.bincount(events + 1, minlength=2 * size + len(barriers) + 1).cumsum(),
+        barriers=barriers,
         happened=np.empty(len(barriers) + 1, np.int64),
-        freed=np.empty(size, np.int64),
+        owners=np.empty_like(opening.owners),
+        priorities=np.zeros(size),
+        joining=np.empty(size, np.int64),
+        merged=np.empty(size, np.int64),
         queue=np.empty(size, ENTRY),
         running=np.empty(size, np.int64),
         ends=np.empty(size, END),
@@ -111,8 +178,3 @@ def _simulate_copies(
         to_promise=np.empty(size, np.int64),
         candidates=np.empty(size, np.int64),
     )
-    futures = np.array(jobs["runtime"] if runtimes is None else runtimes, np.float64, ndmin=2, order="C")
-    reservations = np.flatnonzero(fixed & (jobs["start"] > workload.begin))
-    rules = policy.promises, policy.backfills, policy.shortest_first
-    run_futures(state, jobs, futures, releases, arrivals, reservations, float(workload.begin), rules)
-    return futures[0] if runtimes is None else futures

@@ -4,49 +4,49 @@ from typing import Any
 
 import numpy as np
 
-from jobcast.simulation.compiled import allocation_free
+from jobcast.simulation.kernel_priority import precedes, priority_of, ranking_is_due, sort_joining
+from jobcast.simulation.kernel_state import step
 
 
-@allocation_free
-def join_queue(s: Any, row: int) -> None:
+@step
+def admit(s: Any, row: int) -> None:
+    """The job joins the queue at the next pass."""
     counts = s.counts[0]
+    s.joining[counts.joining] = row
+    counts.joining += 1
+
+
+@step
+def update_queue(s: Any, now: float) -> None:
+    """Merges the joining jobs into the queue. When a ranking is due, all that wait leave it and join again."""
+    counts = s.counts[0]
+    for row in s.joining[: counts.joining]:
+        s.jobs[row].since = min(s.jobs[row].since, now)
+    if ranking_is_due(s, now):
+        for entry in s.queue[counts.first : counts.last]:
+            admit(s, entry.job)
+        for partition in s.partitions:
+            partition.queued = 0
+        counts.first, counts.last, counts.started, counts.ranked = 0, 0, 0, now
+    if s.rules.ranks:
+        for row in s.joining[: counts.joining]:
+            s.priorities[row] = priority_of(s, row)
+    sort_joining(s)
     place = counts.last
-    while place > counts.first and s.queue[place - 1].job > row:
-        s.queue[place] = s.queue[place - 1]
-        place -= 1
-    _enter(s, place, row)
-    counts.last += 1
+    counts.last += counts.joining
+    for before in range(counts.joining - 1, -1, -1):
+        row = s.joining[before]
+        while place > counts.first and precedes(s, row, s.queue[place - 1].job):
+            s.queue[place + before] = s.queue[place - 1]
+            place -= 1
+        job, entry = s.jobs[row], s.queue[place + before]
+        entry.job, entry.partition, entry.estimate = row, job.partition, job.estimate
+        entry.resource, entry.amount = 0, job.cpus
+        _count(s.partitions[job.partition], job.cpus)
+    counts.joining = 0
 
 
-@allocation_free
-def join_freed(s: Any) -> None:
-    """Merges each rising run of the freed jobs into the queue, so a whole array moves other jobs only once."""
-    counts = s.counts[0]
-    while counts.freed:
-        count = 1
-        while count < counts.freed and s.freed[counts.freed - count - 1] < s.freed[counts.freed - count]:
-            count += 1
-        place = counts.last
-        counts.last += count
-        while count:
-            row = s.freed[counts.freed - 1]
-            if place > counts.first and s.queue[place - 1].job > row:
-                place -= 1
-                s.queue[place + count] = s.queue[place]
-            else:
-                count -= 1
-                counts.freed -= 1
-                _enter(s, place + count, row)
-
-
-@allocation_free
-def _enter(s: Any, place: int, row: int) -> None:
-    job, entry = s.jobs[row], s.queue[place]
-    entry.job, entry.partition, entry.cpus, entry.estimate = row, job.partition, job.cpus, job.estimate
-    _count(s.partitions[job.partition], job.cpus)
-
-
-@allocation_free
+@step
 def _count(partition: Any, cpus: float) -> None:
     if not partition.queued or cpus < partition.smallest:
         partition.smallest, partition.of_smallest = cpus, 0
@@ -54,7 +54,7 @@ def _count(partition: Any, cpus: float) -> None:
     partition.queued += 1
 
 
-@allocation_free
+@step
 def recount(s: Any) -> None:
     """After a search of the whole queue. A small job that has left it must not be the cause of any more."""
     outdated = False
@@ -65,22 +65,23 @@ def recount(s: Any) -> None:
             partition.queued = 0
         for entry in s.queue[s.counts[0].first : s.counts[0].last]:
             if entry.job >= 0:
-                _count(s.partitions[entry.partition], entry.cpus)
+                _count(s.partitions[entry.partition], s.needs[entry.job, 0])
 
 
-@allocation_free
+@step
 def _empty(s: Any, place: int) -> None:
     """A partition with an empty queue must give no cause to search the queue, however much it has free."""
     partition, counts = s.partitions[s.queue[place].partition], s.counts[0]
-    s.queue[place].job = -1
+    partition.of_smallest -= s.needs[s.queue[place].job, 0] == partition.smallest
+    # With NaN for its amount, an empty place passes no sieve.
+    s.queue[place].job, s.queue[place].amount = -1, np.nan
     counts.furthest = max(counts.furthest, place)
-    partition.of_smallest -= s.queue[place].cpus == partition.smallest
     partition.queued -= 1
     if not partition.queued:
         partition.smallest = np.nan
 
 
-@allocation_free
+@step
 def tell_followers(s: Any, event: int) -> None:
     """Opens the barriers, and frees the parked jobs, that had only this event left to wait for."""
     counts, untold = s.counts[0], 1
@@ -98,46 +99,46 @@ def tell_followers(s: Any, event: int) -> None:
             else:
                 s.jobs[follower].awaited -= 1
                 if s.jobs[follower].parked and not s.jobs[follower].awaited:
-                    s.freed[counts.freed] = follower
-                    counts.freed += 1
+                    admit(s, follower)
                     counts.outdated = 1
 
 
-@allocation_free
+@step
 def leave_queue(s: Any, place: int) -> None:
     """Takes out a job that starts, with its other copies. Their places stay empty until `close_gaps`."""
     row, counts = s.queue[place].job, s.counts[0]
     _empty(s, place)
+    counts.started += 1
     first, stop = s.jobs[row].first, s.jobs[row].stop
     if stop - first == 1:
         return
-    # With NaN for its CPUs, a copy passes no sieve, and one that has yet to arrive fits no partition.
     for copy in range(first, stop):
-        if copy != row:
-            s.jobs[copy].cpus = np.nan
+        s.jobs[copy].withdrawn = copy != row
     for near in range(max(counts.first, place - (row - first)), min(counts.last, place + (stop - row))):
         if first <= s.queue[near].job < stop:
             _empty(s, near)
-            s.queue[near].cpus = np.nan
     for promised in s.to_promise[: counts.wanted]:
         if first <= promised < stop:
             counts.outdated = 1
 
 
-@allocation_free
-def last_place_up_to(s: Any, place: int, row: int) -> int:
-    """Of the jobs from `place` on, the last one whose row is at most `row`."""
-    stop = s.counts[0].last
+@step
+def last_place_alike(s: Any, place: int) -> int:
+    """The last of the jobs from `place` on that have the same priority and take the same from the same limits."""
+    row, stop = s.queue[place].job, s.counts[0].last
+    if s.last_alike[row] == row:
+        return place
     while stop - place > 1:
         middle = (place + stop) // 2
-        if s.queue[middle].job <= row:
+        other = s.queue[middle].job
+        if other <= s.last_alike[row] and s.priorities[other] == s.priorities[row]:
             place = middle
         else:
             stop = middle
     return place
 
 
-@allocation_free
+@step
 def close_gaps(s: Any) -> None:
     counts = s.counts[0]
     kept = max(counts.furthest + 1, counts.first)

@@ -1,11 +1,18 @@
 """The arrays in which the compiled simulator keeps its state."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numba.extending import register_jitable
 
 from jobcast.jobs import Floats, Rows
-from jobcast.simulation.workload import JOB, PARTITION, Records
+from jobcast.simulation.compiled import F
+from jobcast.simulation.workload import JOB, OWNER, Records
+
+
+def step(function: F) -> F:
+    """Like `allocation_free`, with no wrapper for Python. To compile one that unpacks a `State` takes a second."""
+    return cast(F, cast(Any, register_jitable)(_nrt=False, forceinline=True, error_model="numpy")(function))
 
 
 def _fields(kind: type, *names: str) -> list[tuple[str, type]]:
@@ -14,45 +21,78 @@ def _fields(kind: type, *names: str) -> list[tuple[str, type]]:
 
 # A job has a copy for each partition that it may run in: the rows from `first` up to `stop`.
 # One that has arrived is `parked` outside the queue for as long as it has `awaited` jobs or barriers.
+# A copy is `withdrawn` if it is too large for its partition, or if the job has started in another.
 JOB_STATE = np.dtype(
     [
         *JOB.descr,
         ("due", float),
-        *_fields(np.int32, "growths", "holds", "first", "stop"),
-        *_fields(np.int32, "awaited", "parked"),
+        *_fields(np.int32, "first", "stop", "awaited"),
+        *_fields(np.int8, "growths", "holds", "parked", "withdrawn"),
     ]
 )
 BARRIER = np.dtype(_fields(int, "leaders", "awaited"))
 # It has `queued` jobs, none with fewer CPUs than `smallest`, which is NaN while there are none.
-# `of_smallest` of them have just that many. `waiting` is how many jobs this pass found unable to start.
-# The sieve lets through a job of up to `any_cpus`, and one of up to `brief_cpus` that would end by `until`.
+# `of_smallest` of them have just that many. `waiting` is how many jobs this pass found unable to start,
+# and `open_cpus` the most that a job can still start with in this pass.
 PARTITION_STATE = np.dtype(
-    [
-        *PARTITION.descr,
-        *_fields(float, "free_cpus", "free_gpus", "smallest", "any_cpus", "brief_cpus", "until"),
-        *_fields(int, "queued", "of_smallest", "waiting"),
-    ]
+    [*_fields(float, "closes", "smallest", "open_cpus"), *_fields(int, "queued", "of_smallest", "waiting")]
 )
+# For one resource, it lets through a job that needs up to `any`, or up to `brief` if it would end by `until`.
+SIEVE = np.dtype(_fields(float, "any", "brief", "until"))
 # All that the sieve needs of a waiting job, so that a long queue stays in the processor's cache.
-ENTRY = np.dtype([*_fields(np.int32, "job", "partition"), *_fields(float, "cpus", "estimate")])
+# `resource` is the one that the job was last short of, and `amount` is how much of it the job needs.
+ENTRY = np.dtype(
+    [("job", np.int32), *_fields(np.uint16, "partition", "resource"), *_fields(float, "amount", "estimate")]
+)
 END = np.dtype([("time", float), ("job", int)])
-# A promise takes resources at one time (sign -1) and returns them at another. The rest is what is spare then.
-CHANGE = np.dtype([("job", int), *_fields(float, "time", "sign", "cpus", "gpus", "io")])
+# A promise takes resources at one time (sign -1) and returns them at another. `io` is the bandwidth spare then.
+CHANGE = np.dtype([*_fields(int, "job", "promise"), *_fields(float, "time", "sign", "io")])
+# The load is as of `updated`, since when the owner has run `cpus`. `factor` is as of the ranking `ranked`.
+OWNER_STATE = np.dtype([*OWNER.descr, *_fields(float, "cpus", "updated", "factor", "ranked")])
 # `furthest` is the last place that this pass left empty. The pass is `outdated` once a promise has lost its job,
-# or a parked job is `freed`.
+# or a parked job is `joining`. The queue was last `ranked` at that time, and `started` jobs have left it since.
 COUNTS = np.dtype(
     [
         *_fields(int, "first", "last", "running", "ends", "changes", "wanted", "promised"),
-        *_fields(int, "furthest", "outdated", "freed"),
-        ("free_io", float),
+        *_fields(int, "furthest", "outdated", "joining", "started"),
+        *_fields(float, "free_io", "ranked"),
     ]
 )
 
 
+class Rules(NamedTuple):
+    """The policy, and the weights of `Priorities`."""
+
+    promises: int
+    backfills: bool
+    shortest_first: bool
+    ranks: bool = False
+    age_weight: float = 0.0
+    max_age_seconds: float = 1.0
+    fair_share_weight: float = 0.0
+    half_life_seconds: float = 1.0
+
+
+class Opening(NamedTuple):
+    """What each future starts from."""
+
+    time: float
+    jobs: Records
+    capacities: Floats
+    owners: Records
+
+
 class State(NamedTuple):
+    rules: Rules
     jobs: Records
     partitions: Records
     counts: Records
+    # These have a column for each resource that can run short. The first is the CPUs.
+    needs: Floats  # by job
+    free: Floats  # by partition
+    sieves: Records  # by partition
+    spare: Floats  # by promise: what its partition has left when it begins
+    expected: Floats  # one row, for working out a promise
     room: Floats
     limit_ids: Rows
     limit_amounts: Floats
@@ -62,7 +102,10 @@ class State(NamedTuple):
     first_follower: Rows
     barriers: Records
     happened: Rows  # events whose followers have yet to be told
-    freed: Rows  # up to counts.freed
+    owners: Records
+    priorities: Floats  # of the jobs in the queue, by row
+    joining: Rows  # up to counts.joining: the jobs that the next pass puts in the queue
+    merged: Rows  # room for sorting those
     queue: Records  # between counts.first and counts.last, in order of priority
     running: Rows  # latest due first
     ends: Records  # latest first

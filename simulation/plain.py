@@ -2,14 +2,25 @@
 
 import heapq
 import math
-from bisect import insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from jobcast.jobs import Floats
-from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES, JOB, PLACEMENT, Policy, Workload
+from jobcast.simulation.workload import (
+    GROWTH_SECONDS,
+    IO_SHARES,
+    JOB,
+    JOBS_PER_RANKING_START,
+    PLACEMENT,
+    PRIORITY_STEP,
+    RANKING_SECONDS,
+    Policy,
+    Priorities,
+    Workload,
+    amounts_of,
+)
 
 _ARRIVAL, _END = 0, 1
 
@@ -28,12 +39,17 @@ class _Job:
     release: float
     start: float
     runtime: float
+    priority: float
+    since: float
+    owner: int
+    needs: list[float]
     limits: dict[int, float]
     number: int
     copies: list["_Job"] = field(default_factory=list)
     due: float = math.nan
     growths: int = 0
     ended: bool = False
+    ran_until: float = math.inf
 
 
 def _has_started(copies: list[_Job]) -> bool:
@@ -47,7 +63,9 @@ def simulate_plainly(workload: Workload, policy: Policy) -> Floats:
 class _Simulation:
     def __init__(self, workload: Workload, policy: Policy) -> None:
         self.policy, self.begin = policy, workload.begin
-        self.partitions = workload.partitions.tolist()
+        self.priorities, self.ranked, self.started_since = workload.priorities, workload.begin, 0
+        self.capacities = amounts_of(workload.partitions).tolist()
+        self.closes = workload.partitions["closes"].tolist()
         self.allowances = workload.limits.allowances.tolist()
         self.jobs: list[_Job] = []
         self.copies = [self._add_job(workload, row) for row in range(len(workload.jobs))]
@@ -76,7 +94,8 @@ class _Simulation:
                 name: (choice if name in PLACEMENT else record)[name].item() for name in JOB.names or ()
             }
             held = dict(zip(limits.ids[place], limits.amounts[place], strict=True))
-            job = _Job(len(self.jobs), **values, limits=held, number=row, copies=copies)
+            needs = [values["cpus"], values["gpus"], *choice["resources"].tolist()]
+            job = _Job(len(self.jobs), **values, needs=needs, limits=held, number=row, copies=copies)
             job.io = min(job.io, IO_SHARES) if self.policy.counts_io else 0
             copies.append(job)
             self.jobs.append(job)
@@ -90,12 +109,8 @@ class _Simulation:
                 self._finish(job)
             elif not math.isnan(job.start):
                 self._start(job, job.start)
-            elif (
-                job.cpus <= self.partitions[job.partition][0]
-                and job.gpus <= self.partitions[job.partition][1]
-                and not _has_started(job.copies)
-            ):
-                insort(self.queue, job, key=lambda waiting: waiting.row)
+            elif self._fits_beside(job, []) and not _has_started(job.copies):
+                self.queue.append(job)
             opening = self.events and self.events[0][:2] == (self.begin, _ARRIVAL)
             if self._eligible() and not opening:
                 self._review_estimates()
@@ -111,7 +126,7 @@ class _Simulation:
 
     def _finish(self, job: _Job) -> None:
         if not job.ended:
-            job.ended = True
+            job.ended, job.ran_until = True, self.now
             self.running.remove(job)
 
     def _review_estimates(self) -> None:
@@ -129,13 +144,45 @@ class _Simulation:
         """Whether another pass is due. One stops short when a job starts that frees another, or has a promise."""
         self.promises = [(job.start, job) for job in self.reservations if math.isnan(job.due)]
         eligible, outdated = self._eligible(), False
-        for job in self._startable(eligible):
+        for job in self._startable(self._in_order(eligible)):
             self._start(job, self.now)
+            self.started_since += 1
             had_promise = any(promised in job.copies for _, promised in self.promises)
             if outdated := had_promise or len(self._eligible()) > len(eligible):
                 break
         self.queue = [job for job in self.queue if not _has_started(job.copies)]
         return outdated
+
+    def _in_order(self, eligible: list[_Job]) -> list[_Job]:
+        rules = self.priorities
+        if rules is None:
+            return sorted(eligible, key=lambda job: job.row)
+        for job in eligible:
+            job.since = min(job.since, self.now)
+        enough_started = self.started_since >= len(eligible) // JOBS_PER_RANKING_START
+        if enough_started and self.now >= self.ranked + RANKING_SECONDS:
+            self.ranked, self.started_since = self.now, 0
+        factors = {owner: self._factor(owner, rules) for owner in {job.owner for job in eligible}}
+
+        def priority(job: _Job) -> int:
+            age = min(max(self.ranked - job.since, 0) / rules.max_age_seconds, 1)
+            total = job.priority + rules.age_weight * age + rules.fair_share_weight * factors[job.owner]
+            return round(total / PRIORITY_STEP)
+
+        return sorted(eligible, key=lambda job: (-priority(job), job.row))
+
+    def _factor(self, owner: int, rules: Priorities) -> float:
+        """The owner's fair-share factor at the last ranking."""
+
+        def weight(time: float) -> float:
+            return 0.5 ** ((self.ranked - time) / rules.half_life_seconds) if time < self.ranked else 1
+
+        entitled, load = rules.owners[owner].tolist()
+        load *= weight(self.begin)
+        for job in self.jobs:
+            if job.owner == owner and not math.isnan(job.due):
+                load += job.cpus * (weight(job.ran_until) - weight(max(job.start, self.begin)))
+        return float(0.5 ** (load / entitled))
 
     def _eligible(self) -> list[_Job]:
         """The jobs of the queue whose dependencies are met."""
@@ -153,7 +200,7 @@ class _Simulation:
 
     def _startable(self, eligible: list[_Job]) -> Iterator[_Job]:
         """The jobs that a pass starts. Each is started before the next is looked for."""
-        waiting, behind = [0] * len(self.partitions), []
+        waiting, behind = [0] * len(self.capacities), []
         for job in eligible:
             if self._held_back(job):
                 continue
@@ -176,7 +223,7 @@ class _Simulation:
             used = sum(other.limits.get(limit, 0) for other in self.running)
             if amount and used + amount > self.allowances[limit]:
                 return True
-        return _has_started(job.copies) or bool(self.now + job.estimate > self.partitions[job.partition][2])
+        return _has_started(job.copies) or bool(self.now + job.estimate > self.closes[job.partition])
 
     def _can_start(self, job: _Job) -> bool:
         return self._fits_beside(job, self.running) and self._fits_from(job, self.now)
@@ -197,10 +244,10 @@ class _Simulation:
         return [job for job in self.running if job.due > time] + promised
 
     def _fits_beside(self, job: _Job, others: list[_Job]) -> bool:
-        cpus, gpus, _ = self.partitions[job.partition]
-        io = IO_SHARES
-        for other in others:
-            io -= other.io
-            if other.partition == job.partition:
-                cpus, gpus = cpus - other.cpus, gpus - other.gpus
-        return bool(job.cpus <= max(cpus, 0) and job.gpus <= max(gpus, 0) and job.io <= max(io, 0))
+        beside = [other for other in others if other.partition == job.partition]
+        return job.io <= max(IO_SHARES - sum(other.io for other in others), 0) and all(
+            need <= max(has - sum(other.needs[resource] for other in beside), 0)
+            for resource, (need, has) in enumerate(
+                zip(job.needs, self.capacities[job.partition], strict=True)
+            )
+        )

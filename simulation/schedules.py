@@ -3,11 +3,21 @@
 import numpy as np
 import pandas as pd
 
-from jobcast.jobs import Floats, Submissions, column_array, queues_in_force, runtime_seconds
+from jobcast.jobs import Floats, Submissions, column_array, runtime_seconds, with_values_in_force
 from jobcast.prediction import Prediction
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.bandwidth import Minutes, timeline
-from jobcast.simulation.cluster import UNKNOWN_QUEUE, choices_of, limits_of, needs_of
+from jobcast.simulation.cluster import (
+    UNKNOWN_QUEUE,
+    choices_of,
+    in_service,
+    limits_of,
+    needs_of,
+    over_time_limit,
+    without_todays_state,
+)
+from jobcast.simulation.priorities import with_priorities
+from jobcast.simulation.resources import Resources
 from jobcast.simulation.workload import IO_SHARES, Workload, job_records, partition_records
 from jobcast.targets import IO_TARGETS
 
@@ -47,25 +57,33 @@ def logged_workload(
 ) -> Workload:
     """Jobs that ran, in order of submission, on the cluster with no node down and nothing reserved.
 
-    Each is in the queue that it got, where the log says which.
+    Each is in the queue that it got, where the log says which. One that is over its partition's time limit goes,
+    like one of an unknown queue, to a partition with no CPUs.
     """
-    asked = Submissions.of_table(ran.assign(queue=queues_in_force(ran)))
-    jobs, owners = choices_of(asked, cluster, np.ones(len(ran), dtype=bool))
-    needs = needs_of(jobs, cluster)
+    cluster = without_todays_state(cluster)
+    # A job whose limit was lowered may have fitted its partition only by that.
+    shortest = np.minimum(column_array(ran, "requested_seconds"), ran["limit_seconds"].fillna(np.inf))
+    as_it_ran = with_values_in_force(ran).assign(requested_seconds=shortest)
+    jobs, owners = choices_of(Submissions.of_table(as_it_ran), cluster, np.ones(len(ran), dtype=bool))
+    needs, request = needs_of(jobs, cluster), column_array(ran, "requested_seconds")[owners]
+    resources = Resources.of(jobs, needs, cluster, np.ones(len(jobs), dtype=bool))
+    refused = (needs.partition == UNKNOWN_QUEUE) | over_time_limit(jobs, needs, cluster)
     records = job_records(
         len(jobs),
-        partition=np.where(needs.partition == UNKNOWN_QUEUE, len(cluster.partitions), needs.partition),
+        resources.needs,
+        partition=np.where(refused, len(cluster.partitions), needs.partition),
         cpus=needs.cpus,
         gpus=needs.gpus,
         io=np.broadcast_to(shares, len(ran))[owners],
         estimate=estimates_seconds[owners],
-        request=np.where(jobs.requested_seconds > 0, jobs.requested_seconds, np.inf),
+        request=np.where(request > 0, request, np.inf),
         release=np.fmax(jobs.submit, column_array(ran, "eligible")[owners]),
         runtime=runtime_seconds(ran)[owners],
     )
-    sizes = [(partition.cpus, partition.gpus or 0) for partition in cluster.partitions.values()]
-    partitions = partition_records([(cpus, gpus, np.inf) for cpus, gpus in [*sizes, (0, 0)]])
-    return Workload.of_choices(records, partitions, limits_of(jobs, needs.cpus, cluster, {}), owners)
+    sizes = [(*in_service(partition), np.inf) for partition in cluster.partitions.values()]
+    partitions = partition_records([*sizes, (0, 0, np.inf)], np.pad(resources.capacities, ((0, 1), (0, 0))))
+    workload = Workload.of_choices(records, partitions, limits_of(jobs, needs.cpus, cluster, {}), owners)
+    return with_priorities(workload, ran, cluster)
 
 
 def measure_schedule(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -29,10 +29,24 @@ _JOB_DEFAULTS = {
     "release": 0.0,  # when the job joins the queue; infinite for one that does not
     "start": np.nan,  # given for a job that is running, and for a reservation
     "runtime": 0.0,
+    # These three count only in a workload that has `Priorities`.
+    "priority": 0.0,  # the part that never changes
+    "since": np.inf,  # its age counts from then, or from when it joins the queue if that is earlier
+    "owner": 0,  # whose fair share it uses
 }
 JOB = np.dtype([(name, type(value)) for name, value in _JOB_DEFAULTS.items()])
-PLACEMENT = ["partition", "cpus", "gpus"]
 PARTITION = np.dtype([("cpus", float), ("gpus", float), ("closes", float)])
+# Jobs and partitions also have `resources`: a row of whole amounts, with a column for each further resource.
+AMOUNTS = ["cpus", "gpus", "resources"]
+PLACEMENT = ["partition", *AMOUNTS]
+OWNER = np.dtype([("entitled_cpus", float), ("load_cpus", float)])
+
+# Priorities are worked out again this often, as in Slurm. To keep a long queue cheap, one job must also
+# have started for every `JOBS_PER_RANKING_START` that wait.
+RANKING_SECONDS = 300.0
+JOBS_PER_RANKING_START = 50
+# Priorities are rounded to this, so that rounding errors break no ties.
+PRIORITY_STEP = 2.0**-10
 
 
 @dataclass(frozen=True)
@@ -68,24 +82,48 @@ def policy_named(name: str) -> Policy:
 
 
 @dataclass(frozen=True)
+class Priorities:
+    """A waiting job's priority is its own, plus a weight times its age, plus a weight times its owner's factor.
+
+    Age runs from 0 to 1 in `max_age_seconds`. The factor is 2 ** (-load / entitled CPUs), as in Slurm's classic
+    fair share. The load is a moving average of the owner's running CPUs, and `owners` has it as at the beginning.
+    """
+
+    age_weight: float
+    max_age_seconds: float
+    fair_share_weight: float
+    half_life_seconds: float
+    owners: Records
+
+
+class LimitKind(NamedTuple):
+    per: Literal["user", "account", "qos", "queue", "array"]
+    counted: Literal["jobs", "cpus", "gpus"]
+
+
+@dataclass(frozen=True)
 class Limits:
-    """While it runs, job j holds `amounts[j, k]` of the allowance `allowances[ids[j, k]]`, for each k."""
+    """While it runs, job j holds `amounts[j, k]` of the allowance `allowances[ids[j, k]]`, for each k.
+
+    `kinds` says what each allowance is, for explaining it to people.
+    """
 
     allowances: Floats
     ids: Rows
     amounts: Floats
+    kinds: Sequence[LimitKind] = ()
 
     @classmethod
     def none(cls, jobs: int) -> "Limits":
         return cls(np.zeros(0), np.zeros((jobs, 0), dtype=np.int64), np.zeros((jobs, 0)))
 
     def take(self, rows: Rows) -> "Limits":
-        return Limits(self.allowances, self.ids[rows], self.amounts[rows])
+        return replace(self, ids=self.ids[rows], amounts=self.amounts[rows])
 
     def inserted(self, places: Rows, ids: Rows | int, amounts: Floats | float) -> "Limits":
         """With a further job before each of the rows `places`."""
         all_ids = np.insert(self.ids, places, ids, axis=0)
-        return Limits(self.allowances, all_ids, np.insert(self.amounts, places, amounts, axis=0))
+        return replace(self, ids=all_ids, amounts=np.insert(self.amounts, places, amounts, axis=0))
 
 
 @dataclass(frozen=True)
@@ -114,6 +152,8 @@ class Workload:
     A row of `dependencies` is (follower, the leader that it waits for, 0 for that one's start or 1 for its end).
     Either may be a barrier (-1, -2 and so on) in place of a job. A barrier opens when all that it waits for has
     happened, so n jobs can wait for m others by n + m rows. Its rows come before any that waits for it.
+
+    Without `priorities`, or where they are equal, the job with the earlier row comes first.
     """
 
     jobs: Records
@@ -122,6 +162,7 @@ class Workload:
     dependencies: Rows = field(default_factory=lambda: np.zeros((0, 3), dtype=np.int64))
     begin: float = -np.inf
     alternatives: Alternatives | None = None
+    priorities: Priorities | None = None
 
     @classmethod
     def of_choices(cls, jobs: Records, partitions: Records, limits: Limits, owners: Rows) -> "Workload":
@@ -133,15 +174,21 @@ class Workload:
         alternatives = Alternatives(owners[others], jobs[others], limits.take(others))
         return cls(jobs[first], partitions, limits.take(first), alternatives=alternatives)
 
+    def free_at_beginning(self) -> Floats:
+        """The `amounts_of` each partition that no running job or open reservation holds."""
+        running, free = self.jobs[self.jobs["start"] <= self.begin], amounts_of(self.partitions)
+        np.subtract.at(free, running["partition"], amounts_of(running))
+        return free
+
     def take(self, rows: Rows) -> "Workload":
         """The jobs that have dependencies must keep their rows."""
         alternatives = self.alternatives.of_jobs(rows) if self.alternatives else None
         return replace(self, jobs=self.jobs[rows], limits=self.limits.take(rows), alternatives=alternatives)
 
 
-def job_records(count: int, **columns: Any) -> Records:
+def job_records(count: int, resources: Floats | None = None, **columns: Any) -> Records:
     """An estimate is held between one second and the request."""
-    jobs = np.empty(count, JOB)
+    jobs = _records(JOB, count, resources)
     for name, values in (_JOB_DEFAULTS | columns).items():
         jobs[name] = values
     jobs["request"] = np.maximum(jobs["request"], 1)
@@ -149,6 +196,22 @@ def job_records(count: int, **columns: Any) -> Records:
     return jobs
 
 
-def partition_records(partitions: Sequence[tuple[float, float, float]]) -> Records:
+def partition_records(
+    partitions: Sequence[tuple[float, float, float]], resources: Floats | None = None
+) -> Records:
     """Each is its CPUs, its GPUs, and the time by which a job in it must be expected to end."""
-    return np.array(list(partitions), dtype=PARTITION)
+    records = _records(PARTITION, len(partitions), resources)
+    records[["cpus", "gpus", "closes"]] = np.array(list(partitions), dtype=PARTITION)
+    return records
+
+
+def amounts_of(records: Records) -> Floats:
+    """What each job needs, or each partition has: a column for the CPUs, the GPUs and each further resource."""
+    return np.column_stack([records[name] for name in AMOUNTS])
+
+
+def _records(kind: np.dtype[np.void], count: int, resources: Floats | None) -> Records:
+    resources = np.zeros((count, 0)) if resources is None else resources
+    records = np.empty(count, [*kind.descr, ("resources", float, resources.shape[1:])])
+    records["resources"] = resources
+    return records

@@ -9,10 +9,13 @@ from jobcast.simulation.engine import simulate
 from jobcast.simulation.plain import simulate_plainly
 from jobcast.simulation.workload import (
     IO_SHARES,
+    OWNER,
     POLICIES,
     Alternatives,
     Limits,
+    Priorities,
     Workload,
+    amounts_of,
     job_records,
     partition_records,
 )
@@ -27,10 +30,17 @@ def pool(capacity, **columns):
     return Workload(jobs, partition_records([(capacity, 0, np.inf)]), Limits.none(count))
 
 
-def random_workload(seed, constrained=True):
+def random_priorities(rng):
+    owners = np.array([(rng.choice([0.5, 3, 8]), rng.choice([0, 0, 4])) for _ in range(3)], OWNER)
+    weights = rng.choice([0, 10, 1000], 2)
+    return Priorities(weights[0], rng.choice([600, 3600]), weights[1], rng.choice([300, 86_400]), owners)
+
+
+def random_workload(seed, constrained=True, most_jobs=40):
     """Times are whole minutes, so that events often coincide."""
     rng = np.random.default_rng(seed)
-    count = int(rng.integers(1, 40))
+    count = int(rng.integers(most_jobs - 39, most_jobs))
+    further = rng.integers(0, 4)
 
     def minutes(low, high):
         return 60.0 * rng.integers(low, high, count)
@@ -49,10 +59,16 @@ def random_workload(seed, constrained=True):
         release=sometimes(0.05, np.inf, minutes(0, 30)),
         start=sometimes(0.1, minutes(1, 30), np.nan),
         runtime=minutes(0, 15),
+        resources=rng.choice([0, 0, 1, 3, 5, 6 + 5 * constrained], (count, further)),
+        priority=rng.choice([0, 0, 0, 5, 400], count),
+        since=sometimes(0.2, minutes(-20, 20), np.inf),
+        owner=rng.integers(0, 3, count),
     )
-    partitions = partition_records([(8, 2, np.inf), (8, 4, np.inf), (8, 2, 2400 if constrained else np.inf)])
+    sizes = [(8, 2, np.inf), (8, 4, np.inf), (8, 2, 2400 if constrained else np.inf)]
+    partitions = partition_records(sizes, rng.choice([6, 11, np.inf], (3, further)))
+    priorities = random_priorities(rng) if rng.random() < 0.6 else None
     if not constrained:
-        return Workload(jobs, partitions, Limits.none(count))
+        return Workload(jobs, partitions, Limits.none(count), priorities=priorities)
     ids = np.column_stack([rng.integers(0, 2, count), rng.integers(2, 4, count)])
     amounts = np.column_stack([rng.integers(0, 2, count), jobs["cpus"]])
     # Each barrier waits for jobs, and for barriers before it.
@@ -65,11 +81,13 @@ def random_workload(seed, constrained=True):
     limits = Limits(np.array([1.0, 3, 7, 20]), ids, amounts)
     if rng.random() < 0.5:  # As in arrays, neighbours meet the same limits.
         limits = limits.take(np.arange(count) // 6)
-    workload = Workload(jobs, partitions, limits, dependencies, rng.choice([-np.inf, 600]))
+    workload = Workload(jobs, partitions, limits, dependencies, rng.choice([-np.inf, 600]), None, priorities)
     if rng.random() < 0.4:
         return workload
     rows, others = np.sort(rng.integers(0, count, count)), rng.integers(0, count, count)
-    elsewhere = job_records(count, partition=rng.integers(0, 3, count), cpus=jobs["cpus"][others])
+    elsewhere = job_records(
+        count, jobs["resources"][others], partition=rng.integers(0, 3, count), cpus=jobs["cpus"][others]
+    )
     return replace(workload, alternatives=Alternatives(rows, elsewhere, limits.take(others)))
 
 
@@ -87,6 +105,15 @@ def two_pools(choices, **columns):
 @given(seeds, st.booleans())
 def test_the_compiled_simulator_equals_its_plain_twin(policy, seed, constrained):
     workload = random_workload(seed, constrained)
+    np.testing.assert_array_equal(simulate(workload, policy), simulate_plainly(workload, policy))
+
+
+@settings(max_examples=12)
+@given(seeds, st.booleans())
+def test_they_are_also_equal_on_a_queue_so_long_that_it_is_ranked_less_often(seed, constrained):
+    workload = random_workload(seed, constrained, most_jobs=150)
+    workload = replace(workload, priorities=random_priorities(np.random.default_rng(seed)))
+    policy = POLICIES["easy"]
     np.testing.assert_array_equal(simulate(workload, policy), simulate_plainly(workload, policy))
 
 
@@ -110,9 +137,8 @@ def test_every_job_starts_and_nothing_is_overdrawn(policy, seed):
     assert (starts >= jobs["release"]).all()
     for time in starts:
         running = jobs[(starts <= time) & (time < starts + jobs["runtime"])]
-        for resource in ("cpus", "gpus"):
-            used = np.bincount(running["partition"], running[resource], minlength=3)
-            assert (used <= workload.partitions[resource]).all()
+        for number, has in enumerate(amounts_of(workload.partitions)):
+            assert (amounts_of(running[running["partition"] == number]).sum(axis=0) <= has).all()
         assert not policy.counts_io or np.minimum(running["io"], IO_SHARES).sum() <= IO_SHARES
 
 
