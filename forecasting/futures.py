@@ -14,13 +14,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jobcast.features.sweeps import sweeps_of
 from jobcast.forecasting.background import background_days, in_step_with_the_series
-from jobcast.forecasting.delays import Delays
-from jobcast.forecasting.draws import Draws, QueuePredictions, draw, draw_levels
+from jobcast.forecasting.draws import Draws, QueuePredictions, draw
 from jobcast.forecasting.outliers import ARRAY_TASKS, task_numbers
 from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.forecasting.snapshot import Situation, Snapshot, take_snapshot
+from jobcast.forecasting.starts import QueueStarts, Waits, eligible_rows
 from jobcast.jobs import Floats, Rows, Submissions, column_array, runtime_seconds
 from jobcast.settings.forecast import ForecastSettings
 from jobcast.simulation.bandwidth import Minutes, timeline
@@ -58,11 +57,14 @@ class _Arrivals:
     """The jobs of the borrowed days. An outcome is a runtime, the bytes read and the bytes written.
 
     One that has not finished has no logged outcome, and `queued` is its place in the queue; for others, -1.
+    None starts before its `earliest`, so that it waits at least as long as it really did.
     """
 
     table: pd.DataFrame
+    shift: Floats
     logged: Floats
     queued: Rows
+    earliest: Floats
 
     def outcomes(self, chosen: Rows, of_queue: Floats) -> Floats:
         """By outcome, future and job: what was logged, or else what `of_queue` has for that job."""
@@ -74,26 +76,26 @@ class _Arrivals:
 
 @dataclass(frozen=True)
 class _Inputs:
-    """What the simulation of each borrowed day starts from. `outcomes` and `held` are of the queued jobs."""
+    """What the simulation of each borrowed day starts from. `outcomes` are of the queued jobs."""
 
     snapshot: Snapshot
     policy: Policy
     minutes: Minutes
     outcomes: Floats
-    held: Floats
     arrivals: _Arrivals
-    arrivals_held: Floats
 
 
 class _Simulated(NamedTuple):
-    """The queued jobs' starts, and the bandwidth of queued and unsubmitted jobs by direction. A row a future."""
+    """The queued jobs' starts, and the bandwidth of unsubmitted jobs by direction. A row a future."""
 
     starts: Floats
-    queued: Floats
     unsubmitted: Floats
 
 
-def sample_futures(now: Situation, predictions: QueuePredictions, settings: ForecastSettings) -> Futures:
+def sample_futures(
+    now: Situation, predictions: QueuePredictions, settings: ForecastSettings, waits: Waits | None = None
+) -> Futures:
+    """`waits` are for the `eligible_rows` of the queue, if the site has a `wait` champion."""
     rng = np.random.default_rng([settings.seed, abs(int(now.moment))])
     minutes = Minutes(Minutes.between(now.moment, now.moment).first, 60 * settings.horizon_hours)
     jobs, as_of = Submissions.of_table(now.queue), np.full(len(now.queue), now.moment)
@@ -104,12 +106,11 @@ def sample_futures(now: Situation, predictions: QueuePredictions, settings: Fore
     shifts = _shifts(now, settings.horizon_hours)
     arrivals = _arrivals(now, shifts, settings.horizon_hours)
     snapshot, policy = _snapshot(now, arrivals, typical, settings), POLICIES[settings.policy]
-    delays = Delays(now.past, now.moment, now.cluster, policy)
-    levels = draw_levels(sweeps_of(jobs), settings.futures, rng)
-    held = delays.draw(jobs, now.moment, _waited_seconds(snapshot, len(jobs)), levels)
-    arrivals_held = delays.seconds.reindex(arrivals.table.index, fill_value=0).to_numpy()
-    inputs = _Inputs(snapshot, policy, minutes, outcomes, held, arrivals, arrivals_held)
-    starts, queued, unsubmitted = _simulate_days(inputs, shifts)
+    starts, unsubmitted = _simulate_days(_Inputs(snapshot, policy, minutes, outcomes, arrivals), shifts)
+    if waits:
+        rule = QueueStarts(now, snapshot, known.runtime, starts)
+        starts = rule.joined(eligible_rows(now.queue, now.moment), waits, rng)
+    queued = _bandwidth(starts, outcomes, minutes)
 
     background = np.zeros_like(queued)
     if len(now.series):
@@ -133,15 +134,9 @@ def _snapshot(now: Situation, arrivals: _Arrivals, typical: Floats, settings: Fo
     return take_snapshot(now, arrivals.table, expected[0], shares)
 
 
-def _waited_seconds(snapshot: Snapshot, size: int) -> Floats:
-    """NaN for a job that is running."""
-    queue, moment = snapshot.workload.jobs[:size], snapshot.workload.begin
-    return np.where(np.isnan(queue["start"]), np.maximum(moment - queue["release"], 0), np.nan)
-
-
 def _simulate_days(inputs: _Inputs, shifts: list[float]) -> _Simulated:
     """The futures take turns in borrowing each of the days."""
-    count, size = inputs.held.shape
+    count, size = inputs.outcomes.shape[1:]
     futures = [np.arange(day, count, len(shifts)) for day in range(min(len(shifts), count))]
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1) if size > 500 else 1) as threads:
         days = list(threads.map(partial(_simulate_day, inputs), shifts, futures))
@@ -152,25 +147,22 @@ def _simulate_days(inputs: _Inputs, shifts: list[float]) -> _Simulated:
 
 
 def _simulate_day(inputs: _Inputs, shift: float, futures: Rows) -> _Simulated:
-    chosen = np.flatnonzero(inputs.arrivals.table["shift"] == shift)
+    chosen = np.flatnonzero(inputs.arrivals.shift == shift)
     workload, of_queue = inputs.snapshot.with_arrivals(chosen), inputs.outcomes[:, futures]
     of_arrivals = inputs.arrivals.outcomes(chosen, of_queue)
     queued, later = slice(of_queue.shape[2]), slice(len(workload.jobs) - len(chosen), None)
     runtimes = np.tile(workload.jobs["runtime"], (len(futures), 1))
     runtimes[:, queued], runtimes[:, later] = of_queue[0], of_arrivals[0]
     releases = np.tile(np.maximum(workload.jobs["release"], workload.begin), (len(futures), 1))
-    releases[:, queued] += inputs.held[futures]
-    releases[:, later] += inputs.arrivals_held[chosen]
+    releases[:, later] = np.maximum(releases[:, later], inputs.arrivals.earliest[chosen])
     components = inputs.snapshot.components
     starts = components.together(simulate(workload, inputs.policy, components.longest(runtimes), releases))
-    return _Simulated(
-        starts[:, queued],
-        _bandwidth(starts[:, queued], of_queue, inputs.minutes),
-        _bandwidth(starts[:, later], of_arrivals, inputs.minutes),
-    )
+    return _Simulated(starts[:, queued], _bandwidth(starts[:, later], of_arrivals, inputs.minutes))
 
 
 def _bandwidth(starts: Floats, outcomes: Floats, minutes: Minutes) -> Floats:
+    if not outcomes[1:].any():
+        return np.zeros((2, len(starts), minutes.count))
     return np.array([timeline(starts, starts + outcomes[0], moved, minutes) for moved in outcomes[1:]])
 
 
@@ -192,14 +184,19 @@ def _shifts(now: Situation, horizon_hours: int) -> list[float]:
 
 def _arrivals(now: Situation, shifts: list[float], horizon_hours: int) -> _Arrivals:
     """The jobs of the borrowed days, as if they were submitted again at the same hours."""
-    past = now.past[now.past["submit"] > now.moment - shifts[-1]]
-    past = past[(runtime_seconds(past) > 0) | past.index.isin(now.queue.index)]
-    past = past[task_numbers(past) < ARRAY_TASKS]
-    shift = pd.Series(np.nan, past.index)
-    for back in shifts:
-        shift[(past["submit"] + back).between(now.moment, now.moment + 3600 * horizon_hours, "right")] = back
-    again = past.assign(shift=shift, submit=past["submit"] + shift, runtime=runtime_seconds(past))
-    again = again[shift.notna()].sort_values("submit", kind="stable")
-    table = again.assign(start=np.nan, eligible=again["eligible"] + again["shift"])
-    logged = np.array([table["runtime"], *(table[name].fillna(0) for name in IO_TARGETS)])
-    return _Arrivals(table, logged, now.queue.index.get_indexer(table.index))
+    past, backs = now.past, np.array(shifts)
+    submit, runtime = column_array(past, "submit"), runtime_seconds(past)
+    queued = now.queue.index.get_indexer(past.index)
+    # The least shift that brings each job past the moment. The days do not overlap, so no other can fit.
+    shift = np.append(backs, np.nan)[np.searchsorted(backs, now.moment - submit, side="right")]
+    within = submit + shift <= now.moment + 3600 * horizon_hours
+    rows = np.flatnonzero(within & ((runtime > 0) | (queued >= 0)))
+    if len(rows) > ARRAY_TASKS:
+        rows = rows[task_numbers(past[["array_id"]].take(rows)) < ARRAY_TASKS]
+    rows = rows[np.argsort((submit + shift)[rows], kind="stable")]
+    jobs, shift = past.take(rows), shift[rows]
+    table = jobs.assign(submit=submit[rows] + shift, eligible=jobs["eligible"] + shift, start=np.nan)
+    logged = np.array([runtime[rows], *(np.nan_to_num(column_array(jobs, name)) for name in IO_TARGETS)])
+    return _Arrivals(
+        table, shift, logged, queued[rows], np.fmin(column_array(jobs, "start"), now.moment) + shift
+    )

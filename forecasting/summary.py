@@ -1,5 +1,7 @@
 """What many futures add up to: each job's range, the band of bandwidth, and the bursts with their causes."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 
@@ -7,28 +9,30 @@ from jobcast.forecast import Band, Burst, Cause, JobForecast, Range
 from jobcast.forecasting.futures import Futures
 from jobcast.forecasting.snapshot import Snapshot
 from jobcast.job_limits import LAST_MOMENT
-from jobcast.jobs import Floats, Mask, Submissions, column_array
+from jobcast.jobs import Floats, Mask, Submissions, Texts, column_array
 from jobcast.prediction import REPORTED_LEVELS
 
 BRIDGED_MINUTES = 10
 SHALLOW_DIP = 0.7
 CAUSES_NAMED = 5
 
+Stuck = Literal["blocked", "never"]
+
 _LEVELS = list(REPORTED_LEVELS.values())
+
+
+def ranges_of(times: Floats) -> Floats:
+    """Each job's p10, p50 and p90 of a row for each future. They are NaN unless enough futures have a time."""
+    ranges = np.quantile(np.nan_to_num(times, nan=np.inf), _LEVELS, axis=0, method="inverted_cdf").T
+    # Absurd limits can add up to a year that no calendar has.
+    return np.where(np.isfinite(ranges[:, -1:]), np.minimum(ranges.round(), LAST_MOMENT), np.nan)
 
 
 def job_forecasts(queue: pd.DataFrame, futures: Futures) -> list[JobForecast]:
     snapshot, jobs = futures.snapshot, Submissions.of_table(queue)
     running = np.isfinite(column_array(queue, "start"))
-    # A job has a range only if it starts in every future that the range has to cover.
-    starts, ends = (
-        np.quantile(np.nan_to_num(times, nan=np.inf), _LEVELS, axis=0, method="inverted_cdf").T.round()
-        for times in (futures.starts, futures.ends)
-    )
-    timed = np.isfinite(starts[:, -1])
-    # Absurd limits can add up to a year that no calendar has.
-    starts, ends = np.minimum(starts, LAST_MOMENT), np.minimum(ends, LAST_MOMENT)
-    leaders = _stuck_leaders(snapshot, timed)
+    starts, ends = ranges_of(futures.starts), ranges_of(futures.ends)
+    stuck = without_start(snapshot, jobs.job_id, np.isfinite(starts[:, 0]))
     found = []
     for row in range(len(queue)):
         job = JobForecast(
@@ -39,23 +43,30 @@ def job_forecasts(queue: pd.DataFrame, futures: Futures) -> list[JobForecast]:
             cpus=snapshot.cpus[row],
             status="running" if running[row] else "waiting",
         )
-        if timed[row]:
+        if row in stuck:
+            job.status, job.reason = stuck[row]
+        else:
             job.start, job.end = (
                 Range(**dict(zip(REPORTED_LEVELS, t[row], strict=True))) for t in (starts, ends)
             )
-        elif row in snapshot.never:
-            job.status, job.reason = "never", snapshot.never[row]
-        elif row in snapshot.blocked:
-            job.status, job.reason = "blocked", snapshot.blocked[row]
-        elif row in leaders:
-            job.status, job.reason = (
-                "blocked",
-                f"It waits for job {jobs.job_id[leaders[row]]}, which cannot start.",
-            )
-        else:
-            job.status, job.reason = "blocked", "It may not fit in its reservation."
         found.append(job)
     return found
+
+
+def without_start(snapshot: Snapshot, job_ids: Texts, timed: Mask) -> dict[int, tuple[Stuck, str]]:
+    """The status and the reason of each queued job that is not `timed`, by row."""
+    leaders = _stuck_leaders(snapshot, timed)
+
+    def why(row: int) -> tuple[Stuck, str]:
+        if row in snapshot.never:
+            return "never", snapshot.never[row]
+        if row in snapshot.blocked:
+            return "blocked", snapshot.blocked[row]
+        if row in leaders:
+            return "blocked", f"It waits for job {job_ids[leaders[row]]}, which cannot start."
+        return "blocked", "It may not fit in its reservation."
+
+    return {row: why(row) for row in np.flatnonzero(~timed).tolist()}
 
 
 def _stuck_leaders(snapshot: Snapshot, timed: Mask) -> dict[int, int]:

@@ -12,12 +12,13 @@ from jobcast.errors import JobcastError
 from jobcast.forecast import Forecast, IoForecast
 from jobcast.forecasting.futures import Futures, sample_futures
 from jobcast.forecasting.snapshot import Situation
+from jobcast.forecasting.starts import eligible_rows
 from jobcast.forecasting.summary import band, bursts, job_forecasts
 from jobcast.home import Home
 from jobcast.pipeline.asking import Asker
 from jobcast.pipeline.forecast.questions import Questions
 from jobcast.pipeline.forecast.scores import score_forecasts
-from jobcast.pipeline.forecast.site import Site, forecast_targets, has_io, no_jobs
+from jobcast.pipeline.forecast.site import Site, forecast_targets, has_io, learns_waits, no_jobs
 from jobcast.pipeline.forecast.webhook import announce_bursts
 from jobcast.pipeline.forecast.window import recent_site, situation
 from jobcast.prediction import LEVELS
@@ -28,7 +29,7 @@ from jobcast.store.forecasts import latest_forecast, load_forecast, mark_stale, 
 from jobcast.store.jobs import job_counts
 from jobcast.store.listings import listed_until
 from jobcast.store.sites import site_info
-from jobcast.targets import IO_TARGETS, TARGETS, lack
+from jobcast.targets import IO_TARGETS, TARGETS, WAIT, lack
 from jobcast.units import format_duration, iso
 
 __all__ = ["forecast_moment", "forecast_site", "latest_forecast"]
@@ -50,16 +51,17 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
         now, cut = situation(home, logs, max(time.time() // 1, logs.present) if at is None else at)
         targets = forecast_targets(now.past)
         options = {"as_of": now.moment, "quantiles": LEVELS.tolist(), "past_limit": True}
+        untrained = []
         if now.moment <= logs.latest:
-            _ensure_past_models(home, now, site, targets)
+            untrained = _ensure_past_models(home, now, site, targets)
             options["models_as_of"] = now.moment
         with progress.stage(f"{site}: forecasting the queue"):
             questions = Questions(Asker(Client(url), site, home.settings.service, options))
             try:
-                predictions = questions.predictions(now, targets)
+                predictions, waits = questions.predictions(now, targets), questions.waits(now)
             except ServiceError as error:
                 raise _without_service(home, site, error, marks=at is None or not logs.is_live) from None
-            futures = sample_futures(now, predictions, logs.settings)
+            futures = sample_futures(now, predictions, logs.settings, waits)
             io = _io_forecast(logs, now, futures) if len(targets) > 1 or len(now.series) else None
             forecast = Forecast(
                 site=site,
@@ -78,7 +80,7 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
                 jobs=job_forecasts(now.queue, futures),
                 io=io,
             )
-            forecast.notes += notes_of(left_out + cut + questions.remarks)
+            forecast.notes += untrained + notes_of(left_out + cut + questions.remarks)
             if forecast.live:
                 forecast.notes += announce_bursts(engine, forecast, logs.settings.webhook_url)
             save_forecast(engine, forecast)
@@ -115,13 +117,26 @@ def _check_moment(home: Home, site: str, moment: float) -> None:
         )
 
 
-def _ensure_past_models(home: Home, now: Situation, site: str, targets: list[str]) -> None:
+def _ensure_past_models(home: Home, now: Situation, site: str, targets: list[str]) -> list[str]:
+    """Returns a note if the training of `wait` failed. A forecast can do without that model."""
     # Training takes seconds to import, which the forecast of a live queue need not wait for.
-    from jobcast.pipeline.training.train import ensure_past_models
+    from jobcast.pipeline.training.train import TrainingError, ensure_past_models
 
     if reason := lack(TARGETS["runtime"], now.past):
         raise JobcastError(f"A forecast as of {iso(now.moment)} {reason} by then. Choose a later time.")
-    ensure_past_models(home, site, now.moment, targets)
+    if len(eligible_rows(now.queue, now.moment)) and learns_waits(
+        now.past, home.settings.site(site).training
+    ):
+        targets = [*targets, WAIT.name]
+    try:
+        ensure_past_models(home, site, now.moment, targets)
+    except TrainingError as error:
+        if list(error.result.failed) != [WAIT.name]:
+            raise
+        return [
+            f"The starts are only simulated. The training of wait failed: {error.result.failed[WAIT.name]}."
+        ]
+    return []
 
 
 def _without_service(home: Home, site: str, error: ServiceError, marks: bool) -> JobcastError:

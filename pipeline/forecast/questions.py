@@ -9,10 +9,12 @@ import pandas as pd
 from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.limits import as_asked, within_lowered_limits
 from jobcast.forecasting.snapshot import Situation
-from jobcast.jobs import column_array
+from jobcast.forecasting.starts import Waits, eligible_rows
+from jobcast.jobs import column_array, eligible_times, with_values_in_force
 from jobcast.pipeline.asking import Answer, Asker, cut_note
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.remarks import Remark
+from jobcast.targets import WAIT
 
 
 class Questions:
@@ -22,6 +24,7 @@ class Questions:
         self._asker = asker
         self.models: dict[str, str] = {}
         self.remarks: list[Remark] = []
+        self._families: dict[str, str] = {}
 
     def predictions(self, now: Situation, targets: Sequence[str]) -> QueuePredictions:
         if now.queue.empty:  # A service that is down must be noticed all the same.
@@ -34,10 +37,22 @@ class Questions:
             QueuePredictions.of(whole, running["runtime"], elapsed), now.queue, now.moment
         )
 
-    def _ask(self, jobs: pd.DataFrame, targets: Sequence[str]) -> dict[str, Prediction]:
-        answers = self._answers(
-            jobs, replace(self._asker, options={**self._asker.options, "targets": targets})
+    def waits(self, now: Situation) -> Waits | None:
+        """None if no job is eligible, or if the site has no `wait` champion."""
+        # Scripts are most of a request, and say nothing of a wait.
+        jobs = with_values_in_force(now.queue.take(eligible_rows(now.queue, now.moment))).drop(
+            columns="script"
         )
+        if jobs.empty or WAIT.name not in self._asking([WAIT.name]).blank():
+            return None
+        prediction = self._ask(jobs, [WAIT.name]).get(WAIT.name)
+        return Waits(self._families[WAIT.name], eligible_times(jobs), prediction) if prediction else None
+
+    def _asking(self, targets: Sequence[str]) -> Asker:
+        return replace(self._asker, options={**self._asker.options, "targets": targets})
+
+    def _ask(self, jobs: pd.DataFrame, targets: Sequence[str]) -> dict[str, Prediction]:
+        answers = self._answers(jobs, self._asking(targets))
         predictions = {}
         for target in targets:
             own = [answer[target] for answer in answers if target in answer]
@@ -47,6 +62,7 @@ class Questions:
             for first in own[:1]:
                 version = "a fallback" if first["version"] is None else f"version {first['version']}"
                 self.models[target] = f"{first['model']} ({version})"
+                self._families[target] = first["model"]
         return predictions
 
     def _answers(self, jobs: pd.DataFrame, asker: Asker) -> list[Answer]:

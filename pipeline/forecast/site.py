@@ -22,6 +22,7 @@ from jobcast.jobs import (
     without_changes,
 )
 from jobcast.settings.forecast import Cluster, ForecastSettings
+from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
 from jobcast.simulation.cluster import peak_cpus, pooled
 from jobcast.store.database import open_database
@@ -29,7 +30,7 @@ from jobcast.store.io_series import load_io_series
 from jobcast.store.jobs import load_jobs
 from jobcast.store.listings import listed_until
 from jobcast.store.sites import site_info
-from jobcast.targets import IO_TARGETS, MIN_JOBS, TARGETS, lack
+from jobcast.targets import IO_TARGETS, MIN_JOBS, TARGETS, WAIT, lack
 
 LIVE_WITHIN_SECONDS = 3 * DAY
 THRESHOLD_DAYS = 365
@@ -154,6 +155,10 @@ def no_jobs(site: str) -> JobcastError:
 def forecast_targets(jobs: pd.DataFrame) -> list[str]:
     """The runtime, then the kinds of IO that there are enough jobs to learn."""
     return ["runtime", *(name for name in IO_TARGETS if not lack(TARGETS[name], jobs))]
+
+
+def learns_waits(jobs: pd.DataFrame, training: TrainingSettings) -> bool:
+    return WAIT.name in (training.targets or TARGETS) and not lack(WAIT, jobs)
 
 
 def has_io(jobs: pd.DataFrame) -> bool:

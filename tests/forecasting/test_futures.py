@@ -110,29 +110,14 @@ def test_a_dip_parts_a_window_only_if_it_is_deep_and_long():
     assert likely_windows(chance, 0.5) == [(5, 55), (85, 90)]
 
 
-@pytest.mark.parametrize(("night_queue_wait", "hours"), [(0, 0), (5 * HOUR, 4)])
-def test_a_wait_that_the_simulator_cannot_explain_is_expected_of_similar_jobs(night_queue_wait, hours):
-    """The machine was idle, yet jobs of one queue were kept waiting. One of them has waited an hour so far."""
-    past = [finished(f"d{day}", day * DAY, queue="day") for day in range(2, 9)]
-    past += [
-        finished(f"n{day}", day * DAY, queue="night", submit=NOW - day * DAY - night_queue_wait)
-        for day in range(2, 9)
+def test_a_job_that_is_not_yet_submitted_waits_as_long_as_it_did_on_the_borrowed_day():
+    """The machine was idle, yet the site kept these jobs until the evening."""
+    kept = [
+        finished(str(day), day * DAY - 7 * HOUR, submit=NOW - day * DAY + HOUR, write_bytes=GB * HOUR)
+        for day in range(1, 16)
     ]
-    queue = [waiting("1", queue="night", submit=NOW - HOUR), waiting("2", queue="day", submit=NOW)]
-    now, futures = futures_of(site_of(past + queue, {"partitions": {"all": {"cpus": 4, "queues": ["*"]}}}))
-    starts = [(job.start.p50 - NOW) / HOUR for job in job_forecasts(now.queue, futures)]
-    assert starts == pytest.approx([hours, 0], abs=0.4)
-
-
-def test_a_wait_that_the_simulator_explains_is_not_counted_twice():
-    def day(n):
-        return [
-            finished(f"a{n}", n * DAY, 3, cpus=4),
-            finished(f"b{n}", n * DAY - 3 * HOUR, submit=NOW - n * DAY + 1),
-        ]
-
-    _, futures = futures_of(site_of([*(job for n in range(2, 9) for job in day(n)), waiting("1")]))
-    assert (futures.starts == NOW).all()
+    _, futures = futures_of(site_of([finished("first", 15.5 * DAY), *kept], futures=10))
+    assert futures.unsubmitted[:, [90, 7 * 60 + 30]] == pytest.approx(np.tile([0, GB], (10, 1)))
 
 
 def test_a_job_that_comes_every_weekday_is_expected_before_it_is_submitted():

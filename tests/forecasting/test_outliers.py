@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobcast.forecasting import delays, futures, outliers, snapshot
+from jobcast.forecasting import futures, outliers, snapshot
 from jobcast.forecasting.outliers import cut_down, without_excess_tasks, without_future
 from jobcast.forecasting.summary import job_forecasts
 from jobcast.jobs import job_table
@@ -52,7 +52,7 @@ def test_only_a_time_far_from_all_others_is_taken_for_a_mistake(days_ahead, left
 
 
 def test_an_enormous_array_is_forecast_in_part_and_its_followers_get_no_false_time(monkeypatch):
-    for module in outliers, snapshot, futures, delays:
+    for module in outliers, snapshot, futures:
         monkeypatch.setattr(module, "ARRAY_TASKS", 4)
     tasks = [waiting(f"1_{n}", array_id="1") for n in range(9)]
     jobs, remarks = without_excess_tasks(

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from jobcast.forecast import Band, Burst, Cause, Forecast, IoForecast, JobForecast, Range
 from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.futures import sample_futures
-from jobcast.jobs import column_array, job_table
+from jobcast.forecasting.starts import Waits, eligible_rows
+from jobcast.jobs import column_array, eligible_times, job_table
 from jobcast.pipeline.forecast.site import Site
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.settings.forecast import Cluster, ForecastSettings
@@ -70,15 +71,22 @@ def site_of(jobs, cluster=None, series=NO_SERIES, **settings):
     return Site("test", job_table(jobs), series, ForecastSettings(**settings), described)
 
 
-def futures_of(site, written=None, shortest_share=1.0):
-    """Jobs run for between `shortest_share` of their request and all of it, and write `written[job_id]`."""
+def futures_of(site, written=None, shortest_share=1.0, waits=None, family="queue_state"):
+    """Jobs run for between `shortest_share` of their request and all of it, and write `written[job_id]`.
+
+    With `waits`, a champion says that each job waits between the two `waits[job_id]`, in hours, or not at all.
+    """
     now = site.at(NOW)
     request = column_array(now.queue, "requested_seconds")
     amounts = np.array([(written or {}).get(job_id, 0) for job_id in now.queue["job_id"]])
     predictions = QueuePredictions(
         between(shortest_share * request, request), 0 * request, (None, between(amounts, amounts))
     )
-    return now, sample_futures(now, predictions, site.settings)
+    if waits is not None:
+        asked = now.queue.take(eligible_rows(now.queue, NOW))
+        hours = np.reshape([waits.get(job_id, (0, 0)) for job_id in asked["job_id"]], (-1, 2))
+        waits = Waits(family, eligible_times(asked), between(*(HOUR * hours.T)))
+    return now, sample_futures(now, predictions, site.settings, waits)
 
 
 def burst_at(start, job_id="7", share=0.9):

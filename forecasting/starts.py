@@ -1,0 +1,222 @@
+"""When waiting jobs start: the one rule behind the hourly forecast, the backtest, `when` and `plan`.
+
+An eligible job starts when the `wait` champion says, since that has learned the site's real rules. Each quantile
+is moved later only as far as it must be:
+
+- past the moment when the running jobs, the down nodes and the reservations leave room for the job;
+- past what a running limit or an array's throttle allows;
+- past the work of the jobs that start before it, which a model that has seen few long queues overlooks.
+
+A baseline does not read the queue, so its bound is the simulated start. With no champion that start is the answer.
+A job with a dependency or a begin time waits as it does in the simulation, counted from when it is then eligible.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from graphlib import TopologicalSorter
+
+import numpy as np
+import pandas as pd
+
+from jobcast.features.sweeps import sweeps_of
+from jobcast.forecasting.draws import draw_levels
+from jobcast.forecasting.room import Room
+from jobcast.forecasting.snapshot import Situation, Snapshot
+from jobcast.jobs import Floats, Mask, Rows, Submissions, eligible_times, is_waiting, with_values_in_force
+from jobcast.models.families import WAIT_BASELINES
+from jobcast.prediction import LEVELS, Prediction
+from jobcast.simulation.engine import simulate
+from jobcast.simulation.workload import POLICIES
+
+_NOT_ELIGIBLE = "dependency|jobheld|begintime"
+
+
+@dataclass(frozen=True)
+class Waits:
+    """The whole waits that the champion, of this `family`, predicts for jobs that are `eligible` since then."""
+
+    family: str
+    eligible: Floats
+    prediction: Prediction
+
+    @property
+    def reads_queue(self) -> bool:
+        return self.family not in WAIT_BASELINES
+
+    def take(self, rows: Rows | Mask | slice) -> "Waits":
+        return Waits(self.family, self.eligible[rows], self.prediction.take(rows))
+
+
+def eligible_rows(queue: pd.DataFrame, moment: float) -> Rows:
+    """The places in `queue` of the jobs to ask the champion about."""
+    held = queue["pending_reason"].str.match(_NOT_ELIGIBLE, case=False, na=False).to_numpy()
+    return np.flatnonzero(is_waiting(queue) & (eligible_times(queue) <= moment) & ~held)
+
+
+def start_quantiles(waits: Waits | None, jobs: Submissions, room: Room, bounds: Floats | float = 0) -> Floats:
+    """For jobs that are in no simulation: a row for each job and a column for each of `LEVELS`.
+
+    No job starts before its one of `bounds`, such as its begin time.
+    """
+    earliest = np.maximum(room.first_fits(jobs), bounds)
+    return room.past_reservations(jobs, _later_of(waits, earliest, LEVELS)).T
+
+
+class QueueStarts:
+    """`runtimes` and the `simulated` starts have a row for each future and a column for each queued job."""
+
+    def __init__(self, now: Situation, snapshot: Snapshot, runtimes: Floats, simulated: Floats) -> None:
+        self._snapshot, self._runtimes, self._simulated = snapshot, runtimes, simulated
+        self._jobs = Submissions.of_table(with_values_in_force(now.queue))
+        records = snapshot.workload.jobs[: len(now.queue)]
+        running, self._releases = np.isfinite(records["start"]), np.maximum(records["release"], now.moment)
+        self.room = Room(
+            now.cluster, now.moment, self._jobs.take(running), (simulated + runtimes)[:, running]
+        )
+        self._leaders: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        timed = np.isfinite(simulated).all(axis=0)
+        for follower, leader, at_end in snapshot.workload.dependencies.tolist():
+            if follower < 0 or timed[follower]:
+                self._leaders[follower].append((leader, at_end))
+        # The champion knows nothing of reservations, or of components that must start together.
+        self._by_model = timed & ~running & (self._releases == now.moment) & (self._jobs.reservation == "")
+        self._by_model[[row for row in self._leaders if row >= 0]] = False
+        self._by_model[[row for rows in snapshot.components.sets for row in rows]] = False
+
+    def deciding(self, rows: Rows) -> Rows:
+        """The jobs whose waits decide the starts of `rows`: themselves, or those that they wait for."""
+        found = np.array(
+            [row for row in self._with_leaders(rows.tolist()) if self._is_job(row)], dtype=np.int64
+        )
+        return np.sort(found[self._by_model[found]])
+
+    def joined(
+        self, rows: Rows, waits: Waits, rng: np.random.Generator, wanted: Rows | None = None
+    ) -> Floats:
+        """The starts, given the champion's `waits` for `rows`. With `wanted`, only those columns need be right.
+
+        A job's earliest simulated future gets its earliest start, and so on. So jobs that are late together in
+        the simulation stay so, and a start still goes with the runtimes of the jobs ahead.
+        """
+        if not self._by_model[rows].any():
+            return self._simulated
+        rows, waits = rows[self._by_model[rows]], waits.take(self._by_model[rows])
+        jobs, simulated, count = self._jobs.take(rows), self._simulated[:, rows], len(self._simulated)
+        earliest = (
+            np.maximum(self.room.first_fits(jobs), self._bounds[:, rows]) if waits.reads_queue else simulated
+        )
+        levels = np.minimum(np.arange(1, count + 1), count - 0.5) / count
+        order = np.lexsort((draw_levels(self._sweeps[rows], count, rng), simulated), axis=0)
+        own = np.take_along_axis(_later_of(waits, earliest, levels), np.argsort(order, axis=0), axis=0)
+        partitions, shares = self._shares
+        alone = np.array(["," not in queue for queue in jobs.queue])
+        work = _work_ahead(own, self._runtimes[:, rows], partitions[rows], shares[rows] * alone[:, None])
+        starts = self._simulated.copy()
+        starts[:, rows] = self._past_reservations(rows, np.maximum(own, self.room.moment + work))
+        self._follow(
+            starts, [row for row in self._leaders if row >= 0] if wanted is None else wanted.tolist()
+        )
+        return self._snapshot.components.together(starts)
+
+    @cached_property
+    def _sweeps(self) -> Rows:
+        return sweeps_of(self._jobs)
+
+    @cached_property
+    def _shares(self) -> tuple[Rows, Floats]:
+        return self.room.shares(self._jobs)
+
+    @cached_property
+    def _bounds(self) -> Floats:
+        """Each job's start if only the limits on running jobs, and the earlier jobs of its sweep, held it up."""
+        size, shares = len(self._jobs), self._shares[1] * self._by_model[:, None]
+        in_line = np.broadcast_to(np.arange(size, dtype=np.float64), self._runtimes.shape)
+        bounds = self.room.moment + _work_ahead(in_line, self._runtimes, self._sweeps, shares)
+        workload = self._snapshot.with_arrivals(np.zeros(0, dtype=np.int64))
+        if not workload.limits.amounts[:size][self._by_model].any():
+            return bounds
+        boundless = workload.partitions.copy()
+        boundless["cpus"] = boundless["gpus"] = np.inf
+        runtimes = np.tile(workload.jobs["runtime"], (len(bounds), 1))
+        runtimes[:, :size] = self._runtimes
+        releases = np.tile(workload.jobs["release"], (len(bounds), 1))
+        releases[:, :size] = np.where(
+            self._by_model, self._releases, np.nan_to_num(self._simulated, nan=np.inf)
+        )
+        limited = simulate(replace(workload, partitions=boundless), POLICIES["easy"], runtimes, releases)
+        return np.fmax(bounds, np.minimum(limited[:, :size], self._simulated))
+
+    def _past_reservations(self, rows: Rows, starts: Floats) -> Floats:
+        """The jobs that a reservation holds up do not all fit at its end. The simulation tells their order."""
+        moved = self.room.past_reservations(self._jobs.take(rows), starts)
+        return np.where(moved > starts, np.maximum(moved, self._simulated[:, rows]), starts)
+
+    def _follow(self, starts: Floats, followers: list[int]) -> None:
+        """Moves each job that waits for others by as much as the last of those has moved."""
+        # For each job or barrier: when it is eligible in the simulation, and when it is by `starts`.
+        ready: dict[int, Floats] = {}
+
+        def event(leader: int, at_end: int) -> Floats:
+            if leader < 0:
+                return ready[leader]
+            if not self._is_job(leader):
+                reservation = self._snapshot.workload.jobs[leader]
+                return np.full((2, len(starts)), reservation["start"] + reservation["runtime"])
+            return (
+                np.array([self._simulated[:, leader], starts[:, leader]]) + at_end * self._runtimes[:, leader]
+            )
+
+        leaders = self._with_leaders(followers)
+        sorter = TopologicalSorter(leaders)
+        sorter.prepare()
+        while nodes := sorter.get_ready():
+            sorter.done(*nodes)
+            for node in filter(leaders.get, nodes):
+                ready[node] = np.maximum.reduce([event(*link) for link in self._leaders[node]])
+            if len(rows := np.array([node for node in nodes if node >= 0 and leaders[node]], dtype=np.int64)):
+                old, new = np.maximum(
+                    np.stack([ready.pop(row) for row in rows], axis=2), self._releases[rows]
+                )
+                starts[:, rows] = self._past_reservations(rows, self._simulated[:, rows] + (new - old))
+
+    def _with_leaders(self, nodes: list[int]) -> dict[int, list[int]]:
+        """These jobs and all that they wait for, however indirectly, each with its own leaders."""
+        found: dict[int, list[int]] = {}
+        while nodes:
+            if (node := nodes.pop()) not in found:
+                found[node] = [leader for leader, _ in self._leaders.get(node, ())]
+                nodes += found[node]
+        return found
+
+    def _is_job(self, node: int) -> bool:
+        """Otherwise it is a barrier or a reservation."""
+        return 0 <= node < len(self._jobs)
+
+
+def _later_of(waits: Waits | None, earliest: Floats, levels: Floats) -> Floats:
+    """By level and job, the later of the champion's start and the bound, which has a row for each future."""
+    places = np.ceil(levels * len(earliest) - 1e-9).astype(np.int64) - 1
+    bounds: Floats = np.sort(earliest, axis=0)[places]
+    if waits is None:
+        return bounds
+    return np.maximum(bounds, waits.eligible + waits.prediction.quantile(levels[:, None]))
+
+
+def _work_ahead(starts: Floats, runtimes: Floats, groups: Rows, shares: Floats) -> Floats:
+    """By future and job, the least time that the jobs of its group take that start before it.
+
+    `shares` are of the partition, by job and resource. The longest jobs that fill it may still be running.
+    """
+    seconds = np.zeros(starts.shape)
+    for share in shares.T:
+        for group in np.flatnonzero(np.bincount(groups[share > 0], share[share > 0]) > 1):
+            own = np.flatnonzero((groups == group) & (share > 0))
+            longest = np.argsort(-runtimes[:, own], axis=1)
+            filled = np.diff(np.minimum(share[own][longest].cumsum(axis=1), 1), axis=1, prepend=0)
+            unfinished = (np.take_along_axis(runtimes[:, own], longest, axis=1) * filled).sum(axis=1)
+            order = np.argsort(starts[:, own], axis=1, kind="stable")
+            work = np.take_along_axis(runtimes[:, own] * share[own], order, axis=1)
+            ahead = np.take_along_axis(work.cumsum(axis=1) - work, np.argsort(order, axis=1), axis=1)
+            seconds[:, own] = np.maximum(seconds[:, own], ahead - unfinished[:, None])
+    return seconds
