@@ -12,14 +12,14 @@ from jobcast.files import replacing
 
 if TYPE_CHECKING:
     from jobcast.home import Home
+    from jobcast.pipeline.training.judging import Decision
     from jobcast.pipeline.training.train import TrainingResult
     from jobcast.targets import Target
 
 app = typer.Typer()
 
-TargetOption = Annotated[
-    str, typer.Option(help="What to predict, such as runtime, read_bytes, cpu, mem_max or cpu_class.")
-]
+_TARGET_HELP = "What to predict, such as runtime, wait, read_bytes, cpu, mem_max or cpu_class."
+TargetOption = Annotated[str, typer.Option(help=_TARGET_HELP)]
 EveryOption = Annotated[int | None, typer.Option(min=1, help="Refit after this many submissions.")]
 WindowOption = Annotated[
     int | None, typer.Option(min=1, help="Fit on this many of the latest finished jobs.")
@@ -74,21 +74,13 @@ def _say_link(home: "Home", site: str, what: str) -> None:
 
 def print_training(result: "TrainingResult", reasons: bool) -> None:
     """Without `reasons`, the gate's reason is printed only where the best family is not the champion."""
-    from jobcast.models.families import FAMILIES
-
-    families = [family for family in FAMILIES if any(family in each.scores for each in result.decisions)]
-    print_table(
-        ["target", "score, %", *(f">{family}" for family in families), "champion"],
-        [
-            [each.target, each.score.removeprefix("mean_")]
-            + [
-                f"{100 * each.scores[name][each.score]:.1f}" if name in each.scores else ""
-                for name in families
-            ]
-            + [f"{each.family} v{each.version}" if each.family else "none"]
-            for each in result.decisions
-        ],
-    )
+    waits = [each for each in result.decisions if each.target == "wait"]
+    if others := [each for each in result.decisions if each.target != "wait"]:
+        _print_decisions(others)
+    if others and waits:
+        say()
+    if waits:
+        _print_decisions(waits)
     for each in result.decisions:
         best = max(scores[each.score] for scores in each.scores.values())
         if not reasons and each.family and each.scores[each.family][each.score] == best:
@@ -100,6 +92,24 @@ def print_training(result: "TrainingResult", reasons: bool) -> None:
         say(f"Not trained: {', '.join(names)}. {'Each' if names[1:] else 'It'} {reason}.", "dim")
 
 
+def _print_decisions(decisions: list["Decision"]) -> None:
+    from jobcast.models.families import FAMILIES
+
+    families = [family for family in FAMILIES if any(family in each.scores for each in decisions)]
+    print_table(
+        ["target", "score, %", *(f">{family}" for family in families), "champion"],
+        [
+            [each.target, each.score.removeprefix("mean_")]
+            + [
+                f"{100 * each.scores[name][each.score]:.1f}" if name in each.scores else ""
+                for name in families
+            ]
+            + [f"{each.family} v{each.version}" if each.family else "none"]
+            for each in decisions
+        ],
+    )
+
+
 def _names_by_reason(reasons: dict[str, str]) -> dict[str, list[str]]:
     return {reason: [name for name in reasons if reasons[name] == reason] for reason in reasons.values()}
 
@@ -108,9 +118,15 @@ def _names_by_reason(reasons: dict[str, str]) -> dict[str, list[str]]:
 def replay(
     site: SiteOption,
     model: Annotated[
-        str, typer.Option(help="request, last2, rf, svm, cnn2d, cnn1d, mlp or precedent.")
-    ] = "precedent",
-    target: TargetOption = "runtime",
+        str | None,
+        typer.Option(
+            help="request, last2, rf, svm, cnn2d, cnn1d, mlp or precedent; for wait, no_wait, last_wait or "
+            "queue_state.  [default: precedent, or queue_state for wait]"
+        ),
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(help=f"{_TARGET_HELP}  [default: runtime, or wait for a model of waits]")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="Write each job's prediction to this CSV file.")] = None,
     every: EveryOption = None,
     window: WindowOption = None,
@@ -126,8 +142,13 @@ def replay(
 
     from jobcast.home import Home
     from jobcast.ingest.writing import write_csv
+    from jobcast.models.families import WAIT_FAMILIES
     from jobcast.pipeline.training.replays import Replayer
 
+    if target is None:
+        target = "wait" if model in WAIT_FAMILIES else "runtime"
+    if model is None:
+        model = "queue_state" if target == "wait" else "precedent"
     with replacing(out) if out else nullcontext() as draft, progress_bars():
         replayer = Replayer(Home(), site, every, window, lag)
         replays = replayer.beside_baselines(model, target, dict(map(_option, option or ())))
@@ -163,9 +184,11 @@ def _print_scores(target: "Target", scores: dict[str, dict[str, float]]) -> None
         "auc": ("AUC", "{:.2f}".format),
         "mean_accuracy": ("mean accuracy", percent),
         "median_accuracy": ("median accuracy", percent),
+        "long_wait_accuracy": ("on waits over 1 h", percent),
         "mean_absolute_error": ("mean error", target.format),
         "under_predicted": ("too low", percent),
         "p90_coverage": ("within p90", percent),
+        "p90_coverage_longest_tenth": ("in longest tenth", percent),
         "fit_seconds": ("time per fit", "{:.2f} s".format),
     }
     first = next(iter(scores.values()))

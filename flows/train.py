@@ -14,8 +14,9 @@ from jobcast.flows.reporting import RunLog, run_log, step
 from jobcast.home import Home
 from jobcast.pipeline.training.contest import Contest, Entry, enter
 from jobcast.pipeline.training.judging import Decision
+from jobcast.pipeline.training.runs import longest_seconds
 from jobcast.pipeline.training.train import Entrant, Training, TrainingResult, training_of
-from jobcast.targets import RUNTIME
+from jobcast.targets import TARGETS, WAIT
 from jobcast.units import format_duration
 
 
@@ -68,15 +69,13 @@ def _log_plan(log: RunLog, training: Training) -> None:
 
 
 def _summary(training: Training, contest: Contest, decision: Decision) -> str:
-    submit, runtimes = (
-        training.history.jobs.submit[contest.rows],
-        training.history.amounts(RUNTIME)[contest.rows],
-    )
+    history, target = training.history, TARGETS[contest.target]
+    submit, longest = history.jobs.submit[contest.rows], longest_seconds(history, target, contest.rows)
     champion = f"{decision.family} v{decision.version}" if decision.family else "no model"
     return (
         f"{decision.target}: {champion} {'is promoted' if decision.promoted else 'stays'}: {decision.reason}. "
         f"The holdout has {len(submit):,} jobs from {format_duration(submit[-1] - submit[0])}, "
-        f"and the longest ran for {format_duration(runtimes.max())}."
+        f"and the longest {'waited' if target is WAIT else 'ran'} for {format_duration(longest)}."
     )
 
 

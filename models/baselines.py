@@ -10,7 +10,10 @@ from jobcast.features.history import Examples, History, Queries
 from jobcast.jobs import Floats
 from jobcast.models.contract import RefitSchedule, requested, typical
 from jobcast.models.point import PointModel
-from jobcast.targets import RUNTIME
+from jobcast.prediction import LEVELS, Prediction
+from jobcast.targets import MIN_JOBS, RUNTIME
+
+WAIT_EDGES = (60, 600, 3_600, 6 * 3_600)
 
 
 class Baseline(PointModel):
@@ -74,7 +77,32 @@ class LastTwo(Baseline):
         return np.where(known > 0, capped, requested(RUNTIME, queries.jobs, self._typical))
 
 
-class NoWait(Baseline):
+class WaitBaseline(Baseline):
+    """A point of an hour is not wrong by the same factor as one of a second, so each range has its own spread."""
+
+    _spreads: Floats = np.zeros((len(WAIT_EDGES) + 1, len(LEVELS)))
+
+    def _fit(self, examples: Examples, history: History) -> None:
+        points, slack = self._points(examples.queries, history), self.target.slack
+        ratios, ranges = (examples.amounts + slack) / (points + slack), np.searchsorted(WAIT_EDGES, points)
+        own = [ratios[ranges == number] for number in range(len(WAIT_EDGES) + 1)]
+        self._spreads = np.array(
+            [np.quantile(part if len(part) >= MIN_JOBS else ratios, LEVELS) - 1 for part in own]
+        )
+
+    def _predict(self, queries: Queries, history: History) -> Prediction:
+        points = self._points(queries, history)
+        spreads = (points + self.target.slack)[:, None] * self._spreads[np.searchsorted(WAIT_EDGES, points)]
+        return Prediction(points, np.maximum(points[:, None] + spreads, 0))
+
+    def _save(self, folder: Path) -> dict[str, Any]:
+        return {"spreads": self._spreads.tolist()}
+
+    def _load(self, folder: Path, state: dict[str, Any]) -> None:
+        self._spreads = np.array(state["spreads"])
+
+
+class NoWait(WaitBaseline):
     """The job starts at once."""
 
     name = "no_wait"
@@ -83,7 +111,7 @@ class NoWait(Baseline):
         return np.zeros(len(queries))
 
 
-class LastWait(Baseline):
+class LastWait(WaitBaseline):
     """The wait of the user's last job to start; none for a user's first."""
 
     name = "last_wait"

@@ -20,6 +20,7 @@ FAMILIES = {
     "precedent": "precedent.model:Precedent",
     "no_wait": "baselines:NoWait",
     "last_wait": "baselines:LastWait",
+    "queue_state": "queue_state.model:QueueState",
 }
 BASELINES = ("request", "last2")
 WAIT_BASELINES = ("no_wait", "last_wait")
@@ -39,10 +40,17 @@ def baselines_of(target: Target) -> tuple[str, ...]:
     return WAIT_BASELINES if target is WAIT else BASELINES
 
 
+def families_of(target: Target) -> list[str]:
+    """Waits have families of their own, which predict nothing else."""
+    return [name for name in FAMILIES if (name in WAIT_FAMILIES) == (target is WAIT)]
+
+
 def obstacle(name: str, target: Target, history: History) -> str | None:
     """Why a family does not apply to `target` at this site, or None if it does."""
-    if (name in WAIT_FAMILIES) != (target is WAIT):
-        return "does not predict waits" if target is WAIT else "predicts only waits"
+    if name not in families_of(target):
+        if target is WAIT:
+            return f"does not predict waits. Choose from: {', '.join(families_of(WAIT))}"
+        return "predicts only the target wait"
     if name == "svm" and not target.is_class:
         return "predicts only the class targets"
     if name in NETWORKS:

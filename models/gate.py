@@ -1,6 +1,9 @@
 """Decides which family is served. It compares replays of the same held-out later jobs.
 
 Noise is judged by resampling whole (user, day) groups, since a sweep of a thousand jobs is one vote.
+
+Where jobs hardly queue, a wait model leads or trails `last_wait` by chance. So `last_wait` is what a site starts
+from, and what it goes back to as soon as its champion trails that.
 """
 
 from collections.abc import Mapping
@@ -14,13 +17,14 @@ from jobcast.jobs import Floats, Rows
 from jobcast.models.families import baselines_of
 from jobcast.models.replay import Replay
 from jobcast.models.scores import kappa
-from jobcast.targets import IO_TARGETS
+from jobcast.targets import IO_TARGETS, WAIT
 
 RESAMPLES = 200
 DOUBT = 0.05
 # Fewer groups than this say nothing about noise: every resample of one group is the same.
 MIN_GROUPS = 5
 DAY_SECONDS = 86_400
+PLAIN_WAIT = "last_wait"
 
 
 @dataclass(frozen=True)
@@ -37,21 +41,39 @@ class Gate:
     def __init__(self, replays: Mapping[str, Replay], history: History, score: str) -> None:
         self._replays, self._history, self._score = replays, history, score
         self._scores = {family: replay.scores for family, replay in replays.items()}
-        self._baselines = baselines_of(next(iter(replays.values())).target)
+        self._first = next(iter(replays.values()))
+        self._baselines = baselines_of(self._first.target)
 
     def choose(self, incumbent: str | None) -> Verdict:
         """`incumbent` is the present champion's family."""
         ranked = sorted(self._replays, key=lambda family: -self._scores[family][self._score])
+        is_wait = self._first.target is WAIT
         if incumbent is None or incumbent not in self._replays:
-            baseline = next(family for family in ranked if family in self._baselines)
-            best = next(family for family in ranked if not self._loses_by_bytes(family, baseline))
-            why = f"{self._format(best)} is the best {self._score.replace('_', ' ')} on held-out jobs"
-            why += self._tie(
-                best, [family for family in ranked if not self._loses_by_bytes(family, baseline)]
-            )
-            if best != ranked[0]:
-                why = f"{self._format(ranked[0])} is worse than {baseline} weighted by bytes; of the rest, {why}"
-            return Verdict(best, why)
+            # A site that is too young to tell noise from gain is better off with the best, like any other.
+            if is_wait and ranked[0] != PLAIN_WAIT and self._can_judge_noise():
+                return self._challenge(PLAIN_WAIT, ranked, f"{PLAIN_WAIT} wins")
+            return self._best(ranked)
+        if is_wait and self._lead(incumbent, PLAIN_WAIT) < 0:
+            verdict = self._challenge(PLAIN_WAIT, ranked, f"{PLAIN_WAIT} wins")
+            why = f"{self._format(incumbent)} has fallen behind {PLAIN_WAIT}; {verdict.reason}"
+            return Verdict(verdict.family, why)
+        return self._challenge(incumbent, ranked, "the champion's family stays")
+
+    def _best(self, ranked: list[str]) -> Verdict:
+        baseline = next(family for family in ranked if family in self._baselines)
+        candidates = [family for family in ranked if not self._loses_by_bytes(family, baseline)]
+        best = candidates[0]
+        why = f"{self._format(best)} is the best {self._score.replace('_', ' ')} on held-out jobs"
+        why += self._tie(best, candidates)
+        if best != ranked[0]:
+            why = f"{self._format(ranked[0])} is worse than {baseline} weighted by bytes; of the rest, {why}"
+        return Verdict(best, why)
+
+    def _can_judge_noise(self) -> bool:
+        return bool(_groups(self._history, self._first.rows).max() + 1 >= MIN_GROUPS)
+
+    def _challenge(self, incumbent: str, ranked: list[str], rule: str) -> Verdict:
+        """`rule` says why `incumbent` wins a tie."""
         refusals = []
         better = [family for family in ranked if self._lead(family, incumbent) > 0]
         for place, challenger in enumerate(better):
@@ -62,7 +84,7 @@ class Gate:
             refusals.append(refusal)
         why = refusals[0] if refusals else f"{self._format(incumbent)} is still the best"
         if not refusals:
-            why += self._tie(incumbent, ranked, "the champion's family stays")
+            why += self._tie(incumbent, ranked, rule)
         return Verdict(incumbent, f"{why}; a fresh fit of {incumbent}")
 
     def falls_short(self, family: str, champion: Replay) -> str | None:

@@ -50,7 +50,7 @@ def _standings(registry: Registry, target: Target, settings: TrainingSettings) -
         settings.score_of(target.is_class),
         champion.family,
         champion.number,
-        runs["last2"].tags["decision"],
+        next(iter(runs.values())).tags["decision"],
         {family: run.scores for family, run in runs.items()},
         {family: tracking.predictions(run.id) for family, run in runs.items()},
     )

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from jobcast.features.history import History
 from jobcast.forecast import Forecast
-from jobcast.models.families import BASELINES
+from jobcast.models.families import baselines_of
 from jobcast.reports.figures import inline_image
 from jobcast.reports.forecast import forecast_section
 from jobcast.reports.pages import render
@@ -35,8 +35,12 @@ class Standings:
         return self.scores.get(self.champion, {})
 
     @property
+    def baselines(self) -> tuple[str, ...]:
+        return baselines_of(self.target)
+
+    @property
     def best_baseline(self) -> str:
-        return max(BASELINES, key=lambda family: self.scores[family][self.score])
+        return max(self.baselines, key=lambda family: self.scores[family][self.score])
 
 
 def site_report(
@@ -58,6 +62,7 @@ def site_report(
         has_requests=has_requests,
         standings=standings,
         runtime=scored.get("runtime"),
+        wait=scored.get("wait"),
         memory=scored.get("mem_max_node"),
         figures={name: _figures(each, has_requests) for name, each in scored.items()},
         left_out=left_out,

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 
-from jobcast.targets import CLASSES, RUNTIME, Target
+from jobcast.targets import CLASSES, RUNTIME, WAIT, Target
 
 _SHARE, _OWN, _HELD = "share, 0 to 1", "the target's unit", "core-hours of time limit, byte-hours of memory"
 _UNITS = {"seconds": "seconds", "bytes": "bytes", "bytes/s": "bytes per second", "share": _SHARE}
+_SLACK = (
+    f"The accuracy of a wait is taken with {WAIT.slack:.0f} s added to the prediction and to the outcome."
+)
 
 # Each metric's unit and meaning.
 METRICS = {
@@ -37,7 +40,10 @@ METRICS = {
     "advice_freed": (_HELD, "How much of that the advice would have freed."),
     "advice_killed_share": (_SHARE, "Jobs that the advice would have killed."),
     "holdout_span_seconds": ("seconds", "The time from the first scored job's submission to the last one's."),
-    "holdout_longest_seconds": ("seconds", "The longest runtime among the scored jobs."),
+    "holdout_longest_seconds": (
+        "seconds",
+        "The longest runtime among the scored jobs, or for `wait` the longest wait.",
+    ),
     "fits": ("fits", "How often the model was fitted during the replay."),
     "fit_seconds": ("seconds", "The mean time of one fit."),
     "replay_seconds": ("seconds", "The time that the whole replay took."),
@@ -49,16 +55,17 @@ def of_experiment(site: str) -> str:
         f"jobcast's trainings of the site `{site}`. A run named `TARGET/MODEL` replays one model on held-out jobs. "
         "Its tags `outcome` and `decision` say what the promotion gate decided, and why. "
         f"The models that are served are registered as `{site}.TARGET`, with the alias `champion`.\n\n"
-        "The target's unit is seconds for `runtime`, bytes for memory and IO, and a share for `cpu`.\n\n"
-        + _metric_table(METRICS, {})
+        "The target's unit is seconds for `runtime` and `wait`, bytes for memory and IO, and a share for `cpu`. "
+        f"{_SLACK}\n\n" + _metric_table(METRICS, {})
     )
 
 
 def of_run(family: str, target: Target, metrics: Iterable[str]) -> str:
     units = {_OWN: _UNITS[target.unit], _HELD: "core-hours" if target is RUNTIME else "byte-hours"}
+    slack = f"{_SLACK} " if target is WAIT else ""
     return (
         f"A replay of `{family}`, which predicts {_predicted(target)}. "
-        "Each job was predicted from what was known at its submission. "
+        f"Each job was predicted from what was known {_moment(target)}. {slack}"
         "The run's duration is that of the replay, plus the last fit if the model was registered.\n\n"
         + _metric_table(metrics, units)
     )
@@ -75,7 +82,7 @@ def of_model(site: str, target: Target, past: bool) -> str:
     return (
         f"Predicts {_predicted(target)}, at the site `{site}`. {role}\n\n"
         "The input is jobcast's job table. Times are ISO 8601 or seconds since 1970, and other units are in the "
-        "columns' names. Each row is predicted from the rows that had ended before its submission."
+        f"columns' names. Each row is predicted from what the other rows show was known {_moment(target)}."
     )
 
 
@@ -86,7 +93,13 @@ def of_version(family: str, target: Target, known_until: str, reason: str) -> st
     )
 
 
+def _moment(target: Target) -> str:
+    return "when it became eligible" if target is WAIT else "at its submission"
+
+
 def _predicted(target: Target) -> str:
+    if target is WAIT:
+        return "a job's wait (seconds from becoming eligible to its start)"
     if not target.is_class:
         return f"a job's {target.label} ({_UNITS[target.unit]})"
     classes = "; ".join(f"{number} is {target.format_class(number)}" for number in CLASSES)

@@ -1,5 +1,6 @@
 """What `mlflow.pyfunc.load_model` runs. MLflow keeps this file as code, so no model needs a pickle."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
 
 from jobcast.features.history import History, Queries
-from jobcast.jobs import TIME_COLUMNS, Submissions, job_table
+from jobcast.jobs import TIME_COLUMNS, Submissions, eligible_times, job_table
 from jobcast.models.families import load_model
+from jobcast.targets import WAIT
 
 
 class JobcastModel(PythonModel):
-    """Takes a job table, and predicts each row as at its submission from the rows that had ended by then."""
+    """Takes a job table, and predicts each row from what was known at its submission, or for a wait when eligible."""
 
     def load_context(self, context: Any) -> None:
         self.model = load_model(Path(context.artifacts["model"]))
@@ -28,6 +30,8 @@ class JobcastModel(PythonModel):
         }
         table = job_table(model_input.assign(**times))
         jobs = Submissions.of_table(table)
+        if self.model.target is WAIT:
+            jobs = replace(jobs, submit=eligible_times(table))
         prediction = self.model.predict(Queries(jobs, jobs.submit, np.zeros(len(jobs))), History(table))
         return pd.DataFrame({"job_id": jobs.job_id} | prediction.columns())
 

@@ -7,17 +7,19 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from jobcast.features.history import History
 from jobcast.jobs import Rows
 from jobcast.models.contract import Model, RefitSchedule
-from jobcast.models.families import FAMILIES, NETWORKS, baselines_of, family_named, load_model, obstacle
+from jobcast.models.families import NETWORKS, baselines_of, families_of, family_named, load_model, obstacle
 from jobcast.models.replay import Replay, replay, scored_rows
 from jobcast.pipeline.training.data import as_served
 from jobcast.pipeline.training.holdout import choose_holdout
+from jobcast.pipeline.training.waits import doubt_about_waits, lack_of_waits
 from jobcast.settings import SiteSettings
 from jobcast.settings.training import TrainingSettings
-from jobcast.targets import TARGETS, WAIT, Target, lack, target_named
+from jobcast.targets import MIN_JOBS, TARGETS, WAIT, Target, lack, target_named
 
 # The networks are by far the slowest to fit, so the standard budget enters the paper's own, for its targets.
 STANDARD_NETWORK_TARGETS = ("runtime", "read_bytes", "write_bytes", "cpu_class")
@@ -90,7 +92,7 @@ def plan_contests(
     contests, left_out = [], {}
     for target in map(target_named, dict.fromkeys(settings.targets or TARGETS)):
         rows = scored_rows(history, target)
-        if reason := lack(target, history.table) or (
+        if reason := lack_of_data(target, history) or (
             None if len(rows) else "is known only for the oldest jobs"
         ):
             left_out[target.name] = reason
@@ -99,26 +101,38 @@ def plan_contests(
         for family in _wanted_families(target, settings, incumbents.get(target.name)):
             if not (reason := obstacle(family, target, history)):
                 families.append(family)
-            elif family in NETWORKS and target is not WAIT:
+            elif family in NETWORKS:
                 left_out[family] = reason
         held = choose_holdout(history, target, rows, settings)
+        warning = (doubt_about_waits(history.table) if target is WAIT else None) or held.warning
         contests.append(
-            Contest(target.name, tuple(families), held.rows, held.every, settings, history_jobs, held.warning)
+            Contest(target.name, tuple(families), held.rows, held.every, settings, history_jobs, warning)
         )
     entered = {family for contest in contests for family in contest.families}
     return contests, {name: reason for name, reason in left_out.items() if name not in entered}
 
 
+def lack_of_data(target: Target, history: History, least: int = MIN_JOBS) -> str | None:
+    return lack(target, history.table, least) or (lack_of_waits(history.table) if target is WAIT else None)
+
+
 def _wanted_families(target: Target, settings: TrainingSettings, incumbent: str | None) -> Sequence[str]:
-    chosen = set(settings.models or FAMILIES)
+    """A list of `models` that names no family of waits says nothing about them."""
+    own = families_of(target)
+    chosen = set(settings.models or own)
+    if target is WAIT and chosen.isdisjoint(own):
+        chosen = set(own)
     if settings.budget == "standard" and not settings.models:
         chosen -= set(NETWORKS) - ({"cnn2d"} if target.name in STANDARD_NETWORK_TARGETS else set())
-    return [family for family in FAMILIES if family in {*baselines_of(target), *chosen, incumbent}]
+    return [family for family in own if family in {*baselines_of(target), *chosen, incumbent}]
 
 
-def narrowed(settings: TrainingSettings, **given: object) -> TrainingSettings:
-    """The settings, with what a command's flags say instead."""
-    return settings.model_copy(update={key: value for key, value in given.items() if value})
+def narrowed(settings: TrainingSettings, **given: Any) -> TrainingSettings:
+    """The settings, with what a command's flags say instead. Its `models` hold for waits too."""
+    chosen = {key: value for key, value in given.items() if value}
+    if "models" in chosen:
+        chosen["models"] = [*chosen["models"], *baselines_of(WAIT)]
+    return settings.model_copy(update=chosen)
 
 
 def frozen_replay(model: Model, contest: Contest, history: History, after: float) -> Replay | None:

@@ -5,6 +5,9 @@ period, whenever they were submitted: every job ends once, however long it runs.
 
 At a busy site the period is stretched to several long runtimes, and sampled. A served model is at most `every`
 submissions old, so the sample comes from stretches of that many submissions, each of which gets a fit.
+
+Waits are held out in the same way, and a job is then long if its wait and its runtime together are. Choosing the
+jobs that *started* in the period would miss the long-running ones in a log that has only finished jobs.
 """
 
 from dataclasses import dataclass
@@ -12,9 +15,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from jobcast.features.history import History
-from jobcast.jobs import Mask, Rows, is_running, limits_in_force, runtime_seconds
+from jobcast.jobs import Floats, Mask, Rows, is_running, is_waiting, limits_in_force, runtime_seconds
 from jobcast.settings.training import TrainingSettings
-from jobcast.targets import RUNTIME, Target
+from jobcast.targets import RUNTIME, WAIT, Target
 from jobcast.units import format_duration
 
 HOLDOUT_SHARE = 0.2
@@ -23,6 +26,8 @@ LONG_RUNTIMES = 3
 STRETCHES_PER_FIT = 3
 # A job that ended in the period may have been submitted up to this many periods before it.
 REACH = 3
+# Waits have no limit, and a few jobs are stuck for months. They must not stretch the period.
+LONG_WAIT_SHARE = 0.001
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,10 @@ def choose_holdout(history: History, target: Target, scored: Rows, settings: Tra
     latest = latest[latest > last - settings.max_fits * every]
     first = int(latest[0])
 
-    long = _long_runtime(history, finished, settings.holdout_jobs)
+    if target is WAIT:
+        long, verb = _long_turnaround(history), "wait and run"
+    else:
+        long, verb = _long_runtime(history, finished, settings.holdout_jobs), "run"
     room_for_long = submit[scored[0]] + long
     if len(latest) < min(fifth, len(scored)):
         since = max(submit[last] - LONG_RUNTIMES * long, room_for_long, float(np.median(submit[finished])))
@@ -66,7 +74,7 @@ def choose_holdout(history: History, target: Target, scored: Rows, settings: Tra
     if room_for_long - drained > submit[first]:
         span = format_duration(submit[last] - submit[scored[0]])
         warning = (
-            f"the holdout has too few long jobs, since some run for {format_duration(long)} and the jobs "
+            f"the holdout has too few long jobs, since some {verb} for {format_duration(long)} and the jobs "
             f"after the warm-up span {span}. Ingest more logs, or raise training.window_jobs"
         )
     return Holdout(rows, every, warning)
@@ -74,11 +82,25 @@ def choose_holdout(history: History, target: Target, scored: Rows, settings: Tra
 
 def _long_runtime(history: History, finished: Rows, sample_jobs: int) -> float:
     """The longest that a sample can expect to hold. In a young log, the longest jobs are all still running."""
-    so_far = runtime_seconds(history.table, history.latest_moment)
-    # One that is past its limit has ended without a record.
-    running = is_running(history.table) & ~(so_far > limits_in_force(history.table))
-    runtimes = np.append(history.amounts(RUNTIME)[finished], so_far[running])
+    so_far = _runtimes_so_far(history)
+    runtimes = np.append(history.amounts(RUNTIME)[finished], so_far[np.isfinite(so_far)])
     return float(np.quantile(runtimes, 1 - 1 / sample_jobs))
+
+
+def _long_turnaround(history: History) -> float:
+    """From becoming eligible to the end, or to the present for a job that is still in the queue."""
+    spans = history.amounts(WAIT) + np.fmax(history.amounts(RUNTIME), _runtimes_so_far(history))
+    # Where the log has eligible times, a waiting job without one is held.
+    has_time = np.isfinite(history.column("eligible"))
+    waiting = is_waiting(history.table) & (has_time | ~has_time.any())
+    spans[waiting] = history.latest_moment - history.eligible()[waiting]
+    return float(np.nanquantile(spans, 1 - LONG_WAIT_SHARE))
+
+
+def _runtimes_so_far(history: History) -> Floats:
+    """NaN for a job that is not running. One that is past its limit has ended without a record."""
+    so_far = runtime_seconds(history.table, history.latest_moment)
+    return np.where(is_running(history.table) & ~(so_far > limits_in_force(history.table)), so_far, np.nan)
 
 
 def _refit_interval(history: History, rows: Rows, settings: TrainingSettings) -> int:

@@ -3,17 +3,18 @@
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.home import Home
+from jobcast.models.families import families_of
 from jobcast.pipeline.training.contest import new_model, plan_contests
 from jobcast.pipeline.training.data import outline
 from jobcast.settings.training import TrainingSettings
-from jobcast.targets import RUNTIME, target_named
+from jobcast.targets import RUNTIME, WAIT, target_named
 
 
 def check_settings(settings: TrainingSettings) -> None:
     for target in settings.targets or ():
         target_named(target)
     for family in {*(settings.models or ()), *settings.options}:
-        new_model(family, RUNTIME, settings)
+        new_model(family, WAIT if family in families_of(WAIT) else RUNTIME, settings)
 
 
 def why_not_trainable(history: History, settings: TrainingSettings) -> str | None:

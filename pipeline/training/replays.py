@@ -15,6 +15,7 @@ from jobcast.models.contract import RefitSchedule
 from jobcast.models.families import baselines_of, family_named, obstacle
 from jobcast.models.registry.tracking import NOTE
 from jobcast.models.replay import Replay, replay
+from jobcast.pipeline.training.contest import lack_of_data
 from jobcast.pipeline.training.data import fingerprint
 from jobcast.pipeline.training.leftovers import owner_tags, working_on
 from jobcast.pipeline.training.runs import log_replay
@@ -22,7 +23,7 @@ from jobcast.reports.figures import png
 from jobcast.reports.scores import accuracy_boxes, time_bars
 from jobcast.store.database import open_database
 from jobcast.store.jobs import load_jobs
-from jobcast.targets import Target, lack, target_named
+from jobcast.targets import WAIT, Target, target_named
 
 PAPER_MODELS = ("cnn2d", "cnn1d", "mlp", "rf")
 
@@ -48,7 +49,8 @@ class Replayer:
         return replace(own, window=self._window or own.window)
 
     def replay(self, family: str, target: Target, options: Mapping[str, Any] | None = None) -> Replay:
-        if reason := lack(target, self.history.table, least=1) or obstacle(family, target, self.history):
+        family_named(family)
+        if reason := lack_of_data(target, self.history, least=1) or obstacle(family, target, self.history):
             raise JobcastError(f"{family} cannot predict {target.name} at {self.site}: it {reason}.")
         chosen = self._settings.options.get(family, {}) | dict(options or {})
         model = family_named(family)(target, self._settings.seed, chosen)
@@ -64,6 +66,11 @@ class Replayer:
     def compare(self, target_name: str) -> tuple[dict[str, dict[str, float]], dict[str, bytes]]:
         """The paper's four embeddings and four models as MLflow runs. Returns their scores, and the plots."""
         target, began = target_named(target_name), time.time()
+        if target is WAIT:
+            raise JobcastError(
+                "PRIONN's models do not predict waits. "
+                f"To compare those that do, run: jobcast replay --site {self.site} --target wait"
+            )
         entries = {f"cnn2d {name}": ("cnn2d", {"embedding": name}) for name in EMBEDDINGS}
         entries |= {f"{name} word2vec": (name, {"embedding": "word2vec"}) for name in ("cnn1d", "mlp")}
         entries |= {name: (name, {}) for name in ("rf", "last2")}

@@ -7,14 +7,14 @@ import numpy as np
 
 from jobcast.advice import LIMITS, outcome
 from jobcast.features.history import History
-from jobcast.jobs import cores
+from jobcast.jobs import Rows, cores
 from jobcast.models.advising import advise
 from jobcast.models.registry import descriptions
 from jobcast.models.registry.tracking import NOTE, PREDICTIONS, Tracking, parquet_bytes
 from jobcast.models.replay import Replay
 from jobcast.reports.figures import png
 from jobcast.reports.scores import against_actual
-from jobcast.targets import RUNTIME
+from jobcast.targets import RUNTIME, WAIT, Target
 
 
 def log_replay(
@@ -30,7 +30,7 @@ def log_replay(
     names = {"site": tracking.site, "target": replay.target.name, "model": replay.model}
     scores = replay.scores | {
         "holdout_span_seconds": float(np.ptp(history.jobs.submit[replay.rows])),
-        "holdout_longest_seconds": float(history.amounts(RUNTIME)[replay.rows].max()),
+        "holdout_longest_seconds": longest_seconds(history, replay.target, replay.rows),
         "fits": len(replay.fit_seconds),
         "fit_seconds": float(np.mean(replay.fit_seconds)),
         "replay_seconds": replay.seconds,
@@ -43,6 +43,11 @@ def log_replay(
     return tracking.log(
         name, names | note | dict(tags), names | dict(parameters), scores, files, replay.began
     )
+
+
+def longest_seconds(history: History, target: Target, rows: Rows) -> float:
+    """The longest runtime among `rows`, or for waits the longest wait."""
+    return float(history.amounts(WAIT if target is WAIT else RUNTIME)[rows].max())
 
 
 def advice_scores(replay: Replay, history: History, risk: float) -> dict[str, float]:

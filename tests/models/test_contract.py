@@ -15,14 +15,16 @@ from jobcast.features.history import History, Queries
 from jobcast.ingest.writing import write_jobs
 from jobcast.jobs import USAGE_COLUMNS, Submissions, as_it_stood
 from jobcast.models.contract import RefitSchedule
-from jobcast.models.families import FAMILIES, NETWORKS, family_named, load_model
+from jobcast.models.families import NETWORKS, families_of, family_named, load_model
 from jobcast.models.registry.versions import Registry
 from jobcast.models.replay import replay
 from jobcast.pipeline.demo.generate import generate_site
-from jobcast.targets import TARGETS
+from jobcast.targets import RUNTIME, TARGETS, WAIT
 
-CASES = [(family, "runtime") for family in FAMILIES if family != "svm"]
-CASES += [(family, "mem_avg_class") for family in FAMILIES if family not in ("cnn1d", "mlp")]
+OF_RUNTIME = [family for family in families_of(RUNTIME) if family != "svm"]
+CASES = [(family, "runtime") for family in OF_RUNTIME]
+CASES += [(family, "mem_avg_class") for family in families_of(RUNTIME) if family not in ("cnn1d", "mlp")]
+CASES += [(family, "wait") for family in families_of(WAIT)]
 CASES += [(family, "write_bytes") for family in ("last2", "rf", "cnn2d", "precedent")]
 LATER = np.arange(300, 400)
 
@@ -52,8 +54,12 @@ def numbers(prediction):
     return np.column_stack([prediction.estimate, spread])
 
 
+def later(model, rows=LATER):
+    return model.predict(history().queries(rows, target=model.target), history())
+
+
 def later_numbers(model):
-    return numbers(model.predict(history().queries(LATER), history()))
+    return numbers(later(model))
 
 
 def assert_sound(model, prediction, count):
@@ -73,7 +79,7 @@ def assert_sound(model, prediction, count):
 @every_case
 def test_answers_are_sound_and_repeat_with_the_seed(family, target):
     model = fitted(family, target)
-    assert_sound(model, model.predict(history().queries(LATER), history()), len(LATER))
+    assert_sound(model, later(model), len(LATER))
     assert (later_numbers(model) == later_numbers(newly_fitted(family, target))).all()
 
 
@@ -92,7 +98,7 @@ def test_saved_without_a_pickle_it_answers_the_same(family, target, tmp_path):
 @every_case
 def test_an_answer_does_not_depend_on_the_rest_of_its_batch(family, target):
     model = fitted(family, target)
-    alone = [numbers(model.predict(history().queries(LATER[i : i + 1]), history()))[0] for i in (0, 41, 99)]
+    alone = [numbers(later(model, LATER[i : i + 1]))[0] for i in (0, 41, 99)]
     assert np.array(alone) == pytest.approx(later_numbers(model)[[0, 41, 99]], rel=1e-9)
 
 
@@ -112,7 +118,7 @@ def test_strangers_nothing_and_extremes(family, target):
 def test_too_little_to_learn_from(family, target, count, tmp_path):
     newly_fitted(family, target, count).save(tmp_path)
     model = load_model(tmp_path)
-    assert_sound(model, model.predict(history().queries(LATER), history()), len(LATER))
+    assert_sound(model, later(model), len(LATER))
 
 
 @every_case
@@ -130,7 +136,7 @@ def test_a_newcomer_and_a_new_site_have_little_evidence(family, target):
         assert model.predict(queries, History(pd.concat([others, own[:count]]))).little_evidence[0] == little
 
 
-@pytest.mark.parametrize("family", [family for family in FAMILIES if family != "svm"])
+@pytest.mark.parametrize("family", OF_RUNTIME)
 @pytest.mark.parametrize("elapsed_share", [0, 0.5, 1])
 def test_a_runtime_is_within_the_jobs_limit(family, elapsed_share):
     model, jobs = fitted(family, "runtime"), history().jobs.take(LATER)
@@ -142,13 +148,25 @@ def test_a_runtime_is_within_the_jobs_limit(family, elapsed_share):
     assert (numbers(prediction) >= queries.elapsed_seconds[:, None]).all()
 
 
-@pytest.mark.parametrize("family", [family for family in FAMILIES if family != "svm"])
+@pytest.mark.parametrize("family", OF_RUNTIME)
 def test_a_running_job_lasts_at_least_as_long_as_it_has_run(family):
     model, queries = fitted(family, "runtime"), history().queries(LATER)
     elapsed = np.geomspace(1, 1e6, len(LATER))
     prediction = model.predict(replace(queries, elapsed_seconds=elapsed), history())
     assert_sound(model, prediction, len(LATER))
     assert (numbers(prediction) >= elapsed[:, None]).all()
+
+
+@pytest.mark.parametrize("family", families_of(WAIT))
+@pytest.mark.parametrize("limit_seconds", [1.0, 1e9])
+def test_a_waiting_job_waits_at_least_as_long_as_it_has_whatever_its_time_limit(family, limit_seconds):
+    model, jobs = fitted(family, "wait"), history().queries(LATER, target=WAIT).jobs
+    jobs = replace(jobs, requested_seconds=np.full(len(LATER), limit_seconds))
+    waited = np.geomspace(1, 1e8, len(LATER))
+    prediction = model.predict(Queries(jobs, jobs.submit + waited, waited), history())
+    assert_sound(model, prediction, len(LATER))
+    assert (numbers(prediction) >= waited[:, None]).all()
+    assert (prediction.quantile(0.9) > waited).all()
 
 
 def earlier_predictions(family, target, table, lag_seconds=0):
@@ -164,17 +182,18 @@ def moment():
 
 def with_other_later_outcomes():
     altered = history().table.copy()
-    later = altered["end"] >= moment()
+    unfinished = altered["end"] >= moment()
     altered.loc[altered["start"] > moment(), "start"] += 900
-    altered.loc[later, "end"] += 20_000
-    altered.loc[later, list(USAGE_COLUMNS)] *= 37
-    altered.loc[later, "state"] = "failed"
+    altered.loc[unfinished, "end"] += 20_000
+    altered.loc[unfinished, list(USAGE_COLUMNS)] *= 37
+    altered.loc[unfinished, "state"] = "failed"
     altered.loc[altered["submit"] > moment(), "script"] = "quite ~another~ script"
     return altered
 
 
-@every_case
+@pytest.mark.parametrize(("family", "target"), [case for case in CASES if case[1] != "wait"])
 def test_later_outcomes_do_not_move_earlier_predictions(family, target):
+    """Waits depend on more of the log, and have a test of their own in test_waits.py."""
     real = earlier_predictions(family, target, history().table)
     for table in with_other_later_outcomes(), as_it_stood(history().table, moment()):
         assert np.array_equal(earlier_predictions(family, target, table), real)
@@ -214,7 +233,7 @@ def test_loaded_from_the_registry_in_a_new_process_each_answers_the_same(new_hom
     addresses = [f"models:/s.{version.target}/{version.number}" for version in versions]
     command = [sys.executable, "-c", code, home.path, tmp_path / "jobs.csv", *addresses]
     for case, answer in zip(CASES, json.loads(subprocess.check_output(command, cwd=tmp_path)), strict=True):
-        own = fitted(*case).predict(history().queries(LATER), history()).columns()
+        own = later(fitted(*case)).columns()
         assert np.array(answer) == pytest.approx(np.column_stack([own["predicted"], own["p90"]])), case
     assert not [path for path in home.path.rglob("*") if path.suffix in (".pkl", ".pickle", ".pt", ".joblib")]
 

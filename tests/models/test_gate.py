@@ -11,18 +11,19 @@ from jobcast.targets import TARGETS
 JOBS = 1_000
 
 
-def gate(accuracies, sweep=0, target="runtime", actual=None):
+def history_with(sweep):
     """Each job is on a day of its own, but for the first `sweep`, which are one user's on one day."""
     days = np.maximum(np.arange(JOBS) - sweep + 1, 0)
-    history = History(
-        job_table({"job_id": np.arange(JOBS).astype(str), "submit": 86_400.0 * days, "user": "u"})
-    )
+    return History(job_table({"job_id": np.arange(JOBS).astype(str), "submit": 86_400.0 * days, "user": "u"}))
+
+
+def gate(accuracies, sweep=0, target="runtime", actual=None):
     actual = np.full(JOBS, 100.0) if actual is None else actual
     replays = {
         family: replay_of(family, target, actual, accuracy)
         for family, accuracy in ({"request": 0.1, "last2": 0.5} | accuracies).items()
     }
-    return Gate(replays, history, "mean_accuracy")
+    return Gate(replays, history_with(sweep), "mean_accuracy")
 
 
 def replay_of(family, target, actual, accuracy):
@@ -80,3 +81,28 @@ def test_the_decision_says_how_a_tie_was_broken():
     assert "ties with precedent" in gate({"rf": 0.7, "precedent": 0.7}).choose("last2").reason
     assert "leads last2 by 0.01 points" in gate({"rf": 0.5001}).choose(None).reason
     assert "tie" not in gate({"rf": 0.6}).choose(None).reason
+
+
+NOISE = np.tile([0.1, -0.1], JOBS // 2)
+
+
+@pytest.mark.parametrize(
+    ("incumbent", "no_wait", "queue_state", "sweep", "chosen"),
+    [
+        (None, 0.5, 0.801, 0, "queue_state"),
+        (None, 0.5, 0.801 + NOISE, 0, "last_wait"),
+        (None, 0.801 + NOISE, 0.5, 0, "last_wait"),
+        (None, 0.801, 0.5, 0, "no_wait"),
+        (None, 0.5, 0.801 + NOISE, JOBS, "queue_state"),
+        ("queue_state", 0.5, 0.801 + NOISE, 0, "queue_state"),
+        ("queue_state", 0.5, 0.799 + NOISE, 0, "last_wait"),
+        ("no_wait", 0.799 + NOISE, 0.5, 0, "last_wait"),
+        ("no_wait", 0.799 + NOISE, 0.9, 0, "queue_state"),
+    ],
+)
+def test_a_wait_champion_starts_clearly_ahead_of_last_wait_and_never_trails_it(
+    incumbent, no_wait, queue_state, sweep, chosen
+):
+    accuracies = {"no_wait": no_wait, "last_wait": 0.8, "queue_state": queue_state}
+    replays = {name: replay_of(name, "wait", np.full(JOBS, 1e9), own) for name, own in accuracies.items()}
+    assert Gate(replays, history_with(sweep), "mean_accuracy").choose(incumbent).family == chosen

@@ -2,6 +2,8 @@
 
 import time
 
+import numpy as np
+
 from jobcast.home import Home
 from jobcast.ingest.writing import write_jobs
 from jobcast.jobs import TIME_COLUMNS, job_table
@@ -70,3 +72,29 @@ def serve_for(home, jobs, estimate, delay=1):
     answer = {"model": "last2", "version": 1, "estimate": estimate, "p10": 0, "p90": estimate}
     served = [({"job_id": job.job_id, "runtime": answer}, job.submit + delay) for job in jobs.itertuples()]
     save_served(open_database(home), "s", served)
+
+
+def queueing_jobs(count, seed=0):
+    """A busy cluster of 16 CPUs that starts jobs as they become eligible, in turn. One job in five is held at first."""
+    random = np.random.default_rng(seed)
+    submit = FIRST + random.integers(1, 1_500, count).cumsum()
+    eligible = submit + random.integers(600, 20_000, count) * (random.random(count) < 0.2)
+    cpus, runtime = random.choice([1, 2, 4, 16], count), random.integers(60, 2_400, count)
+    free_at, start, last = np.zeros(16), np.zeros(count), 0
+    for job in np.argsort(eligible, kind="stable"):
+        free_at.sort()
+        start[job] = last = max(last, eligible[job], free_at[cpus[job] - 1])
+        free_at[: cpus[job]] = last + runtime[job]
+    users = random.integers(6, size=count)
+    return job_table(
+        {"job_id": np.arange(count).astype(str), "user": [f"u{user}" for user in users]}
+        | {"account": [f"a{user % 2}" for user in users], "queue": "main", "allocated_queue": "main"}
+        | {"cpus": cpus, "allocated_cpus": cpus, "requested_seconds": 3_600, "priority": 100 * users}
+        | {
+            "submit": submit,
+            "eligible": eligible,
+            "start": start,
+            "end": start + runtime,
+            "state": "completed",
+        }
+    )

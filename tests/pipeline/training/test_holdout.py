@@ -10,7 +10,7 @@ from jobcast.pipeline.training.contest import enter, plan_contests
 from jobcast.pipeline.training.holdout import choose_holdout
 from jobcast.pipeline.training.runs import advice_scores
 from jobcast.settings.training import TrainingSettings
-from jobcast.targets import RUNTIME
+from jobcast.targets import RUNTIME, WAIT
 from support.sites import FIRST, by_user, steady_jobs
 
 DAY = 86_400
@@ -64,6 +64,28 @@ def test_long_jobs_have_their_true_share(seen, site):
     assert np.mean(shares) == pytest.approx(LONG_SHARE, rel=0.15)
     assert max(len(holdout.rows) for holdout in holdouts) <= SCALED.holdout_jobs
     assert holdouts[0].warning is None
+
+
+@pytest.mark.parametrize(
+    "seen", [live, accounting_only, lambda jobs: jobs], ids=["live", "accounting", "drained"]
+)
+@pytest.mark.parametrize(("wait_days", "long_days"), [(12, 0.01), (5, 5)])
+def test_long_waits_have_their_true_share(seen, wait_days, long_days):
+    """Of the jobs submitted lately, only those with short waits have started."""
+    history = History(seen(busy_site(long_days=long_days, wait_seconds=wait_days * DAY)))
+    scored, each_seed = scored_rows(history, WAIT), (SCALED.model_copy(update={"seed": n}) for n in range(8))
+    holdouts = [choose_holdout(history, WAIT, scored, settings) for settings in each_seed]
+    shares = [(history.amounts(WAIT)[holdout.rows] > 0).mean() for holdout in holdouts]
+    assert np.mean(shares) == pytest.approx(LONG_SHARE, rel=0.15)
+    assert holdouts[0].warning is None
+
+
+@pytest.mark.parametrize("are_held", [False, True])
+def test_a_log_that_is_too_short_for_its_long_waits_says_so_unless_those_jobs_are_held(are_held):
+    jobs = live(busy_site(days=3, long_days=0.01, wait_seconds=7 * DAY))
+    history = History(jobs.assign(eligible=jobs["submit"].mask(jobs["start"].isna() & are_held)))
+    warning = choose_holdout(history, WAIT, scored_rows(history, WAIT), SCALED).warning
+    assert warning is None if are_held else "some wait and run for" in warning
 
 
 def test_the_gate_finds_the_share_that_advice_would_kill_with_few_and_fresh_fits():

@@ -8,7 +8,7 @@ import pytest
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.jobs import COLUMNS
-from jobcast.models.families import FAMILIES
+from jobcast.models.families import families_of
 from jobcast.models.registry.tracking import NOTE
 from jobcast.models.registry.versions import CHAMPION, Registry, past_alias
 from jobcast.pipeline.training import manual
@@ -17,7 +17,7 @@ from jobcast.pipeline.training.data import past_fingerprint
 from jobcast.pipeline.training.leftovers import correct_past_outcomes
 from jobcast.pipeline.training.train import ensure_past_models, train_site
 from jobcast.settings.training import TrainingSettings
-from jobcast.targets import TARGETS
+from jobcast.targets import RUNTIME, TARGETS, WAIT
 from support.sites import FIRST, QUICK, by_size, by_user, configured, steady_jobs, store
 
 
@@ -113,9 +113,12 @@ def test_a_site_is_told_what_its_data_lacks(site_jobs, new_home):
     ]
     assert "job scripts" in left_out["cnn2d"]
     assert "read_bytes" in left_out["read_class"]
+    assert "needs a log with real waits" in left_out["wait"]
     contests, left_out = plan_contests(History(site_jobs), TrainingSettings(budget="full"), {})
     assert [each.target for each in contests] == list(TARGETS)
-    assert contests[-1].families == tuple(FAMILIES)
+    families = {each.target: each.families for each in contests}
+    assert families["write_class"] == tuple(families_of(RUNTIME))
+    assert families["wait"] == tuple(families_of(WAIT))
     assert left_out == {}
     store(home := new_home(), "s", steady_jobs(0, 20, by_user))
     with pytest.raises(JobcastError, match="too little data to train"):
