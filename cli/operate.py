@@ -36,8 +36,8 @@ def status(as_json: JsonOption = False) -> None:
     def age(seconds: float | None) -> str:
         return "none" if seconds is None else f"{format_duration(max(seconds, 0))} old"
 
-    def accuracy(scores: dict[str, dict[str, float]]) -> str:
-        return f"{100 * scores['runtime']['mean_accuracy']:.1f} %" if "runtime" in scores else ""
+    def accuracy(scores: dict[str, dict[str, float]], target: str = "runtime") -> str:
+        return f"{100 * scores[target]['mean_accuracy']:.1f} %" if target in scores else ""
 
     print_table(
         ["site", ">jobs", "newest data", "runtime model", ">holdout accuracy", ">live accuracy", "forecast"],
@@ -55,10 +55,15 @@ def status(as_json: JsonOption = False) -> None:
         ],
     )
     for site in sites:
+        if champion := site.health.champions.get("wait"):
+            held_out, live = accuracy(site.health.held_out, "wait"), accuracy(site.health.live, "wait")
+            line = f"{site.name}: waits come from {champion}, with a holdout accuracy of {held_out}"
+            say(f"{line}, and {live} live on the jobs that were seen waiting" if live else line)
         for name, scores in site.health.starts.items():
             error = format_duration(scores["median_absolute_error"])
             say(
-                f"{site.name}: start times from {name} have a median error of {error} ({scores['jobs']:,.0f} jobs)"
+                f"{site.name}: start times from {name} have a median error of {error}, "
+                f"and a wait accuracy of {100 * scores['mean_accuracy']:.1f} % ({scores['jobs']:,.0f} jobs)"
             )
         for warning in site.warnings:
             say(f"{site.name}: {warning}", "yellow")

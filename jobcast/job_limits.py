@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from jobcast.jobs import FLAG_COLUMNS, TEXT_COLUMNS
+from jobcast.jobs import FLAG_COLUMNS, TEXT_COLUMNS, TIME_COLUMNS
 from jobcast.text import storable
 
 MAX_TEXT = 65_536
@@ -29,7 +29,7 @@ def within_limits(job: Mapping[Any, Any], max_bytes: int | None = None) -> dict[
         if name in TEXT_COLUMNS:
             if isinstance(value, str) and value:
                 kept[name] = storable(_cut(name, value, SENT_SCRIPT if name == "script" else MAX_TEXT))
-        elif value is not None and 0 <= value <= (LAST_MOMENT if name == "submit" else MAX_AMOUNT):
+        elif value is not None and 0 <= value <= (LAST_MOMENT if name in TIME_COLUMNS else MAX_AMOUNT):
             kept[name] = bool(value) if name in FLAG_COLUMNS else float(value)
     while max_bytes is not None and len(json.dumps(kept)) > max_bytes:
         texts = [name for name, value in kept.items() if isinstance(value, str) and len(value) > 1]

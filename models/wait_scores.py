@@ -9,6 +9,8 @@ from jobcast.jobs import Floats
 from jobcast.targets import WAIT
 
 LONG_WAIT_SECONDS = 3_600
+# A wait is scored as it was predicted when the job became eligible. Live, that means within this time.
+NEWLY_ELIGIBLE_SECONDS = 900
 
 
 def wait_scores(actual: Floats, estimate: Floats, p90: Floats) -> dict[str, float]:

@@ -50,7 +50,7 @@ class Asker:
         return answers
 
     def _sendable(self, jobs: pd.DataFrame, cut: dict[int, list[str]]) -> Iterator[_Job]:
-        names = [name for name in (*SUBMISSION_COLUMNS, "elapsed_seconds") if name in jobs]
+        names = [name for name in (*SUBMISSION_COLUMNS, "eligible", "elapsed_seconds") if name in jobs]
         tasks = jobs.groupby("array_id")["job_id"].transform("size").fillna(1) if "array_id" in jobs else 1
         rooms = (ARRAY_BYTES // pd.Series(tasks, jobs.index)).clip(upper=self.limits.max_body_bytes // 2)
         for place, (room, *values) in enumerate(zip(rooms, *(jobs[name] for name in names), strict=True)):

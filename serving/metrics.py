@@ -23,8 +23,14 @@ def site_metrics(champions: Champions) -> Iterator[GaugeMetricFamily]:
     )
     jobs = gauge("jobs", "Jobs in the history that predictions read.")
     age = gauge("data_age_seconds", "Time since the latest submission or end in the logs.")
-    live = gauge("live_score", "Scores of served predictions whose jobs have ended.", "target", "score")
+    live = gauge("live_score", "Scores of served predictions whose outcomes are known.", "target", "score")
     held_out = gauge("held_out_score", "The champion's scores when it was promoted.", "target", "score")
+    starts = gauge(
+        "start_score",
+        "Scores of start times on the same jobs, by jobcast and by the scheduler.",
+        "by",
+        "score",
+    )
     drift = gauge("drift", "Population stability index of recent jobs against earlier ones.", "column")
     failed = gauge("training_failed", "1 for a target whose latest training failed or was killed.", "target")
     for site, state in list(champions.states.items()):
@@ -44,10 +50,10 @@ def site_metrics(champions: Champions) -> Iterator[GaugeMetricFamily]:
             failed.add_metric([site, target], target in red)
         if health is None:
             continue
-        for family, scores in (live, health.live), (held_out, health.held_out):
-            for target, named in scores.items():
+        for family, scores in (live, health.live), (held_out, health.held_out), (starts, health.starts):
+            for label, named in scores.items():
                 for name, value in named.items():
-                    family.add_metric([site, target, name], value)
+                    family.add_metric([site, label, name], value)
         for column, index in health.drift.items():
             drift.add_metric([site, column], index)
-    yield from (version, faults, jobs, age, live, held_out, drift, failed)
+    yield from (version, faults, jobs, age, live, held_out, starts, drift, failed)

@@ -10,7 +10,7 @@ from jobcast.serving.schemas import Job, PredictRequest
 from jobcast.store.database import open_database
 from jobcast.store.served import save_served
 from jobcast.store.waiting import is_busy
-from jobcast.targets import TARGETS
+from jobcast.targets import TARGETS, WAIT
 
 MAX_WAITING_JOBS = 50_000
 MAX_ID_LENGTH = 128
@@ -29,11 +29,20 @@ def notes_of(request: PredictRequest, jobs: Sequence[Job], answers: Answers) -> 
         return []
     return [
         {"job_id": job.job_id}
-        | {name: {key: part.get(key) for key in _KEPT} for name, part in own.items() if name in TARGETS}
+        | {
+            name: {key: part.get(key) for key in _KEPT}
+            for name, part in own.items()
+            if name in TARGETS and (name != WAIT.name or _is_eligible(job))
+        }
         for job, own in zip(jobs, answers, strict=True)
         if job.job_id and len(job.job_id) <= MAX_ID_LENGTH and job.job_id.isprintable()
         if not job.elapsed_seconds
     ]
+
+
+def _is_eligible(job: Job) -> bool:
+    """Only a job's first answer is kept, so one that comes too early would keep out the one that counts."""
+    return not job.dependency if job.eligible is None else job.eligible <= time.time()
 
 
 class Recorder:

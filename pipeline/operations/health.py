@@ -9,20 +9,21 @@ import pandas as pd
 from jobcast.features.drift import LARGE_DRIFT, drift
 from jobcast.features.history import History
 from jobcast.home import Home
-from jobcast.jobs import job_table
+from jobcast.jobs import Floats, Mask, Rows, job_table
 from jobcast.models.registry.ledger import Round, current_ledger
 from jobcast.models.registry.locks import is_training
 from jobcast.models.registry.tracking import Run, explained
 from jobcast.models.registry.versions import Registry
+from jobcast.models.wait_scores import LONG_WAIT_SECONDS, NEWLY_ELIGIBLE_SECONDS, wait_scores
 from jobcast.pipeline.slurm.starts import start_scores
 from jobcast.pipeline.training.leftovers import clear_up
-from jobcast.scores import coverage_within_limit, relative_accuracy
+from jobcast.scores import coverage_within_limit
 from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import Database, DatabaseUnavailable, open_database
 from jobcast.store.health import Health, save_health
 from jobcast.store.jobs import job_counts, jobs_by_id, load_jobs
 from jobcast.store.live import served_since, start_estimates_since
-from jobcast.targets import MIN_JOBS, RUNTIME, TARGETS
+from jobcast.targets import MIN_JOBS, RUNTIME, TARGETS, WAIT, Target
 from jobcast.units import format_duration
 
 LIVE_DAYS = 14
@@ -32,7 +33,13 @@ MIN_LIVE_JOBS = 200
 ACCURACY_DROP = 0.1
 # A hook asks about a job just before the scheduler stamps it, and clocks differ a little.
 _SUBMIT_SLACK_SECONDS = 300
-_KEPT_SCORES = ("mean_accuracy", "accuracy", "p90_coverage")
+_KEPT_SCORES = (
+    "mean_accuracy",
+    "accuracy",
+    "p90_coverage",
+    "long_wait_accuracy",
+    "p90_coverage_longest_tenth",
+)
 _DRIFT_COLUMNS = (
     "job_id",
     "submit",
@@ -44,7 +51,15 @@ _DRIFT_COLUMNS = (
     "requested_seconds",
 )
 _SCORED_COLUMNS = tuple(
-    dict.fromkeys([*_DRIFT_COLUMNS, "allocated_cpus", *(target.column for target in TARGETS.values())])
+    dict.fromkeys(
+        [
+            *_DRIFT_COLUMNS,
+            "allocated_cpus",
+            "eligible",
+            "state",
+            *(target.column for target in TARGETS.values()),
+        ]
+    )
 )
 
 
@@ -70,13 +85,9 @@ def check_health(home: Home, site: str) -> Health:
     changes = [
         f"{name} has drifted (index {index:.2f})" for name, index in moved.items() if index > LARGE_DRIFT
     ]
-    for target, own in live.items():
-        name = "accuracy" if TARGETS[target].is_class else "mean_accuracy"
-        expected = held_out.get(target, {}).get(name, 0)
-        if own["jobs"] >= MIN_LIVE_JOBS and own[name] < expected - ACCURACY_DROP:
-            changes.append(
-                f"the live accuracy of {target} is {100 * own[name]:.0f} %, down from {100 * expected:.0f} %"
-            )
+    changes += filter(
+        None, (accuracy_fall(TARGETS[name], own, held_out.get(name, {})) for name, own in live.items())
+    )
     warnings = [f"{change[0].upper()}{change[1:]}." for change in changes]
     if latest is not None and now - latest > 3600 * settings.stale_data_hours:
         warnings.append(
@@ -111,36 +122,56 @@ def check_health(home: Home, site: str) -> Health:
     return found
 
 
+def accuracy_fall(target: Target, live: dict[str, float], held_out: dict[str, float]) -> str | None:
+    """A poll never sees the jobs that start at once, so only the long waits compare with the holdout's."""
+    name, count, what = "accuracy" if target.is_class else "mean_accuracy", "jobs", target.name
+    if target is WAIT:
+        name, count, what = "long_wait_accuracy", "long_wait_jobs", "waits over an hour"
+    if live[count] < MIN_LIVE_JOBS or live[name] >= held_out.get(name, 0) - ACCURACY_DROP:
+        return None
+    return f"the live accuracy of {what} is {100 * live[name]:.0f} %, down from {100 * held_out[name]:.0f} %"
+
+
 def _jobs_of(rows: pd.DataFrame, engine: Database, site: str) -> pd.DataFrame:
     return job_table(jobs_by_id(engine, site, rows["job_id"].unique(), _SCORED_COLUMNS))
 
 
 def live_scores(served: pd.DataFrame, history: History) -> dict[str, dict[str, float]]:
-    """Only a prediction that was made before its job ended counts."""
-    rows = history.finished(RUNTIME)[0]
-    ended = history.table.loc[rows, ["job_id", "submit", "end"]].assign(row=rows)
-    pairs = served.merge(ended, on="job_id")
-    timely = (pairs["submit"] - _SUBMIT_SLACK_SECONDS <= pairs["served_at"]) & (
-        pairs["served_at"] < pairs["end"]
-    )
+    jobs = pd.DataFrame({"job_id": history.table["job_id"], "row": np.arange(len(history))})
     found = {}
-    for name, own in pairs[timely].groupby("target"):
+    for name, own in served.merge(jobs, on="job_id").groupby("target"):
         target = TARGETS[str(name)]
-        amounts = history.amounts(target)[own["row"].to_numpy()]
-        known = np.isfinite(amounts)
-        actual, estimate = target.truth(amounts[known]), own["estimate"].to_numpy(dtype=float)[known]
-        if not len(actual):
-            continue
-        found[target.name] = {"jobs": float(len(actual))}
-        if target.is_class:
-            found[target.name]["accuracy"] = float((actual == estimate).mean())
-        else:
-            found[target.name]["mean_accuracy"] = float(relative_accuracy(actual, estimate).mean())
-            p90 = own["p90"].to_numpy(dtype=float)[known]
-            found[target.name]["p90_coverage"] = float((actual <= p90).mean())
-            if target is RUNTIME:
-                limits = history.jobs.requested_seconds[own["row"].to_numpy()[known]]
-                found[target.name]["p90_coverage_within_limit"] = coverage_within_limit(actual, p90, limits)
+        counted = own[_counts(target, history, own["row"].to_numpy(), own["served_at"].to_numpy(dtype=float))]
+        if len(counted):
+            found[target.name] = _scores(target, history, counted)
+    return found
+
+
+def _counts(target: Target, history: History, rows: Rows, served_at: Floats) -> Mask:
+    """Only a prediction that was made before its job ended counts; of a wait, as the job became eligible."""
+    since, until = history.jobs.submit[rows], history.end[rows]
+    if target is WAIT:
+        since = history.eligible()[rows]
+        until = np.minimum(history.start[rows], since + NEWLY_ELIGIBLE_SECONDS)
+    timely = (since - _SUBMIT_SLACK_SECONDS <= served_at) & (served_at < until)
+    return timely & np.isfinite(history.amounts(target)[rows])
+
+
+def _scores(target: Target, history: History, served: pd.DataFrame) -> dict[str, float]:
+    rows = served["row"].to_numpy()
+    actual, estimate = target.truth(history.amounts(target)[rows]), served["estimate"].to_numpy(dtype=float)
+    found = {"jobs": float(len(rows))}
+    if target.is_class:
+        return found | {"accuracy": float((actual == estimate).mean())}
+    p90 = served["p90"].to_numpy(dtype=float)
+    found["mean_accuracy"] = float(target.accuracy(actual, estimate).mean())
+    found["p90_coverage"] = float((actual <= p90).mean())
+    if target is RUNTIME:
+        limits = history.jobs.requested_seconds[rows]
+        found["p90_coverage_within_limit"] = coverage_within_limit(actual, p90, limits)
+    if target is WAIT:
+        found["long_wait_jobs"] = float((actual > LONG_WAIT_SECONDS).sum())
+        found |= wait_scores(actual, estimate, p90)
     return found
 
 

@@ -1,6 +1,7 @@
 """One poll of a live Slurm: read it, predict the new and changed jobs, and make the changes that the site allows."""
 
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 
 from jobcast.client.jobcast_client import Client, ServiceError
 from jobcast.errors import JobcastError
@@ -11,10 +12,15 @@ from jobcast.pipeline.ingest.files import IngestReport
 from jobcast.pipeline.slurm.answers import QueueAnswers
 from jobcast.pipeline.slurm.editor import Editor
 from jobcast.pipeline.slurm.source import SlurmSource
+from jobcast.pipeline.slurm.starts import record_waits
 from jobcast.remarks import notes_of
 from jobcast.store.database import open_database
 from jobcast.store.jobs import queued_jobs
 from jobcast.store.sites import site_names
+from jobcast.targets import TARGETS, WAIT
+
+# A wait is asked about apart, once its job is eligible.
+_QUEUE_TARGETS = [name for name in TARGETS if name != WAIT.name]
 
 
 @dataclass
@@ -35,12 +41,19 @@ def poll_slurm(home: Home, site: str, url: str | None) -> Poll:
     """With no service at `url`, Slurm is read and nothing is predicted."""
     engine, source = open_database(home), SlurmSource(home, site)
     with source.lock:
-        ingests = source.pull()
+        read_at, ingests = time.time(), source.pull()
         if url is None or site not in site_names(engine):
             return Poll(ingests)
-        asker = Asker(Client(url), site, home.settings.service, {"risk": source.slurm.settings.limit_risk})
-        queued = queued_jobs(engine, site, [*SUBMISSION_COLUMNS, "state", "start", "end"])
-        answers = QueueAnswers(home, asker, queued)
+        options = {"risk": source.slurm.settings.limit_risk, "targets": _QUEUE_TARGETS}
+        asker = Asker(Client(url), site, home.settings.service, options)
+        queued = queued_jobs(engine, site, [*SUBMISSION_COLUMNS, "eligible", "state", "start", "end"])
+        answers, wait_notes = QueueAnswers(home, asker, queued.drop(columns="eligible")), []
+        try:
+            record_waits(
+                engine, replace(asker, options={"targets": [WAIT.name]}), queued, source.queue, read_at
+            )
+        except ServiceError as error:
+            wait_notes.append(f"No wait was predicted. {error}")
         try:
             answers.update()
         except ServiceError as error:
@@ -52,5 +65,5 @@ def poll_slurm(home: Home, site: str, url: str | None) -> Poll:
             raise JobcastError(f"Slurm was read, but some changes to jobs must wait. {error}") from None
         finally:
             answers.save()
-        notes = notes_of(answers.remarks)
+        notes = [*notes_of(answers.remarks), *wait_notes]
         return Poll(ingests, answers.predicted, dict(editor.outcomes), editor.left_alone, notes)
