@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
 from jobcast.features.history import Examples, History, Queries
 from jobcast.features.precedents.evidence import CANDIDATES, LIMIT, Precedents, precedents_of
 from jobcast.features.precedents.index import past_of
 from jobcast.features.precedents.search import PRECEDENTS
 from jobcast.features.precedents.traits import Float32s
-from jobcast.jobs import Floats, Rows, Submissions
+from jobcast.jobs import Floats, Rows
 from jobcast.models.contract import ENOUGH_OWN_JOBS, Model, RefitSchedule
 from jobcast.models.precedent.mixture import summarise
 from jobcast.models.precedent.network import ANCHORS, PER_CANDIDATE, mixture, softmax
+from jobcast.models.sampling import blocks_of, calibrated_levels, thinned
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.scores import LONGEST_GRACE_SECONDS
 from jobcast.targets import RUNTIME
@@ -25,12 +25,7 @@ WEIGHTS_FILE = "network.npz"
 REASONS = 5
 # Few enough that the network's arrays stay in the processor's cache.
 CHUNK_JOBS = 16
-# Jobs that are close in time are not independent, so training weighs them in blocks: n jobs of one hour count as
-# n ** (1 - BLOCK_DISCOUNT). Whole sweeps, which can last for days, make worse blocks.
-BLOCK_DISCOUNT = 0.8
 CALIBRATION_SHARE = 0.1
-# Calibration starts from this many imagined jobs that the mixture fits perfectly.
-CALIBRATION_PRIOR_JOBS = 100
 
 
 class Precedent(Model):
@@ -56,9 +51,9 @@ class Precedent(Model):
 
         random = np.random.default_rng(self.seed)
         examples, blocks = _of_finished_blocks(examples, history)
-        kept, shares = _thinned(blocks, max(self.options["examples"], 1), random)
+        kept, shares = thinned(blocks, max(self.options["examples"], 1), random)
         examples = examples.take(kept)
-        days = _blocks(86_400, examples.queries.jobs)
+        days = blocks_of(86_400, examples.queries.jobs)
         held = random.random(len(days))[days] < CALIBRATION_SHARE
         if self.target.is_class or held.mean() > 3 * CALIBRATION_SHARE:
             held[:] = False
@@ -72,15 +67,7 @@ class Precedent(Model):
         """The levels of the mixture that each of `LEVELS` of unseen jobs really stayed at or under."""
         logs = self.target.to_log(held.amounts)[:, None].copy()
         needed = summarise(*self._mixtures(held.queries, history), np.zeros(len(held)), LEVELS, logs)[2][:, 0]
-        imagined = (np.arange(1_000) + 0.5) / 1_000
-        weights = np.append(
-            shares / shares.mean(), np.full(len(imagined), CALIBRATION_PRIOR_JOBS / len(imagined))
-        )
-        levels: Floats = np.quantile(
-            np.append(needed, imagined), LEVELS, weights=weights, method="inverted_cdf"
-        )
-        # Limits are set from the upper levels, and later jobs are harder than held-out ones: those only rise.
-        return np.maximum(levels, LEVELS * (LEVELS > 0.5)).clip(imagined[0], imagined[-1])
+        return calibrated_levels(needed, shares)
 
     def _mixtures(self, queries: Queries, history: History) -> tuple[Float32s, Float32s]:
         """Each job's components: their shares and centres."""
@@ -137,33 +124,15 @@ class Precedent(Model):
         self._levels, self._grace_seconds = np.array(state["levels"]), state["grace_seconds"]
 
 
-def _blocks(seconds: int, *batches: Submissions) -> Rows:
-    """Numbers the sets of jobs that one user submitted with one request in one stretch of `seconds`."""
-    columns = [(jobs.user, jobs.cpus, jobs.requested_seconds, jobs.submit // seconds) for jobs in batches]
-    keys = pd.DataFrame(dict(enumerate(map(np.concatenate, zip(*columns, strict=True)))))
-    return np.asarray(keys.groupby(list(keys), sort=False, dropna=False).ngroup(), dtype=np.int64)
-
-
 def _of_finished_blocks(examples: Examples, history: History) -> tuple[Examples, Rows]:
     """The examples to learn from, and their blocks. Of a block under way only the short jobs have ended, so it
     is left out, unless that leaves too few.
     """
     moment = examples.end.max()
     present = history.jobs.take((history.jobs.submit < moment) & (past_of(history).left > moment))
-    blocks, under_way = np.split(_blocks(3_600, examples.queries.jobs, present), [len(examples)])
+    blocks, under_way = np.split(blocks_of(3_600, examples.queries.jobs, present), [len(examples)])
     over = ~np.isin(blocks, under_way)
     return (examples.take(over), blocks[over]) if over.mean() > 0.5 else (examples, blocks)
-
-
-def _thinned(blocks: Rows, count: int, random: np.random.Generator) -> tuple[Rows, Floats]:
-    """At most `count` examples, drawn by priority sampling, and the share of training that each gets."""
-    shares: Floats = np.bincount(blocks)[blocks].astype(np.float64) ** -BLOCK_DISCOUNT
-    if len(shares) <= count:
-        return np.arange(len(shares), dtype=np.int64), shares
-    priorities = shares / (1 - random.random(len(shares)))
-    threshold = np.sort(priorities)[-count - 1]
-    kept = np.flatnonzero(priorities > threshold).astype(np.int64)
-    return kept, np.maximum(shares[kept], threshold)
 
 
 def _grace_seconds(examples: Examples) -> float:

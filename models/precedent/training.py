@@ -1,7 +1,6 @@
 """Fits the precedent network. Only a fit imports this, and with it torch."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,13 @@ import torch
 from jobcast.features.precedents.columns import CANDIDATE_FEATURES
 from jobcast.features.precedents.evidence import Evidence
 from jobcast.features.precedents.traits import Float32s
-from jobcast.jobs import Floats
+from jobcast.jobs import Floats, Rows
+from jobcast.models.descent import WARM_UP_STEPS, descend
 from jobcast.models.precedent.network import ANCHORS, BIASED, LAYERS, WIDTH_OF, WIDTHS, mixture
 from jobcast.targets import Target
 
 BATCH = 64
 LEARNING_RATE = 6e-3
-WARM_UP_STEPS = 20
 # The direct layer starts from these, so that a site with few jobs begins by trusting the most similar.
 INITIAL_WEIGHTS = {
     "pair.script.shortfall": -5.0,
@@ -40,18 +39,13 @@ def train(
     learned = _first_weights(of_features, random)
     weights = learned | {"anchors": torch.linspace(logs.min(), logs.max(), ANCHORS)}
     steps = max(min(options["steps"], WARM_UP_STEPS + options["epochs"] * len(logs) // BATCH), 1)
-    optimiser = torch.optim.AdamW(learned.values(), betas=(0.9, 0.98), weight_decay=0.05, fused=True)
-    with _one_thread(), torch.enable_grad():
-        for step, batch in enumerate(random.choice(len(logs), (steps, BATCH), p=shares / shares.sum())):
-            warm_up_and_decay = min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / steps)
-            optimiser.param_groups[0]["lr"] = LEARNING_RATE * warm_up_and_decay
-            logits, centres = mixture(
-                torch, weights, _with_input_noise(evidence, batch, options["blur"], random)
-            )
-            loss = _loss(target, logits.log_softmax(1), centres, amounts[batch], options["boldness"])
-            optimiser.zero_grad()
-            torch.autograd.backward(loss)
-            optimiser.step()
+
+    def loss_of(batch: Rows) -> torch.Tensor:
+        logits, centres = mixture(torch, weights, _with_input_noise(evidence, batch, options["blur"], random))
+        return _loss(target, logits.log_softmax(1), centres, amounts[batch], options["boldness"])
+
+    batches = random.choice(len(logs), (steps, BATCH), p=shares / shares.sum())
+    descend(learned.values(), loss_of, batches, LEARNING_RATE, weight_decay=0.05)
     arrays = {name: tensor.detach().numpy() for name, tensor in weights.items()}
     return _for_raw_evidence(arrays, of_features, of_situations)
 
@@ -125,16 +119,3 @@ def _for_raw_evidence(
         reading /= spread[:, None]
         weights[biased + " bias"] -= mean @ reading
     return weights
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Steps this small lose by more threads, and by the denormal numbers that tiny shares become."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)

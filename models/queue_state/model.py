@@ -1,0 +1,121 @@
+"""Learns how the site's real waits follow from the state of the queue, and from simulations of it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit
+
+from jobcast.features.history import Examples, History, Queries
+from jobcast.features.queue_state.inputs import queue_figures
+from jobcast.jobs import Floats, Rows
+from jobcast.models.contract import Model, RefitSchedule
+from jobcast.models.precedent.network import softmax
+from jobcast.models.queue_state.examples import Questions, questions_of
+from jobcast.models.queue_state.mixture import summarise
+from jobcast.models.queue_state.network import Evidence, evidence_of, mixtures
+from jobcast.models.sampling import calibrated_levels
+from jobcast.prediction import Prediction
+
+WEIGHTS_FILE = "networks.npz"
+CHUNK_JOBS = 256
+# Waits well under the scale are all alike to the model. It is smaller at a site whose waits are short.
+SCALE_SECONDS = (5.0, 200.0)
+# The history is cut into this many periods for each network, and each period is kept from one of them.
+PERIODS = 4
+# No answer is longer than this, unless the site has seen a job wait a third as long.
+LONGEST_SECONDS = 30 * 86_400.0
+
+
+class QueueState(Model):
+    """A fit keeps only the networks and their calibration. The queue comes from the history of each call."""
+
+    name = "queue_state"
+    refit_schedule = RefitSchedule(every=200, window=50_000, growth=0.15)
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "examples": 12_000,
+        "steps": 500,
+        "networks": 3,
+        "input_noise": 0.5,
+    }
+    reads_elapsed = True
+    searches_history = True
+    _weights: dict[str, Any]
+    _levels: Floats
+    _scale_seconds: float
+    _longest_seconds: float
+
+    def _fit(self, examples: Examples, history: History) -> None:
+        from jobcast.models.queue_state.training import train
+
+        random, networks = np.random.default_rng(self.seed), max(self.options["networks"], 2)
+        asked = questions_of(examples, history, max(self.options["examples"], 1), random)
+        self._scale_seconds = float(np.clip(asked.left_seconds.mean() / 4, *SCALE_SECONDS))
+        self._longest_seconds = float(asked.left_seconds.max())
+        evidence = self._evidence(asked.queries, history)
+        mean = np.average(evidence.inputs, axis=0, weights=asked.shares)
+        deviation = np.sqrt(np.average((evidence.inputs - mean) ** 2, axis=0, weights=asked.shares))
+        # An input that never varied is ignored, since nothing can be learned of it.
+        gain = np.where(deviation > 1e-3, 1 / (deviation + 0.1), 0)
+        self._weights = {"mean": mean.astype(np.float32), "gain": gain.astype(np.float32)}
+        evidence = evidence._replace(inputs=self._standardised(evidence.inputs))
+        logs, unseen_by = self._to_log(asked.left_seconds), _unseen_by(asked, networks)
+        shares = asked.shares * np.maximum(unseen_by != np.arange(networks)[:, None], 1e-9)
+        self._weights |= train(evidence, logs, asked.is_censored, shares, self.options, random)
+
+        logits, centres, widths = (
+            part[unseen_by, np.arange(len(logs))] for part in mixtures(np, self._weights, *evidence)
+        )
+        needed = (softmax(np, logits) * expit((logs[:, None] - centres) / widths)).sum(axis=1)
+        needed += asked.is_censored * (1 - needed) * random.random(len(needed))
+        self._levels = calibrated_levels(needed, asked.shares)
+
+    def _predict(self, queries: Queries, history: History) -> Prediction:
+        evidence, parts = self._evidence(queries, history), []
+        top = float(self._to_log(np.array(max(3 * self._longest_seconds, LONGEST_SECONDS))))
+        for first in range(0, len(queries), CHUNK_JOBS):
+            # Every product is taken job by job, so that rounding does not depend on the rest of the batch.
+            inputs, centres = (part[first : first + CHUNK_JOBS, None, None] for part in evidence)
+            logits, centres, widths = mixtures(np, self._weights, self._standardised(inputs), centres)
+            mixed = (softmax(np, logits) / logits.shape[1], centres, widths)
+            by_job = (part.reshape(len(inputs), -1).astype(np.float64) for part in mixed)
+            parts.append(
+                np.column_stack(
+                    summarise(*by_job, top, self._levels, self.target.slack / self._scale_seconds)
+                )
+            )
+        waits = queries.elapsed_seconds[:, None] + self._scale_seconds * np.expm1(np.concatenate(parts))
+        return Prediction(waits[:, 0], waits[:, 1:])
+
+    def _evidence(self, queries: Queries, history: History) -> Evidence:
+        waited, top = queries.elapsed_seconds, float(self._to_log(np.array(self._longest_seconds)))
+        figures = queue_figures(queries, history)
+        return evidence_of(figures, queries.jobs.submit + waited, waited, self._scale_seconds, top)
+
+    def _standardised(self, inputs: Any) -> Any:
+        return ((inputs - self._weights["mean"]) * self._weights["gain"]).clip(-5, 5)
+
+    def _to_log(self, seconds: Floats) -> Floats:
+        return np.log1p(seconds / self._scale_seconds)
+
+    def _save(self, folder: Path) -> dict[str, Any]:
+        np.savez(folder / WEIGHTS_FILE, allow_pickle=False, **self._weights)
+        return {
+            "levels": self._levels.tolist(),
+            "scale_seconds": self._scale_seconds,
+            "longest_seconds": self._longest_seconds,
+        }
+
+    def _load(self, folder: Path, state: dict[str, Any]) -> None:
+        with np.load(folder / WEIGHTS_FILE) as saved:
+            self._weights = dict(saved)
+        self._levels = np.array(state["levels"])
+        self._scale_seconds, self._longest_seconds = state["scale_seconds"], state["longest_seconds"]
+
+
+def _unseen_by(asked: Questions, networks: int) -> Rows:
+    """The network that does not learn from each question, and is calibrated on it."""
+    eligible = asked.queries.jobs.submit
+    periods = np.searchsorted(np.sort(eligible), eligible) * PERIODS * networks // len(eligible)
+    return (periods % networks).astype(np.int64)
