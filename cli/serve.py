@@ -11,6 +11,19 @@ from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, 
 
 app = typer.Typer()
 
+ScriptArgument = Annotated[
+    Path,
+    typer.Argument(help="A job script with #SBATCH, #PBS, #OAR or #BSUB lines, or - for standard input."),
+]
+UserOption = Annotated[str | None, typer.Option(help="The job's user.  [default: you]")]
+RiskOption = Annotated[
+    float | None,
+    typer.Option(min=0.001, max=0.5, help="The accepted probability that the advised limit is too low."),
+]
+UrlOption = Annotated[
+    str | None, typer.Option(envvar="JOBCAST_URL", help="The address of the service to ask.")
+]
+
 
 @app.command()
 def serve(
@@ -74,22 +87,14 @@ def up(as_json: JsonOption = False) -> None:
 
 @app.command()
 def predict(
-    script: Annotated[
-        Path,
-        typer.Argument(help="A job script with #SBATCH, #PBS, #OAR or #BSUB lines, or - for standard input."),
-    ],
+    script: ScriptArgument,
     site: SiteOption,
-    user: Annotated[str | None, typer.Option(help="The job's user.  [default: you]")] = None,
-    risk: Annotated[
-        float | None,
-        typer.Option(min=0.001, max=0.5, help="The accepted probability that the advised limit is too low."),
-    ] = None,
+    user: UserOption = None,
+    risk: RiskOption = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="List the earlier jobs that the prediction is based on.")
     ] = False,
-    url: Annotated[
-        str | None, typer.Option(envvar="JOBCAST_URL", help="The address of the service to ask.")
-    ] = None,
+    url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Predict what one job will use. Also advise a time limit and a memory request."""

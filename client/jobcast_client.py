@@ -1,6 +1,7 @@
 """Talks to the jobcast service. It needs only Python 3.8's standard library, so a copy of this one file works.
 
     python3 jobcast_client.py predict job.sh --site mycluster
+    python3 jobcast_client.py plan job.sh --site mycluster
     python3 jobcast_client.py when 1234 --site mycluster
 
 JOBCAST_URL, JOBCAST_SITE and JOBCAST_TOKEN stand in for the options. As a module, use `Client`.
@@ -54,6 +55,10 @@ class Client:
         answer = self._call("/v1/predict", {"site": site, "jobs": list(jobs), **options})
         return list(answer["predictions"])
 
+    def plan(self, site: str, jobs: Sequence[Mapping[str, Any]], **options: Any) -> dict[str, Any]:
+        """When each job would start if submitted now. The answer's `plans` are in the order of `jobs`."""
+        return dict(self._call("/v1/plan", {"site": site, "jobs": list(jobs), **options}))
+
     def forecast(self, site: str) -> dict[str, Any]:
         return dict(self._call("/v1/forecast?" + urllib.parse.urlencode({"site": site})))
 
@@ -88,7 +93,7 @@ def _cause(error: urllib.error.HTTPError) -> str:
         return f"The service answered {error.code} {error.reason}."
 
 
-def _predict(client: Client, site: str, path: Path) -> tuple[dict[str, Any], list[str]]:
+def _job_of(path: Path) -> dict[str, Any]:
     raw = path.read_bytes()
     script = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
     if len(script) > MAX_SCRIPT:
@@ -96,7 +101,23 @@ def _predict(client: Client, site: str, path: Path) -> tuple[dict[str, Any], lis
     job = {"user": getpass.getuser(), "workdir": str(Path.cwd()), "script": script.replace("\r\n", "\n")}
     if not re.search(r"(?m)^#(SBATCH.* (-J|--job-name)|PBS.* -N|OAR.* (-n|--name)|BSUB.* -J)", script):
         job["name"] = path.name
-    answer = client.predict(site, [job], read_directives=True, check_partition=True)[0]
+    return job
+
+
+def _plan(client: Client, site: str, path: Path) -> tuple[dict[str, Any], list[str]]:
+    answer = client.plan(site, [_job_of(path)])
+    (plan,) = answer["plans"]
+    lines = [plan["summary"]]
+    for name in "start", "end":
+        if at := plan[name]:
+            lines.append(f"{name}: {_clock(at['p50'])} ({_clock(at['p10'])} to {_clock(at['p90'])})")
+    for offer in plan["alternatives"]:
+        lines += [offer["sentence"], *(f"    {directive}" for directive in offer["directives"])]
+    return answer, lines + plan["notes"] + plan["warnings"]
+
+
+def _predict(client: Client, site: str, path: Path) -> tuple[dict[str, Any], list[str]]:
+    answer = client.predict(site, [_job_of(path)], read_directives=True, check_partition=True)[0]
     formatters = [("runtime", "runtime", format_time_limit), ("mem_max", "peak memory", _mebibytes)]
     formatters += [("mem_max_node", "peak memory of a node", _mebibytes)]
     formatters += [("read_bytes", "reads", _mebibytes), ("write_bytes", "writes", _mebibytes)]
@@ -144,8 +165,8 @@ def _clock(moment: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Asks jobcast what a job will use, or when it will start.")
-    parser.add_argument("command", choices=["predict", "when"])
-    parser.add_argument("subject", help="a job script for predict; a job's id for when")
+    parser.add_argument("command", choices=["predict", "plan", "when"])
+    parser.add_argument("subject", help="a job script for predict and plan; a job's id for when")
     parser.add_argument(
         "--site", default=os.environ.get("JOBCAST_SITE"), required="JOBCAST_SITE" not in os.environ
     )
@@ -156,6 +177,8 @@ def main() -> None:
     try:
         if given.command == "predict":
             answer, lines = _predict(client, given.site, Path(given.subject))
+        elif given.command == "plan":
+            answer, lines = _plan(client, given.site, Path(given.subject))
         else:
             answer, lines = _when(client, given.site, given.subject)
     except (ServiceError, OSError) as error:

@@ -7,6 +7,7 @@ the brackets and commas are counted first, and then only a few jobs are parsed a
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -14,6 +15,8 @@ from starlette.exceptions import HTTPException
 
 from jobcast.serving.schemas import MAX_QUANTILES, Job, PredictRequest, fault_message
 from jobcast.steps import Steps
+
+R = TypeVar("R", bound=PredictRequest)
 
 MAX_DEPTH = 64
 # In one job, and in all that is not a job. An ordinary request has under a tenth of this.
@@ -64,11 +67,11 @@ def job_edges(body: bytes, max_jobs: int) -> Steps[list[int]]:
     return edges
 
 
-def read_request(body: bytes, edges: Sequence[int]) -> Steps[PredictRequest]:
+def read_request(body: bytes, edges: Sequence[int], kind: type[R]) -> Steps[R]:
     """`edges` are what `job_edges` found."""
     if not edges:
-        return PredictRequest.model_validate_json(body)
-    request = PredictRequest.model_validate_json(body[: edges[0] + 1] + body[edges[-1] :])
+        return kind.model_validate_json(body)
+    request = kind.model_validate_json(body[: edges[0] + 1] + body[edges[-1] :])
     if len(edges) == 2 and not body[edges[0] + 1 : edges[1]].strip(b" \t\r\n"):
         return request
     first = 0

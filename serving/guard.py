@@ -21,7 +21,7 @@ from jobcast.store.tokens import Grant, digest, grants
 
 OPEN_PATHS = ("/livez", "/readyz", "/healthz")
 # All that the token shared by login nodes opens. Its holder can claim to be any user, so these give numbers.
-NUMBER_PATHS = ("/", "/v1/predict", "/v1/when", "/openapi.json")
+NUMBER_PATHS = ("/", "/v1/predict", "/v1/plan", "/v1/when", "/openapi.json")
 
 BODY_SECONDS = 60.0
 # The bodies of the requests in progress may fill this many times the limit on one. Small ones always get in.

@@ -1,16 +1,21 @@
-"""`POST /v1/predict`, from the body's bytes to the answer's."""
+"""`POST /v1/predict` and `POST /v1/plan`, from the body's bytes to the answer's."""
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic
 
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from jobcast.serving.answers import Answerer
-from jobcast.serving.bodies import job_edges, read_request
-from jobcast.serving.champions import Champions
+from jobcast.serving.bodies import R, job_edges, read_request
+from jobcast.serving.champions import Champions, SiteState
+from jobcast.serving.plan.route import written_plans
+from jobcast.serving.plan.schemas import PlanRequest
 from jobcast.serving.recorder import Note, Recorder, notes_of
 from jobcast.serving.schemas import PredictRequest
 from jobcast.serving.turns import Turns
@@ -22,28 +27,46 @@ TINY_BYTES, TINY_COMMAS = 16_384, 200
 SMALL_BYTES, SMALL_JOBS = 524_288, 8
 
 
+@dataclass(frozen=True)
+class _Route(Generic[R]):
+    """`written` gives the answer's JSON in parts. A request of over `small_jobs` jobs is large."""
+
+    kind: type[R]
+    written: Callable[[R, SiteState], Steps[list[bytes]]]
+    small_jobs: int
+
+
 class Predictions:
     def __init__(self, champions: Champions, recorder: Recorder) -> None:
         self._champions, self._recorder, self._turns = champions, recorder, Turns()
 
     async def respond(self, http: Request) -> Response:
+        return await self._respond(http, _Route(PredictRequest, self._written, SMALL_JOBS))
+
+    async def plan(self, http: Request) -> Response:
+        """One plan is as much work as several predictions."""
+        return await self._respond(http, _Route(PlanRequest, partial(written_plans, self._champions.home), 1))
+
+    async def _respond(self, http: Request, route: _Route[R]) -> Response:
         body, turns = await http.body(), self._turns
         if len(body) <= TINY_BYTES and body.count(b",") <= TINY_COMMAS:
-            request = PredictRequest.model_validate_json(body)
+            request = route.kind.model_validate_json(body)
             if len(request.jobs) == 1:
-                return await self._answer(http, request, at_once=not request.check_partition)
+                is_quick = route.kind is PredictRequest and not request.check_partition
+                return await self._answer(http, route, request, at_once=is_quick)
         max_jobs, is_large = (
             self._champions.home.settings.service.max_jobs_per_request,
             len(body) > SMALL_BYTES,
         )
         edges = await turns.run(job_edges(body, max_jobs), http.is_disconnected, is_large=is_large)
-        is_large = is_large or len(edges) - 1 > SMALL_JOBS
+        is_large = is_large or len(edges) - 1 > route.small_jobs
         async with turns.place(is_large):
-            request = await turns.run(read_request(body, edges), http.is_disconnected, is_large=is_large)
-            return await self._answer(http, request, is_large=is_large)
+            reading = read_request(body, edges, route.kind)
+            request = await turns.run(reading, http.is_disconnected, is_large=is_large)
+            return await self._answer(http, route, request, is_large=is_large)
 
     async def _answer(
-        self, http: Request, request: PredictRequest, *, is_large: bool = False, at_once: bool = False
+        self, http: Request, route: _Route[R], request: R, *, is_large: bool = False, at_once: bool = False
     ) -> Response:
         grant = http.scope.get("grant")
         if grant and grant.site not in (None, request.site):
@@ -53,16 +76,16 @@ class Predictions:
             raise HTTPException(403, "explain and models_as_of need a token with the scope 'read'.")
         champions = self._champions
         state = champions.at_hand(request) or await run_in_threadpool(champions.state_for, request, is_shared)
-        answerer = Answerer(champions.home, request, state.models, state.history, state.info)
-        steps = self._written(request, answerer)
+        steps = route.written(request, state)
         parts = await self._turns.run(steps, http.is_disconnected, is_large=is_large, at_once=at_once)
         if not is_large:
             return Response(b"".join(parts), media_type="application/json")
         length = {"Content-Length": str(sum(map(len, parts)))}
         return StreamingResponse(_one_by_one(parts), headers=length, media_type="application/json")
 
-    def _written(self, request: PredictRequest, answerer: Answerer) -> Steps[list[bytes]]:
+    def _written(self, request: PredictRequest, state: SiteState) -> Steps[list[bytes]]:
         """The answer's JSON, in parts. As text it is smaller, and the garbage collector need not walk it."""
+        answerer = Answerer(self._champions.home, request, state.models, state.history, state.info)
         parts: list[bytes] = []
         notes: list[Note] = []
         for jobs in answerer.batches():

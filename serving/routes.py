@@ -19,6 +19,7 @@ from jobcast.reports.pages import render
 from jobcast.serving.champions import Champions, NotFoundError, log
 from jobcast.serving.forecast import forecast_metrics, forecast_routes
 from jobcast.serving.metrics import site_metrics
+from jobcast.serving.plan.schemas import PlanRequest, PlanResponse
 from jobcast.serving.predictions import Predictions
 from jobcast.serving.recorder import Recorder
 from jobcast.serving.schemas import Failure, PredictRequest, PredictResponse, fault_message
@@ -45,6 +46,11 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
     async def predict(http: Request) -> Response:
         """Predicts what each job will use."""
         return await predictions.respond(http)
+
+    @app.post("/v1/plan", response_model=PlanResponse)
+    async def plan(http: Request) -> Response:
+        """Says when each job would start and end if it were submitted now, and what would start it sooner."""
+        return await predictions.plan(http)
 
     @app.get(
         "/v1/metrics",
@@ -113,11 +119,12 @@ def _failure(_: Request, error: Exception) -> Response:
 
 
 def _describe_body(app: FastAPI) -> None:
-    """Adds the body that `predict` parses itself to the OpenAPI description."""
+    """Adds the bodies that `predict` and `plan` parse themselves to the OpenAPI description."""
     description = app.openapi()
-    schema = PredictRequest.model_json_schema(ref_template="#/components/schemas/{model}")
-    description["components"]["schemas"] |= schema.pop("$defs")
-    body = {"required": True, "content": {"application/json": {"schema": schema}}}
-    description["paths"]["/v1/predict"]["post"]["requestBody"] = body
+    for path, kind in ("/v1/predict", PredictRequest), ("/v1/plan", PlanRequest):
+        schema = kind.model_json_schema(ref_template="#/components/schemas/{model}")
+        description["components"]["schemas"] |= schema.pop("$defs")
+        body = {"required": True, "content": {"application/json": {"schema": schema}}}
+        description["paths"][path]["post"]["requestBody"] = body
     description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     description["security"] = [{}, {"token": []}]

@@ -19,3 +19,5 @@ class PartitionSize(Section):
     default_seconds: PositiveFloat | None = None
     is_default: bool = False
     is_up: bool = True
+    # Whether every user may submit to it.
+    is_open: bool | None = None

@@ -18,7 +18,7 @@ REQUESTS = st.fixed_dictionaries(
 
 
 def read(body):
-    return finish(bodies.read_request(body, finish(bodies.job_edges(body, 100))))
+    return finish(bodies.read_request(body, finish(bodies.job_edges(body, 100)), PredictRequest))
 
 
 def outcome(parse, body):

@@ -1,12 +1,13 @@
 """What a job script's #SBATCH, #PBS, #OAR or #BSUB lines ask for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from jobcast.errors import InputError
 from jobcast.ingest.scripts.directives.lsf import read_lsf
 from jobcast.ingest.scripts.directives.oar import read_oar
-from jobcast.ingest.scripts.directives.options import Columns, Options, ScriptRequest
+from jobcast.ingest.scripts.directives.options import COMMAND_LINE, Columns, Condition, Options, ScriptRequest
 from jobcast.ingest.scripts.directives.pbs import read_pbs
 from jobcast.ingest.scripts.directives.slurm import read_slurm
 
@@ -23,23 +24,47 @@ _IN_HEADER = re.compile(_LINE.format("SBATCH|PBS|OAR|BSUB"))
 # Slurm and PBS stop reading directives at the first command.
 _AFTER_HEADER = re.compile(_LINE.format("OAR|BSUB"))
 _SEARCHED_CHARACTERS = 65_536
+# Each scheduler's options for each condition, by the names under which its reader keeps them.
+_CONDITIONS: Mapping[str, Mapping[str, Condition]] = {
+    "SBATCH": {
+        "hold": "hold",
+        "begin": "begin",
+        "array": "array",
+        "nodelist": "nodes",
+        "constraint": "nodes",
+    },
+    "PBS": {"-h": "hold", "-a": "begin", "-J": "array", "-t": "array", "host": "nodes"},
+    "BSUB": {"-H": "hold", "-b": "begin", "array": "array", "-m": "nodes"},
+    "OAR": {"--hold": "hold", "--array": "array", "--array-param-file": "array", "-p": "nodes"},
+}
 
 
-def script_request(script: str, file: str, lsf_memory_unit: str | None = None) -> ScriptRequest:
-    """Of a script written for several schedulers, the first one's directives count."""
+def script_request(
+    script: str, file: str, lsf_memory_unit: str | None = None, sbatch_options: str | None = None
+) -> ScriptRequest:
+    """Of a script written for several schedulers, the first one's directives count.
+
+    `sbatch_options` are those of sbatch's command line, which override the script's.
+    """
     lines = list(_directive_lines(script, file))
-    if not lines:
+    if not lines and sbatch_options is None:
         return ScriptRequest({})
-    scheduler = lines[0][1][2]
+    scheduler = lines[0][1][2] if lines else "SBATCH"
     own = [(number, found) for number, found in lines if found[2] == scheduler]
     options = Options(file, [(number, found[3]) for number, found in own])
+    if sbatch_options and scheduler == "SBATCH":
+        options.lines.append((COMMAND_LINE, sbatch_options))
     for number, found in own:
         # Such a line is still read, since it says what its writer wants.
         if scheduler == "SBATCH" and found[1]:
             options.note(number, "sbatch ignores an indented #SBATCH line. Remove the space before it.")
     if scheduler == "BSUB":
-        return read_lsf(options, lsf_memory_unit)
-    return {"SBATCH": read_slurm, "PBS": read_pbs, "OAR": read_oar}[scheduler](options)
+        request = read_lsf(options, lsf_memory_unit)
+    else:
+        request = {"SBATCH": read_slurm, "PBS": read_pbs, "OAR": read_oar}[scheduler](options)
+    given = options.values
+    conditions = {kind: given[name] for name, kind in _CONDITIONS[scheduler].items() if name in given}
+    return replace(request, marker=scheduler, conditions=conditions)
 
 
 def read_directives(script: str, file: str, lsf_memory_unit: str | None = None) -> Columns:

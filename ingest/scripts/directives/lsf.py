@@ -7,7 +7,7 @@ from jobcast.ingest.requests.lsf import lsf_request
 from jobcast.ingest.scripts.directives.options import MemoryPer, Options, ScriptRequest, grouped
 
 # A value may be attached, as in `-M32000`, so the options that only begin like one that is read are listed too.
-_OPTION = re.compile(r"-(?:(?:Jd|We|network|notify|wa|wt|I\w*)$|nnodes|cwd|gpu|We(?=\d)|[JMPRUWnqw])")
+_OPTION = re.compile(r"-(?:(?:Jd|We|mig|network|notify|wa|wt|I\w*)$|nnodes|cwd|gpu|We(?=\d)|[HJMPRUWbmnqw])")
 
 
 def read_lsf(options: Options, memory_unit: str | None) -> ScriptRequest:
@@ -21,6 +21,8 @@ def read_lsf(options: Options, memory_unit: str | None) -> ScriptRequest:
                     _add_requirement(options, f"{attached} {rest}".strip(), number)
                 else:
                     options.set(option, value.partition("/")[0] if option == "-W" else value, number, option)
+    if indexes := given.get("-J", "").partition("[")[2]:
+        options.set("array", indexes.partition("]")[0], options.line_of("-J"), "-J")
     resources = lsf_request(given, memory_unit)
     reserved = re.search(r"\bmem\s*=", ":".join(re.findall(r"rusage\s*\[([^\]]*)", given.get("-R", ""))))
     asking = "-R" if reserved else "-M" if "-M" in given else None

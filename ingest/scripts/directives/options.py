@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from jobcast.ingest.parsing.durations import Dialect, duration
@@ -11,6 +11,10 @@ from jobcast.ingest.requests.request import Request
 
 Columns = dict[str, Any]
 MemoryPer = Literal["node", "cpu", "gpu", "job", "other"]
+# What bears on a job's start and has no column. `nodes` is a choice of certain nodes, by name or by feature.
+Condition = Literal["hold", "begin", "array", "nodes"]
+
+COMMAND_LINE = 0
 
 _NO_LIMIT = ("unlimited", "infinite", "-1")
 _LONGEST_SECONDS = 1e12
@@ -25,6 +29,7 @@ class ScriptRequest:
 
     `memory_option` is the option that asks for memory, and `memory_per` what its amount is counted for.
     `node_cpus` and `node_gpus` are known only if the script fixes them, the same on every node.
+    `marker` is the word that begins its directives, such as SBATCH. `conditions` has the value of each that is set.
     """
 
     columns: Columns
@@ -33,6 +38,8 @@ class ScriptRequest:
     memory_per: MemoryPer | None = None
     node_cpus: float | None = None
     node_gpus: float | None = None
+    marker: str | None = None
+    conditions: Mapping[Condition, str] = field(default_factory=dict)
 
 
 class Options:
@@ -65,7 +72,8 @@ class Options:
 
     def note(self, line: int, text: str) -> None:
         if len(self._notes) < _MOST_NOTES:
-            self._notes[f"{self._file}, line {line}: {text}"] = line
+            place = "the command line" if line == COMMAND_LINE else f"{self._file}, line {line}"
+            self._notes[f"{place}: {text}"] = line
 
     def text(self, name: str) -> str | None:
         return self.values.get(name) or None

@@ -40,7 +40,10 @@ _LONG = _LONG_FLAGS.union(_WITH_VALUE.split(), _OLD_NAMES)
 _SHORT_FLAGS = "hHkOQsvVW"
 _SHORT = {
     "A": "account",
+    "a": "array",
+    "b": "begin",
     "c": "cpus-per-task",
+    "C": "constraint",
     "d": "dependency",
     "D": "chdir",
     "G": "gpus",
@@ -95,9 +98,14 @@ def _read_line(options: Options, number: int, words: Iterator[str]) -> None:
                     options.set(name, "", number, None)
             elif names and names[0] not in _LONG_FLAGS:
                 options.set(names[0], value if equals else next(words, ""), number, spelling)
-        elif word.startswith("-") and (rest := word[1:].lstrip(_SHORT_FLAGS)):
-            value = rest[1:].removeprefix("=") or next(words, "")
-            if rest[0] in _SHORT:
+            elif names == ("hold",):
+                options.set("hold", "", number, spelling)
+        elif word.startswith("-"):
+            rest = word[1:].lstrip(_SHORT_FLAGS)
+            if "H" in word.removesuffix(rest):
+                options.set("hold", "", number, "-H")
+            value = rest and (rest[1:].removeprefix("=") or next(words, ""))
+            if rest[:1] in _SHORT:
                 options.set(_SHORT[rest[0]], value, number, f"-{rest[0]}")
 
 

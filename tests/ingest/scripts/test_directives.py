@@ -272,3 +272,20 @@ def test_a_list_of_nodes_is_counted_without_keeping_their_names(nodelist, nodes)
     before = hosts.cache_info().misses
     assert read_directives(f"#SBATCH -w {nodelist}", "job.sh")["nodes"] == nodes
     assert hosts.cache_info().misses == before
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("#SBATCH -n 2 -J Hold", {}),
+        ("#SBATCH --hold --begin=noon", {"hold": "", "begin": "noon"}),
+        ("#SBATCH -HQ -b now+60 -a 1-9%2", {"hold": "", "begin": "now+60", "array": "1-9%2"}),
+        ("#SBATCH -Hn2 -C skylake", {"hold": "", "nodes": "skylake"}),
+        ("#SBATCH -JH -w c1", {"nodes": "c1"}),
+        ("#PBS -h -a 1200 -J 1-9", {"hold": "", "begin": "1200", "array": "1-9"}),
+        ("#BSUB -H -b 12:00 -J 'sweep[1-9]%2' -mig 5", {"hold": "", "begin": "12:00", "array": "1-9"}),
+        ("#OAR --array 9 --hold", {"hold": "", "array": "9"}),
+    ],
+)
+def test_what_bears_on_the_start_and_has_no_column(script, expected):
+    assert script_request(script, "job.sh").conditions == expected
