@@ -21,9 +21,9 @@ def print_prediction(job: Fields, answer: Fields) -> None:
         [_row(target, answer[name]) for name, target in TARGETS.items() if name in answer],
     )
     runtime, memory = answer.get("runtime", {}), answer.get("mem_max_node", {})
-    # A job that may not be able to run at all is promised no start.
+    # A job that may not be able to run at all has no wait to tell.
     if "wait" in answer and not answer["warnings"]:
-        say(_wait(job, answer["wait"]))
+        say(_wait(answer["wait"]))
     for line in (*_time_advice(job, runtime), *_memory_advice(job, memory)):
         say(line)
     for line in (*_doubts(runtime), *answer["notes"], *answer["warnings"]):
@@ -47,13 +47,13 @@ def _row(target: Target, own: Fields) -> list[str]:
     return [target.label, estimate, spread, model]
 
 
-def _wait(job: Fields, wait: Fields) -> str:
-    when = "Once its dependency is met" if job.get("dependency") else "If submitted now"
-    likely = "within a minute" if wait["estimate"] < 60 else f"in about {format_duration(wait['estimate'])}"
-    line = f"{when}, it should start {likely}."
+def _wait(wait: Fields) -> str:
+    """A hold, a begin time or a dependency comes before the wait, so no time of day is promised."""
+    likely = "under a minute" if wait["estimate"] < 60 else f"about {format_duration(wait['estimate'])}"
+    line = f"As the queue is now, it should wait {likely} for its turn."
     if format_duration(wait["p90"]) != format_duration(wait["estimate"]) and wait["p90"] >= 60:
         line += f" 1 in 10 such jobs wait longer than {format_duration(wait['p90'])}."
-    return line
+    return f"{line} `jobcast plan` gives start times."
 
 
 def _time_advice(job: Fields, runtime: Fields) -> Iterator[str]:

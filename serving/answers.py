@@ -31,6 +31,8 @@ Answers = list[dict[str, Any]]
 
 # What the models are given at a time. It bounds the length of a step.
 _BATCH_JOBS, _BATCH_CHARACTERS = 128, 262_144
+# A wait costs more than the other targets, and more with every job in the queue.
+_BATCH_WAITS = 16
 
 
 @dataclass(frozen=True)
@@ -117,14 +119,11 @@ class Answerer:
         queries, forms = self._queries(records), list(map(memory_form, records, scripts))
         answers: Answers = [{"job_id": job.job_id} for job in jobs]
         for name, served in self._models.items():
-            yield
-            asked, owners = _waiting(queries, jobs, answers) if name == WAIT.name else (queries, answers)
-            columns, source = self._columns(TARGETS[name], asked, forms), served.source
-            for own, values in zip(owners, zip(*columns.values(), strict=True), strict=True):
-                given = {key: value for key, value in zip(columns, values, strict=True) if value is not None}
-                own[name] = given | source
-                if name in IO_TARGETS and "runtime" in own:
-                    own[name]["bytes_per_second"] = own[name]["estimate"] / max(own["runtime"]["estimate"], 1)
+            for asked, owners in (
+                _waiting(queries, jobs, answers) if name == WAIT.name else [(queries, answers)]
+            ):
+                yield
+                _add(owners, name, self._columns(TARGETS[name], asked, forms), served.source)
         for own, record, script in zip(answers, records, scripts, strict=True):
             if script and script.notes:
                 own["notes"] = list(script.notes)
@@ -169,12 +168,22 @@ class Answerer:
         return columns
 
 
-def _waiting(queries: Queries, jobs: Sequence[Job], answers: Answers) -> tuple[Queries, Answers]:
-    """The questions about the waits of the jobs that are not running, and those jobs' answers."""
+def _add(answers: Answers, target: str, columns: Mapping[str, list[Any]], source: dict[str, Any]) -> None:
+    for own, values in zip(answers, zip(*columns.values(), strict=True), strict=True):
+        given = {key: value for key, value in zip(columns, values, strict=True) if value is not None}
+        own[target] = given | source
+        if target in IO_TARGETS and "runtime" in own:
+            own[target]["bytes_per_second"] = given["estimate"] / max(own["runtime"]["estimate"], 1)
+
+
+def _waiting(queries: Queries, jobs: Sequence[Job], answers: Answers) -> Iterator[tuple[Queries, Answers]]:
+    """The questions about the waits of the jobs that are not running, a few at a time, and those jobs' answers."""
     rows = np.flatnonzero(queries.elapsed_seconds == 0)
     eligible = np.array([job.eligible for job in jobs], dtype=np.float64)
     asked = wait_queries(queries.jobs, queries.as_of[0], eligible)
-    return asked.take(rows), [answers[row] for row in rows]
+    for first in range(0, len(rows), _BATCH_WAITS):
+        part = rows[first : first + _BATCH_WAITS]
+        yield asked.take(part), [answers[row] for row in part]
 
 
 def _partitions(home: Home, site: str, history: History, info: SiteInfo | None) -> Partitions:

@@ -86,10 +86,13 @@ class Job(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _as_exported(cls, given: Any) -> Any:
-        """A row of `jobcast jobs` can be sent as it is: empty means unknown."""
+        """A row of `jobcast jobs` can be sent as it is: empty means unknown. So can Slurm's eligible time."""
         if not isinstance(given, dict):
             return given
-        return {name: value for name, value in given.items() if value != "" and name not in _LATER}
+        known = {name: value for name, value in given.items() if value != "" and name not in _LATER}
+        if known.get("eligible") in ("Unknown", "None", "N/A"):
+            del known["eligible"]
+        return known
 
 
 _LATER = frozenset(LATER_COLUMNS) - {"eligible"}

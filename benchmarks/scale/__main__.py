@@ -62,7 +62,7 @@ def cost(home, *arguments):
 
 
 def prepared(folder, count):
-    """Every site is served by the same champions: `precedent` for all targets."""
+    """Every site is served by the same champions: `queue_state` for waits, and `precedent` for all else."""
     path, models = folder / str(count), folder / "models"
     if not path.exists():
         shutil.rmtree(draft := folder / "draft", ignore_errors=True)
@@ -74,7 +74,7 @@ def prepared(folder, count):
         build(Home(models), 20_000)
     for target in TARGETS:
         if not Registry(Home(models), SITE).champion(target):
-            promote_family(Home(models), SITE, target, "precedent")
+            promote_family(Home(models), SITE, target, "queue_state" if target == "wait" else "precedent")
     if not (path / "mlflow").exists():
         (path / "mlflow").symlink_to(models / "mlflow")
     (path / "jobcast.toml").write_text(f"service.refresh_seconds = {REFRESH_SECONDS}\n")

@@ -65,9 +65,10 @@ def fingerprint(history: History) -> str:
     return digest.hexdigest()[:16]
 
 
-def past_fingerprint(home: Home, site: str, until: float) -> str:
+def past_sample(home: Home, site: str, until: float) -> History:
+    """The jobs whose fingerprint tells whether the models of a past moment are current."""
     jobs = load_jobs(open_database(home), site, until=until, latest=PAST_FINGERPRINT_JOBS)
-    return fingerprint(History(as_it_stood(jobs, until)))
+    return History(as_it_stood(jobs, until))
 
 
 def as_served(history: History, history_jobs: int, every: int) -> Recall | None:

@@ -17,7 +17,7 @@ from jobcast.models.registry.locks import turn
 from jobcast.models.registry.versions import Registry, Version, past_alias
 from jobcast.pipeline.training.checks import tested_model
 from jobcast.pipeline.training.contest import Contest, Entry, enter, frozen_replay
-from jobcast.pipeline.training.data import fingerprint, past_fingerprint
+from jobcast.pipeline.training.data import fingerprint, past_sample
 from jobcast.pipeline.training.leftovers import PAST_OUTCOME, drop_abandoned, end_unfinished, owner_tags
 from jobcast.pipeline.training.runs import log_replay
 from jobcast.targets import TARGETS
@@ -45,9 +45,7 @@ class Judge:
     ) -> None:
         self._home, self._site, self._history, self._until = home, registry.site, history, until
         self._registry, self._tracking = registry if until is None else registry.past, registry.tracking
-        self._fingerprint = (
-            fingerprint(history) if until is None else past_fingerprint(home, self._site, until)
-        )
+        self._fingerprint = fingerprint(history if until is None else past_sample(home, self._site, until))
         self._tags = owner_tags(home) | {"finished_jobs": str(finished_jobs)}
         self._tags |= {"purpose": "contest"} if until is None else {"purpose": "past", "as_of": iso(until)}
         self._suffix = "" if until is None else f" as of {iso(until)}"

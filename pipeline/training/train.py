@@ -12,13 +12,13 @@ from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.models.registry.ledger import Ledger, Round
 from jobcast.models.registry.versions import Registry
-from jobcast.pipeline.training.contest import Contest, Entry, enter, narrowed, plan_contests
-from jobcast.pipeline.training.data import past_fingerprint, training_history
+from jobcast.pipeline.training.contest import Contest, Entry, enter, lack_of_data, narrowed, plan_contests
+from jobcast.pipeline.training.data import fingerprint, past_sample, training_history
 from jobcast.pipeline.training.judging import Decision, Judge
 from jobcast.pipeline.training.leftovers import correct_past_outcomes, working_on
 from jobcast.store.database import open_database
 from jobcast.store.jobs import job_counts
-from jobcast.targets import RUNTIME, TARGETS
+from jobcast.targets import RUNTIME, TARGETS, WAIT
 from jobcast.units import iso
 
 Entrant = Callable[[Contest, str], Entry]
@@ -170,8 +170,14 @@ def train_site(
 
 
 def ensure_past_models(home: Home, site: str, until: float, targets: Sequence[str]) -> None:
-    """Trains models on what was known at `until`, for those of `targets` that have none from that data."""
-    data, stored = past_fingerprint(home, site, until), Registry(home, site).as_of(until)
+    """Trains models on what was known at `until`, for those of `targets` that have none from that data.
+
+    `wait` is passed over at a site that does not train it, or whose log had no waits to learn from.
+    """
+    sample, trained = past_sample(home, site, until), home.settings.site(site).training.targets or TARGETS
+    if WAIT.name not in trained or lack_of_data(WAIT, sample):
+        targets = [target for target in targets if target != WAIT.name]
+    data, stored = fingerprint(sample), Registry(home, site).as_of(until)
     current = {target for target, (version, _) in stored.items() if version.fingerprint.startswith(data)}
     if missing := [target for target in targets if target not in current]:
         train_site(home, site, until, missing)

@@ -35,6 +35,7 @@ def ask(home):
         ({"submit": NOW - 60}, 900),
         ({"submit": NOW - HOUR}, 2 * HOUR),
         ({"submit": NOW - HOUR, "eligible": ""}, 2 * HOUR),
+        ({"submit": NOW - HOUR, "eligible": "Unknown"}, 2 * HOUR),
         ({"submit": NOW - HOUR, "eligible": NOW - 9 * HOUR}, 2 * HOUR),
         ({"submit": NOW - 9 * HOUR, "eligible": iso(NOW - HOUR)}, 2 * HOUR),
         ({"submit": NOW - 9 * HOUR, "eligible": NOW + HOUR}, 900),

@@ -13,7 +13,7 @@ from jobcast.models.registry.tracking import NOTE
 from jobcast.models.registry.versions import CHAMPION, Registry, past_alias
 from jobcast.pipeline.training import manual
 from jobcast.pipeline.training.contest import plan_contests
-from jobcast.pipeline.training.data import past_fingerprint
+from jobcast.pipeline.training.data import fingerprint, past_sample
 from jobcast.pipeline.training.leftovers import correct_past_outcomes
 from jobcast.pipeline.training.train import ensure_past_models, train_site
 from jobcast.settings.training import TrainingSettings
@@ -151,7 +151,7 @@ def test_mlflow_describes_everything_with_units_and_real_durations(trained):
 def test_a_past_model_of_an_earlier_release_is_still_used_and_loses_its_wrong_tag(trained):
     moment, registry = FIRST + 300 * 1200 + 7, Registry(trained, "s")
     run_id = registry.tracking.log("run", {"purpose": "past", "outcome": "promoted"}, {}, {}, {})
-    model, data = registry.load(registry.champion("runtime")), past_fingerprint(trained, "s", moment)
+    model, data = registry.load(registry.champion("runtime")), fingerprint(past_sample(trained, "s", moment))
     registry.set_alias(registry.register(model, run_id, moment, data, ""), past_alias(moment))
     ensure_past_models(trained, "s", moment, ["runtime"])
     assert registry.as_of(moment)["runtime"][0].run_id == run_id

@@ -9,13 +9,14 @@ from jobcast.models.families import WAIT_BASELINES, families_of
 from jobcast.models.registry.tracking import NOTE
 from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.report import write_report
+from jobcast.pipeline.training import train
 from jobcast.pipeline.training.contest import narrowed, plan_contests
 from jobcast.pipeline.training.replays import Replayer
 from jobcast.pipeline.training.train import train_site
 from jobcast.settings.training import TrainingSettings
 from jobcast.targets import WAIT
 from support.command import jobcast_here
-from support.sites import by_user, queueing_jobs, steady_jobs, store
+from support.sites import FIRST, by_user, configured, queueing_jobs, steady_jobs, store
 
 EVERY_FAMILY = tuple(families_of(WAIT))
 
@@ -56,6 +57,17 @@ def test_a_log_without_real_waits_gets_no_model_of_them(home, waited, said):
         Replayer(home, "s").replay("last_wait", WAIT)
 
 
+def test_no_past_model_is_tried_for_waits_that_the_site_lacks_or_does_not_train(trained, monkeypatch):
+    """Each request about a past moment would read the whole training window again."""
+    asked = []
+    monkeypatch.setattr(train, "train_site", lambda home, site, until, targets: asked.append((site, targets)))
+    store(trained, "queues", queueing_jobs(100))
+    train.ensure_past_models(trained, "queues", FIRST + 10**6, ["wait"])
+    for site in "s", "queues":
+        train.ensure_past_models(configured(trained, ""), site, FIRST + 10**6, ["wait"])
+    assert asked == [("queues", ["wait"])]
+
+
 def test_a_log_of_only_the_jobs_that_waited_is_trained_with_a_warning():
     assert "only 0.0 % of jobs started within a minute" in wait_contest(waiting_for(600)).warning
     assert wait_contest(waiting_for(np.arange(200) % 2 * 600)).warning is None
@@ -83,6 +95,6 @@ def test_the_wait_is_trained_tracked_reported_and_told_to_a_person(new_home, tmp
     assert '<th class="number">last_wait</th><th class="number">no_wait</th>' in page
 
     (script := tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH -n 4 -t 60\ntrue\n")
-    assert "If submitted now, it should start " in jobcast_here("predict", script, "--site", "s").stdout
+    assert "As the queue is now, it should wait " in jobcast_here("predict", script, "--site", "s").stdout
     assert f"waits come from {decision.family} v1" in jobcast_here("status").stdout
     assert "in longest tenth" in jobcast_here("replay", "--site", "s", "--model", "last_wait").stdout
