@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from jobcast.advice import LIMITS
-from jobcast.errors import InputError, JobcastError
 from jobcast.features.history import History, Queries
 from jobcast.home import Home
 from jobcast.ingest.scripts.directives import ScriptRequest, script_request
@@ -19,9 +18,8 @@ from jobcast.models.contract import Model
 from jobcast.models.registry.versions import Stamp
 from jobcast.prediction import REPORTED_LEVELS, Prediction
 from jobcast.serving.advice import MemoryForm, advice_columns, memory_form
-from jobcast.serving.partitions import Partitions
+from jobcast.serving.partitions import site_partitions
 from jobcast.serving.schemas import Job, PredictRequest
-from jobcast.settings.forecast import Cluster
 from jobcast.steps import Steps, finish
 from jobcast.store.sites import SiteInfo
 from jobcast.targets import IO_TARGETS, TARGETS, WAIT, Target
@@ -96,7 +94,9 @@ class Answerer:
         self._as_of = time.time() if request.as_of is None else request.as_of
         wanted = TARGETS if request.targets is None else request.targets
         self._models = {name: models[name] for name in TARGETS if name in models and name in wanted}
-        self._partitions = _partitions(home, request.site, history, info) if request.check_partition else None
+        self._partitions = (
+            site_partitions(home, request.site, history, info) if request.check_partition else None
+        )
         self._directives: dict[str, ScriptRequest] = {}
         self._redacted: dict[str | None, str] = {None: ""}
 
@@ -184,15 +184,6 @@ def _waiting(queries: Queries, jobs: Sequence[Job], answers: Answers) -> Iterato
     for first in range(0, len(rows), _BATCH_WAITS):
         part = rows[first : first + _BATCH_WAITS]
         yield asked.take(part), [answers[row] for row in part]
-
-
-def _partitions(home: Home, site: str, history: History, info: SiteInfo | None) -> Partitions:
-    settings = home.settings.site(site)
-    try:
-        cluster = settings.forecast.cluster or home.scheduler_cluster(site) or Cluster()
-    except (InputError, OSError) as error:  # Not the request's fault, and its path is not for clients.
-        raise JobcastError(str(error)) from None
-    return Partitions(cluster, settings.capacity_cpus or (info.capacity_cpus if info else None), history)
 
 
 def _filled(job: Job, script: ScriptRequest | None) -> dict[str, Any]:

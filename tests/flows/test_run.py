@@ -17,8 +17,9 @@ pytestmark = pytest.mark.stack
 
 SETTINGS = """
 [defaults.training]
-targets = ["runtime", "read_bytes", "write_bytes", "mem_max", "cpu_class"]
+targets = ["runtime", "read_bytes", "write_bytes", "mem_max", "cpu_class", "wait"]
 options.cnn2d.epochs = 2
+options.queue_state.steps = 10
 """
 BROKEN_SVM = """
 [defaults.training]
@@ -58,6 +59,7 @@ def test_a_run_leaves_champions_a_forecast_and_no_process(ran):
     decisions = {each["target"]: each for each in result["training"]["decisions"]}
     assert all(each["promoted"] for each in decisions.values())
     assert list(decisions["cpu_class"]["scores"]) == ["request", "last2", "rf", "svm", "cnn2d", "precedent"]
+    assert list(decisions["wait"]["scores"]) == ["no_wait", "last_wait", "queue_state"]
     runtime = decisions["runtime"]
     assert runtime["family"] == max(
         runtime["scores"], key=lambda family: runtime["scores"][family]["mean_accuracy"]
@@ -82,7 +84,7 @@ def test_the_report_answers_on_its_first_screen_loads_nothing_and_shows_text_as_
 def test_the_other_commands_work_on_what_a_run_left(ran, tmp_path):
     home = ran[0]
     status = jobcast_json("status", home=home)["sites"][0]
-    assert (status["health"]["jobs"], len(status["health"]["champions"])) == (600, 5)
+    assert (status["health"]["jobs"], len(status["health"]["champions"])) == (600, 6)
     assert all(check["fault"] is None for check in jobcast_json("doctor", home=home))
     scores = jobcast_json("replay", "--site", "s", "--model", "rf", "--out", tmp_path / "f.csv", home=home)
     lines = (tmp_path / "f.csv").read_text().splitlines()

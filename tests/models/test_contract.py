@@ -20,6 +20,7 @@ from jobcast.models.registry.versions import Registry
 from jobcast.models.replay import replay
 from jobcast.pipeline.demo.generate import generate_site
 from jobcast.targets import RUNTIME, TARGETS, WAIT
+from support.sites import QUICK_OPTIONS
 
 OF_RUNTIME = [family for family in families_of(RUNTIME) if family != "svm"]
 CASES = [(family, "runtime") for family in OF_RUNTIME]
@@ -37,7 +38,9 @@ def history():
 
 
 def new(family, target):
-    return family_named(family)(TARGETS[target], 7, {"epochs": 3} if family in NETWORKS else None)
+    return family_named(family)(
+        TARGETS[target], 7, {"epochs": 3} if family in NETWORKS else QUICK_OPTIONS.get(family)
+    )
 
 
 def newly_fitted(family, target, count=200):

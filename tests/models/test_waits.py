@@ -13,7 +13,7 @@ from jobcast.models.contract import RefitSchedule
 from jobcast.models.families import families_of, family_named
 from jobcast.models.replay import replay
 from jobcast.targets import WAIT
-from support.sites import FIRST, queueing_jobs
+from support.sites import FIRST, QUICK_OPTIONS, queueing_jobs
 
 JOBS, HOUR = 420, 3_600
 
@@ -92,7 +92,7 @@ def earlier_answers(family, jobs, lag_seconds=0):
 
     The last fit is at the moment itself, when the jobs that wait are known only to have waited that long.
     """
-    model, history = family_named(family)(WAIT, 7), History(jobs)
+    model, history = family_named(family)(WAIT, 7, QUICK_OPTIONS.get(family)), History(jobs)
     rows = 300 + np.flatnonzero(log()["eligible"][300:] < moment())
     replayed = replay(model, history, rows, RefitSchedule(JOBS, 300), lag_seconds).prediction
     model.fit(history.examples(WAIT, moment() - lag_seconds, 300, lag_seconds), history)

@@ -19,6 +19,8 @@ refresh_seconds = 0.3
 targets = ["runtime"]
 models = ["rf"]
 """
+# A fit that is over in a moment, for tests that do not look at the accuracy.
+QUICK_OPTIONS = {"queue_state": {"steps": 10}}
 FIRST = 1_700_000_000
 
 

@@ -19,6 +19,12 @@ from support.command import jobcast_here
 from support.sites import FIRST, by_user, configured, queueing_jobs, steady_jobs, store
 
 EVERY_FAMILY = tuple(families_of(WAIT))
+SETTINGS = """
+[defaults.training]
+targets = ["runtime", "wait"]
+models = ["last2"]
+options.queue_state.steps = 50
+"""
 
 
 def wait_contest(jobs, settings=None):
@@ -75,7 +81,7 @@ def test_a_log_of_only_the_jobs_that_waited_is_trained_with_a_warning():
 
 @pytest.mark.stack
 def test_the_wait_is_trained_tracked_reported_and_told_to_a_person(new_home, tmp_path, monkeypatch):
-    home = new_home('[defaults.training]\ntargets = ["runtime", "wait"]\nmodels = ["last2"]\n')
+    home = new_home(SETTINGS)
     monkeypatch.setenv("JOBCAST_HOME", str(home.path))
     store(home, "s", queueing_jobs(600))
     decision = train_site(home, "s").decisions[1]
