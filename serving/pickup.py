@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.features.history import History
-from jobcast.jobs import SCRIPT_DTYPE, Mask, Rows, column_array, is_queued, last_moments
+from jobcast.jobs import SCRIPT_DTYPE, Floats, Mask, Rows, Texts, column_array, is_queued, last_moments
 from jobcast.recent import kept_rows
 from jobcast.store.history import Update
 
@@ -38,14 +38,18 @@ def pick_up(history: History, since: int, update: Update, most: int) -> Pickup |
         changed = pd.concat([changed, _relisted(history.table_of(rows), queued[rows])], ignore_index=True)
         stays[rows] = False
     added = History(changed)
-    if not len(added):
+    if not len(added) and not _listed_anew(history, update):
         return Pickup(history, since, ids[:0], added)
     rows = np.flatnonzero(stays)
     kept, is_whole = _kept(history, rows, added, most)
     stays[rows] = kept[: len(rows)]
     if not kept[len(rows) :].all():
         added = History(added.table[kept[len(rows) :]])
-    return Pickup(history.updated(stays, added, is_whole), since, ids[~stays], added)
+    new = history.updated(stays, added, is_whole)
+    # These change at every poll for most of the queue, and no index reads them. So their jobs are not spliced in.
+    for name, (places, values) in _listed_anew(new, update).items():
+        new.column(name)[places] = values
+    return Pickup(new, since, ids[~stays], added)
 
 
 def sharing_scripts(jobs: pd.DataFrame, history: History) -> pd.DataFrame:
@@ -55,6 +59,20 @@ def sharing_scripts(jobs: pd.DataFrame, history: History) -> pd.DataFrame:
     hashes = np.array([hash(text) for text in scripts if text], dtype=np.int64)
     held = {text: text for text in history.jobs.script[_among(history.hashes("script"), hashes)]}
     return jobs.assign(script=pd.array([held.get(text, text or None) for text in scripts], SCRIPT_DTYPE))
+
+
+def _listed_anew(history: History, update: Update) -> dict[str, tuple[Rows, Floats | Texts]]:
+    """For each column in which the latest listing differs from `history`, the rows and their new values."""
+    if update.listed is None:
+        return {}
+    rows = np.flatnonzero(history.queued())
+    places = update.listed.index.get_indexer(pd.Index(history.column("id")[rows]))
+    rows, listed, found = rows[places >= 0], update.listed.take(places[places >= 0]), {}
+    for name in listed.columns:
+        values = column_array(listed, name)
+        if (differs := pd.notna(values) & (values != history.column(name)[rows])).any():
+            found[name] = rows[differs], values[differs]
+    return found
 
 
 def _relisted(jobs: pd.DataFrame, queued: Mask) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from jobcast.jobs import COLUMNS, Floats, Rows
 from jobcast.recent import kept_rows
 from jobcast.store import pages
 from jobcast.store.database import consistent_view
-from jobcast.store.listings import queued_ids
+from jobcast.store.listings import listed_values, queued_ids
 from jobcast.store.revisions import written_between
 from jobcast.store.schema.jobs import sites
 from jobcast.store.sites import site_info
@@ -25,11 +25,13 @@ class Update:
     """`jobs` have the store's `id`, which a job keeps for good. `queued_ids` are all that wait or run.
 
     A job can leave the queue without a change to its row, so `queued_ids` may also speak of jobs read earlier.
+    So may `listed`, which has the queued jobs' present priorities and reasons for waiting, by `id`.
     """
 
     revision: int
     jobs: pd.DataFrame
     queued_ids: Rows
+    listed: pd.DataFrame | None = None
 
 
 def load_history(engine: Engine, site: str, most: int, until: float | None = None) -> Update:
@@ -53,7 +55,8 @@ def changed_since(engine: Engine, site: str, revision: int, most: int) -> Update
 
 def _update(connection: Connection, site_id: int, ids: Rows, queued: Rows) -> Update:
     table = in_order(read_ids(connection, site_id, ids, _COLUMNS), _COLUMNS)
-    return Update(_revision(connection, site_id), as_job_table(connection, site_id, table, _COLUMNS), queued)
+    jobs = as_job_table(connection, site_id, table, _COLUMNS)
+    return Update(_revision(connection, site_id), jobs, queued, listed_values(connection, site_id))
 
 
 def _revision(connection: Connection, site_id: int) -> int:

@@ -13,7 +13,7 @@ from jobcast.store.sites import site_info
 
 # The columns that a listing reads or changes.
 LISTING_COLUMNS = (
-    *("id", "submit", "start", "state", "queue", "allocated_queue", "limit_seconds"),
+    *("id", "submit", "eligible", "start", "state", "queue", "allocated_queue", "limit_seconds"),
     *LISTED_COLUMNS,
 )
 
@@ -33,6 +33,12 @@ def queued_ids(connection: Connection, site_id: int) -> Rows:
         listed = np.isin(ids, unpack(blob, ["id"])["id"].to_numpy())
         ids = ids[listed | (found["since"].to_numpy() > _complete_until(connection, site_id))]
     return np.sort(ids)
+
+
+def listed_values(connection: Connection, site_id: int) -> pd.DataFrame | None:
+    """The `LISTED_COLUMNS` of the latest listing, by the store's id."""
+    blob = _latest_entries(connection, site_id)
+    return None if blob is None else unpack(blob, ["id", *LISTED_COLUMNS]).to_pandas().set_index("id")
 
 
 def apply_latest_listing(connection: Connection, site_id: int, jobs: pd.DataFrame) -> None:
@@ -62,6 +68,8 @@ def _apply_values_in_force(jobs: pd.DataFrame, said: pd.DataFrame) -> None:
     stored = jobs.loc[said.index]
     waiting = stored["start"].isna()
     _set_known(jobs, "limit_seconds", said["limit_seconds"][waiting | said["start"].notna()])
+    if "eligible" in said:
+        _set_known(jobs, "eligible", said["eligible"][waiting])
     differing = said["queue"][waiting & stored["queue"].notna() & (said["queue"] != stored["queue"])].dropna()
     asked = stored["queue"][differing.index]
     moved = [
