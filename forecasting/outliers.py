@@ -12,7 +12,7 @@ LONGEST_LIMIT_SECONDS = 10 * 365 * 86_400
 LONGEST_TEXT = 4_096
 
 _TEXTS = ("user", "account", "name", "qos", "reservation", "queue", "allocated_queue", "pending_reason")
-_CLOCK_SLACK_SECONDS = 86_400
+CLOCK_SLACK_SECONDS = 86_400
 
 
 def task_numbers(jobs: pd.DataFrame, counted: Mask | None = None) -> Floats:
@@ -28,7 +28,7 @@ def without_future(jobs: pd.DataFrame, now: float) -> tuple[pd.DataFrame, list[R
     """
     last = last_moments(jobs)
     later = np.sort(last[last > now])
-    beyond = later[np.diff(later, prepend=now) > _CLOCK_SLACK_SECONDS]
+    beyond = later[np.diff(later, prepend=now) > CLOCK_SLACK_SECONDS]
     wrong = last >= beyond.min(initial=np.inf)
     if wrong.all() or not wrong.any():
         return jobs, []

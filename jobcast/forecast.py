@@ -7,12 +7,19 @@ from statistics import median_low
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
 from jobcast.errors import JobcastError
-from jobcast.units import format_bytes, format_duration, iso
+from jobcast.units import format_bytes, format_duration, iso, parse_moment
 
-Moment = Annotated[float, PlainSerializer(iso, when_used="json")]
+Moment = Annotated[
+    float,
+    BeforeValidator(lambda value: parse_moment(value) if isinstance(value, str) else value),
+    PlainSerializer(iso, when_used="json"),
+]
+
+# A site is live if something has happened in it this recently.
+LIVE_WITHIN_SECONDS = 3 * 86_400
 
 NO_FORECAST = "{site} has no forecast yet. Make one with: jobcast forecast --site {site}"
 NO_IO = "This site has no IO data to learn from, so there is no IO forecast."
