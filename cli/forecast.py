@@ -189,7 +189,13 @@ def backtest(
     model: Annotated[
         str | None, typer.Option(help="The model to test. The default is the family of the runtime champion.")
     ] = None,
-    jobs: Annotated[int, typer.Option(min=1, help="How many of the latest jobs to score.")] = 10_000,
+    wait_model: Annotated[
+        str | None,
+        typer.Option(help="The model of waits to test. The default is the family of the wait champion."),
+    ] = None,
+    jobs: Annotated[
+        int, typer.Option(min=1, help="How many of the latest jobs to score. Of many, a sample is scored.")
+    ] = 10_000,
     forecasts: Annotated[
         int, typer.Option(min=1, max=5_000, help="The largest number of hourly IO forecasts to make.")
     ] = 200,
@@ -208,7 +214,8 @@ def backtest(
     logs, training = _site(home, site, threshold), home.settings.site(site).training
     out = out or home.folder("reports") / f"{site}-backtest.html"
     with replacing(out) as page, progress_bars():
-        result = backtest_site(logs, model or _served_model(home, site), training, jobs, forecasts)
+        waits = wait_model or _served_model(home, site, "wait", "queue_state")
+        result = backtest_site(logs, model or _served_model(home, site), training, jobs, forecasts, waits)
         page.write_text(backtest_page(result, logs.generated), encoding="utf-8")
     if as_json:
         return print_json(result.to_json() | {"generated": logs.generated, "page": str(out)})
@@ -230,10 +237,10 @@ def _site(home: "Home", name: str, threshold: float | None) -> "Site":
     return replace(site, settings=site.settings.model_copy(update={"threshold_bytes_per_second": threshold}))
 
 
-def _served_model(home: "Home", site: str) -> str:
+def _served_model(home: "Home", site: str, target: str = "runtime", otherwise: str = "precedent") -> str:
     from jobcast.pipeline.training.train import champion_family
 
-    return champion_family(home, site, "runtime") or "precedent"
+    return champion_family(home, site, target) or otherwise
 
 
 def _format(times: "Range | None", timezone: str | None) -> str:

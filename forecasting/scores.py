@@ -8,6 +8,7 @@ from scipy.ndimage import maximum_filter1d
 
 from jobcast.jobs import Floats, Mask
 from jobcast.scores import relative_accuracy
+from jobcast.targets import WAIT
 
 WINDOWS_MINUTES = (1, 3, 5, 10, 15, 20, 30, 40, 50, 60)
 # A scheduler takes a moment to start even a job that need not wait, so a time this near its range is in it.
@@ -61,6 +62,7 @@ class Turnarounds:
                 **accuracy_figures(self.actual, self.unchanged, "unchanged_"),
                 "coverage": coverage(self.actual, self.turnarounds[:, 0], self.turnarounds[:, 2]),
                 "wait_coverage": coverage(self.actual_wait, self.waits[:, 0], self.waits[:, 2]),
+                "wait_accuracy": mean(WAIT.accuracy(self.actual_wait, self.waits[:, 1])),
                 "wait_mean_error_seconds": mean(np.abs(self.actual_wait - self.waits[:, 1])),
             }
         )
@@ -142,12 +144,14 @@ class Backtest:
     burst_probability: float
     turnarounds: dict[str, Turnarounds]
     io: dict[str, MinuteForecasts]
+    wait_model: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         least = self.burst_probability
         return {
             "site": self.site,
             "model": self.model,
+            "wait_model": self.wait_model,
             "burst_probability": least,
             "turnaround": {truth: test.figures() for truth, test in self.turnarounds.items()},
             "io": {

@@ -21,8 +21,9 @@ SAME_LENGTH = 0.04
 
 def with_io(jobs: pd.DataFrame) -> pd.DataFrame:
     """The finished jobs whose bytes are known, in order of their end."""
-    known = jobs[list(IO_TARGETS)].notna().any(axis=1) & (runtime_seconds(jobs) > 0)
-    return jobs[known].sort_values("end", kind="stable")
+    moved = np.isfinite([column_array(jobs, name) for name in IO_TARGETS]).any(axis=0)
+    rows = np.flatnonzero(moved & (runtime_seconds(jobs) > 0))
+    return jobs.take(rows[np.argsort(column_array(jobs, "end")[rows], kind="stable")])
 
 
 class SimilarJobs:

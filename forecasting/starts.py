@@ -74,6 +74,7 @@ class QueueStarts:
         self.room = Room(
             now.cluster, now.moment, self._jobs.take(running), (simulated + runtimes)[:, running]
         )
+        self._reopenings = [reservation.end.timestamp() for reservation in now.cluster.reservations]
         self._leaders: dict[int, list[tuple[int, int]]] = defaultdict(list)
         timed = np.isfinite(simulated).all(axis=0)
         for follower, leader, at_end in snapshot.workload.dependencies.tolist():
@@ -109,7 +110,7 @@ class QueueStarts:
         levels = np.minimum(np.arange(1, count + 1), count - 0.5) / count
         order = np.lexsort((draw_levels(self._sweeps[rows], count, rng), simulated), axis=0)
         own = np.take_along_axis(_later_of(waits, earliest, levels), np.argsort(order, axis=0), axis=0)
-        partitions, shares = self._shares
+        own, (partitions, shares) = self._past_reservations(rows, own), self._shares
         alone = np.array(["," not in queue for queue in jobs.queue])
         work = _work_ahead(own, self._runtimes[:, rows], partitions[rows], shares[rows] * alone[:, None])
         starts = self._simulated.copy()
@@ -150,7 +151,7 @@ class QueueStarts:
     def _past_reservations(self, rows: Rows, starts: Floats) -> Floats:
         """The jobs that a reservation holds up do not all fit at its end. The simulation tells their order."""
         moved = self.room.past_reservations(self._jobs.take(rows), starts)
-        return np.where(moved > starts, np.maximum(moved, self._simulated[:, rows]), starts)
+        return np.where(np.isin(moved, self._reopenings), np.maximum(moved, self._simulated[:, rows]), moved)
 
     def _follow(self, starts: Floats, followers: list[int]) -> None:
         """Moves each job that waits for others by as much as the last of those has moved."""

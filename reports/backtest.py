@@ -40,17 +40,27 @@ def backtest_tables(backtest: Backtest) -> dict[str, Table]:
         return [percent(figures[name]) if name in figures else "" for name in names]
 
     turnaround = Table(
-        ["Turnaround", "Method", ">Mean accuracy", ">Median", ">In range", ">Wait in range"], []
+        [
+            "Turnaround",
+            "Method",
+            ">Mean accuracy",
+            ">Median",
+            ">In range",
+            ">Wait accuracy",
+            ">Wait in range",
+        ],
+        [],
     )
     for truth, turnarounds in backtest.turnarounds.items():
         figures = turnarounds.figures()
         for prefix, by in (
-            ("", backtest.model),
+            ("", _method(backtest, truth)),
             ("request_", "users' requests"),
             ("unchanged_", "nothing changes"),
         ):
             names = (
-                prefix + name for name in ("mean_accuracy", "median_accuracy", "coverage", "wait_coverage")
+                prefix + name
+                for name in ("mean_accuracy", "median_accuracy", "coverage", "wait_accuracy", "wait_coverage")
             )
             title = "" if prefix else f"{TITLES[truth]}, {figures['jobs']:,} jobs"
             turnaround.rows.append([title, by, *shares(figures, *names)])
@@ -60,7 +70,7 @@ def backtest_tables(backtest: Backtest) -> dict[str, Table]:
     for case, minutes in backtest.io.items():
         figures = minutes.figures(backtest.burst_probability)
         for prefix, by in (
-            ("", backtest.model),
+            ("", _method(backtest, case)),
             ("unchanged_", "nothing changes"),
             ("base_rate_", "the base rate"),
         ):
@@ -68,6 +78,11 @@ def backtest_tables(backtest: Backtest) -> dict[str, Table]:
             title = "" if prefix else TITLES[case]
             io.rows.append([title, by, *shares(figures, *names), f"{figures[prefix + 'brier']:.3f}"])
     return {name: table for name, table in (("turnaround", turnaround), ("io", io)) if table.rows}
+
+
+def _method(backtest: Backtest, case: str) -> str:
+    has_waits = backtest.wait_model and case in ("logged", "next_hour", "whole_horizon")
+    return f"{backtest.model} and {backtest.wait_model}" if has_waits else backtest.model
 
 
 def backtest_page(backtest: Backtest, generated: bool) -> Markup:

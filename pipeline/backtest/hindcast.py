@@ -1,29 +1,54 @@
 """What a model would have said of a site's past jobs, knowing at each moment only what had happened by then."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from jobcast.features.history import History, Queries
 from jobcast.forecasting.draws import QueuePredictions
-from jobcast.jobs import Floats, Rows
+from jobcast.forecasting.starts import Waits
+from jobcast.jobs import Floats, Mask, Rows
 from jobcast.models.contract import Model
 from jobcast.models.replay import predict_in_order, replay
 from jobcast.pipeline.forecast.site import forecast_targets
 from jobcast.pipeline.training.contest import new_model
 from jobcast.prediction import Prediction
 from jobcast.settings.training import TrainingSettings
-from jobcast.targets import TARGETS
+from jobcast.targets import TARGETS, WAIT
+
+
+@dataclass(frozen=True)
+class Asked:
+    """Questions about `rows` of a history, in any order. `elapsed_seconds` is as in `Queries`."""
+
+    rows: Rows
+    moments: Floats
+    requested_seconds: Floats
+    elapsed_seconds: Floats
+
+    @classmethod
+    def unstarted(cls, history: History, rows: Rows, moments: Floats) -> Self:
+        return cls(rows, moments, history.jobs.requested_seconds[rows], np.zeros(len(rows)))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def take(self, rows: Rows | Mask) -> Self:
+        return type(self)(*(part[rows] for part in vars(self).values()))
 
 
 @dataclass(frozen=True)
 class Hindcaster:
-    """The model learns of each event `lag_seconds` after it happens."""
+    """The models learn of each event `lag_seconds` after it happens. `wait_family` stands for the champion."""
 
     history: History
     family: str
     settings: TrainingSettings
     lag_seconds: float
+    wait_family: str | None = None
 
     @property
     def targets(self) -> list[str]:
@@ -33,24 +58,31 @@ class Hindcaster:
         model = self._model(target)
         return replay(model, self.history, rows, None, self.lag_seconds, self._stage(model)).prediction
 
-    def predictions(self, rows: Rows, moments: Floats) -> QueuePredictions:
+    def predictions(self, asked: Asked, io_targets: Sequence[str] = ()) -> QueuePredictions:
         """Of each job at a moment when it was waiting or running."""
-        elapsed, unstarted = np.fmax(moments - self.history.start[rows], 0), np.zeros(len(rows))
-        whole = {target: self.at_moments(target, rows, moments, unstarted) for target in self.targets[1:]}
-        again = np.concatenate([np.arange(len(rows)), np.flatnonzero(elapsed)])
-        both = self.at_moments(
-            "runtime", rows[again], moments[again], np.append(unstarted, elapsed[elapsed > 0])
-        )
-        whole["runtime"] = both.take(slice(len(rows)))
-        return QueuePredictions.of(whole, both.take(slice(len(rows), None)), elapsed)
+        size, elapsed = len(asked.rows), asked.elapsed_seconds
+        unstarted = replace(asked, elapsed_seconds=np.zeros(size))
+        whole = {target: self.at_moments(target, unstarted) for target in io_targets}
+        both = self.at_moments("runtime", Asked.join([unstarted, asked.take(elapsed > 0)]))
+        whole["runtime"] = both.take(slice(size))
+        return QueuePredictions.of(whole, both.take(slice(size, None)), elapsed)
 
-    def at_moments(self, target: str, rows: Rows, moments: Floats, elapsed_seconds: Floats) -> Prediction:
-        """For questions that are asked later than the submission, in any order."""
-        model, order = self._model(target), np.argsort(moments, kind="stable")
-        queries = Queries(self.history.jobs.take(rows), moments - self.lag_seconds, elapsed_seconds).take(
-            order
+    def waits(self, asked: Asked) -> Waits | None:
+        if self.wait_family is None or not len(asked.rows):
+            return None
+        return Waits(
+            self.wait_family, asked.moments - asked.elapsed_seconds, self.at_moments(WAIT.name, asked)
         )
-        submitted = np.searchsorted(self.history.jobs.submit, moments[order])
+
+    def at_moments(self, target: str, asked: Asked) -> Prediction:
+        """For questions that may be asked later than the submission."""
+        model, order = self._model(target), np.argsort(asked.moments, kind="stable")
+        asked = asked.take(order)
+        jobs = replace(self.history.jobs.take(asked.rows), requested_seconds=asked.requested_seconds)
+        if model.target is WAIT:
+            jobs = replace(jobs, submit=asked.moments - asked.elapsed_seconds)
+        queries = Queries(jobs, asked.moments - self.lag_seconds, asked.elapsed_seconds)
+        submitted = np.searchsorted(self.history.jobs.submit, asked.moments)
         stage = f"{self._stage(model)}, after submission"
         prediction, _ = predict_in_order(
             model, self.history, queries, submitted, None, self.lag_seconds, stage
@@ -58,7 +90,8 @@ class Hindcaster:
         return prediction.take(np.argsort(order))
 
     def _model(self, target: str) -> Model:
-        return new_model(self.family, TARGETS[target], self.settings)
+        family = self.wait_family if target == WAIT.name else None
+        return new_model(family or self.family, TARGETS[target], self.settings)
 
     def _stage(self, model: Model) -> str:
         return f"Replaying {model.name} for {model.target.label}"

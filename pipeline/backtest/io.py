@@ -7,15 +7,17 @@ it predicts the times too, and the jobs that have yet to be submitted.
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from jobcast import progress
 from jobcast.forecasting.draws import QueuePredictions, draw
-from jobcast.forecasting.futures import DAY, sample_futures
+from jobcast.forecasting.futures import DAY, Futures
 from jobcast.forecasting.scores import MinuteForecasts
 from jobcast.forecasting.similar_io import SimilarJobs
-from jobcast.forecasting.snapshot import queue_of
-from jobcast.jobs import Floats, as_it_stood, runtime_seconds
-from jobcast.pipeline.backtest.hindcast import Hindcaster
+from jobcast.forecasting.snapshot import Situation
+from jobcast.jobs import Floats, runtime_seconds
+from jobcast.pipeline.backtest.hindcast import Asked, Hindcaster
+from jobcast.pipeline.backtest.moments import PastQuestions, lagging, numbered, past_futures
 from jobcast.pipeline.forecast.site import Site, past_bandwidth
 from jobcast.prediction import REPORTED_LEVELS
 from jobcast.simulation.bandwidth import (
@@ -36,7 +38,7 @@ class IoTest:
     """It covers the minutes in which the latest `count` jobs with IO data ran."""
 
     def __init__(self, site: Site, hindcaster: Hindcaster, count: int) -> None:
-        self._site, self._hindcaster, history = site, hindcaster, hindcaster.history
+        self._site, self._hindcaster, history = numbered(site), hindcaster, hindcaster.history
         moved = [np.isfinite(history.amounts(TARGETS[name])) for name in IO_TARGETS]
         starts = np.sort(history.start[np.any(moved, axis=0)])
         opens, closes = starts[-count:][0], history.end[np.any(moved, axis=0)].max()
@@ -55,23 +57,23 @@ class IoTest:
         """Up to `forecasts` hourly ones are made, evenly spread over the log."""
         history, hours = self._hindcaster.history, 60 * np.flatnonzero(np.isfinite(self._actual[::60]))
         moments = self._minutes.first + 60.0 * hours[:: max(1, int(np.ceil(len(hours) / forecasts)))]
-        queues = [queue_of(as_it_stood(self._site.jobs, moment)).index.to_numpy() for moment in moments]
-        queued = np.concatenate([*queues, np.zeros(0, np.int64)])
-        sizes = [len(queue) for queue in queues]
-        as_of, ran, submit = np.repeat(moments, sizes), len(self._rows), history.jobs.submit[self._rows]
+        queues, ran = [now.queue for now in self._situations(moments)], len(self._rows)
+        questions = PastQuestions.of(pd.concat(queues), np.repeat(moments, [len(queue) for queue in queues]))
+        known_at = {"at_start": self._start, "at_submission": history.jobs.submit[self._rows]}
         # All questions go in one replay, since fitting is most of its cost.
-        predictions = self._hindcaster.predictions(
-            np.concatenate([self._rows, self._rows, queued]),
-            np.concatenate([self._start, submit, as_of]),
-        )
+        asked = [
+            *(Asked.unstarted(history, self._rows, times) for times in known_at.values()),
+            questions.jobs,
+        ]
+        predictions = self._hindcaster.predictions(Asked.join(asked), self._hindcaster.targets[1:])
         found = {
-            "at_start": self._with_true_times(predictions.take(slice(ran)), self._start),
-            "at_submission": self._with_true_times(predictions.take(slice(ran, 2 * ran)), submit),
+            name: self._with_true_times(predictions.take(slice(n * ran, (n + 1) * ran)), times)
+            for n, (name, times) in enumerate(known_at.items())
         }
         parts: list[list[Floats]] = []
-        edges = np.cumsum([2 * ran, *sizes])
-        for done, moment in enumerate(moments):
-            parts += self._hourly(moment, predictions.take(slice(edges[done], edges[done + 1])))
+        answers = predictions.take(slice(2 * ran, None)), self._hindcaster.waits(questions.waits)
+        for done, made in enumerate(past_futures(self._situations(moments), *answers, self._site.settings)):
+            parts += self._hourly(*made)
             progress.report("Forecasting hour by hour", done + 1, len(moments))
         if parts:
             hourly = MinuteForecasts(*np.array(parts).transpose(1, 0, 2))
@@ -104,12 +106,14 @@ class IoTest:
             parts[:, day] = _summed_up(total, threshold, self._before(hours), share_over(past, threshold))
         return MinuteForecasts(np.where(np.isnan(parts[0]), np.nan, self._actual), *parts)
 
-    def _hourly(self, moment: float, predictions: QueuePredictions) -> Iterator[list[Floats]]:
+    def _situations(self, moments: Floats) -> Iterator[Situation]:
+        return (lagging(self._site, moment, self._hindcaster.lag_seconds) for moment in moments)
+
+    def _hourly(self, now: Situation, futures: Futures) -> Iterator[list[Floats]]:
         """The fields of `MinuteForecasts` for one forecast, unless it is too early for a threshold."""
-        now = self._site.at(moment)
-        if (threshold := now.threshold_bytes_per_second) is None:
+        moment, threshold = now.moment, now.threshold_bytes_per_second
+        if threshold is None:
             return
-        futures = sample_futures(now, predictions, self._site.settings)
         later = np.append(self._actual, np.full(futures.minutes.count, np.nan))
         actual = later[round((moment - self._minutes.first) / 60) :][: futures.minutes.count].copy()
         naive = self._before(np.array([moment])), share_over(now.bandwidth, threshold)

@@ -1,21 +1,43 @@
 """Scores a site's forecasts on its own history, always beside the naive ones."""
 
+from dataclasses import replace
+
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.forecasting.scores import Backtest
+from jobcast.models.families import WAIT_FAMILIES
 from jobcast.pipeline.backtest.hindcast import Hindcaster
 from jobcast.pipeline.backtest.io import IoTest
-from jobcast.pipeline.backtest.turnaround import TurnaroundTest
+from jobcast.pipeline.backtest.turnaround import backtest_turnarounds
 from jobcast.pipeline.forecast.site import Site
+from jobcast.pipeline.training.contest import lack_of_data
 from jobcast.settings.training import TrainingSettings
-from jobcast.targets import RUNTIME, lack
+from jobcast.targets import RUNTIME, TARGETS, WAIT, lack
 
 
-def backtest_site(site: Site, family: str, training: TrainingSettings, jobs: int, forecasts: int) -> Backtest:
-    """The latest `jobs` are scored, and at most `forecasts` hourly forecasts are made."""
+def backtest_site(
+    site: Site,
+    family: str,
+    training: TrainingSettings,
+    jobs: int,
+    forecasts: int,
+    wait_family: str | None = None,
+) -> Backtest:
+    """The latest `jobs` are scored, and at most `forecasts` hourly forecasts are made.
+
+    Starts come from a `wait` model of `wait_family`, if the site can learn one, and else from the simulator.
+    """
     if reason := lack(RUNTIME, site.jobs):
         raise JobcastError(f"A backtest of {site.name} {reason}. Ingest more logs.")
-    hindcaster = Hindcaster(History(site.jobs), family, training, training.ingest_lag_seconds)
+    if wait_family not in (None, *WAIT_FAMILIES):
+        raise JobcastError(f"{wait_family!r} is no model of waits. Choose from: {', '.join(WAIT_FAMILIES)}.")
+    if family in WAIT_FAMILIES:
+        raise JobcastError(f"{family} predicts only waits. Give it with --wait-model.")
+    history = History(site.jobs)
+    if WAIT.name not in (training.targets or TARGETS) or lack_of_data(WAIT, history):
+        wait_family = None
+    hindcaster = Hindcaster(history, family, training, training.ingest_lag_seconds, wait_family)
+    site = replace(site, jobs=history.table)
     io = IoTest(site, hindcaster, jobs).run(forecasts) if len(hindcaster.targets) > 1 else {}
-    turnarounds = TurnaroundTest(site, hindcaster, jobs).run()
-    return Backtest(site.name, family, site.settings.burst_probability, turnarounds, io)
+    turnarounds = backtest_turnarounds(site, hindcaster, jobs)
+    return Backtest(site.name, family, site.settings.burst_probability, turnarounds, io, wait_family)

@@ -1,128 +1,159 @@
-"""Turnaround forecasts from a snapshot at each submission, as in section 6.2 of the PRIONN paper.
+"""Turnaround forecasts at each submission, as in section 6.2 of the PRIONN paper.
 
-The first test is the paper's: the truth is a simulated system that runs the same scheduler as the forecast.
-The second takes both the snapshots and the truth from the log, whose scheduler had rules of its own.
+Each is the forecast that is served, of the queue at the last ingest and the new job. The first test is the
+paper's: the log is that of a simulated system, which runs the same scheduler as the forecast and so needs no
+model of waits. The second takes the real log, whose scheduler had rules of its own.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from jobcast import progress
-from jobcast.features.history import Queries
-from jobcast.features.sweeps import sweeps_of
-from jobcast.forecasting.delays import LOOKED_BACK, Delays
-from jobcast.forecasting.draws import draw_levels, draw_runtimes
+from jobcast.features.history import History
+from jobcast.forecasting.futures import BORROWED_DAYS, DAY, Futures
 from jobcast.forecasting.scores import Turnarounds
-from jobcast.jobs import Floats, Rows, as_it_stood, job_table
-from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, given_elapsed, requested
+from jobcast.forecasting.snapshot import Situation
+from jobcast.forecasting.summary import ranges_of
+from jobcast.jobs import LATER_COLUMNS, TIME_COLUMNS, Floats, Rows, Submissions, as_it_stood, is_queued
+from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, requested
 from jobcast.pipeline.backtest.hindcast import Hindcaster
+from jobcast.pipeline.backtest.moments import ROW, PastQuestions, from_moments, numbered, past_futures
 from jobcast.pipeline.forecast.site import Site
-from jobcast.prediction import REPORTED_LEVELS
+from jobcast.pipeline.forecast.window import WINDOW_JOBS
 from jobcast.simulation.engine import simulate
 from jobcast.simulation.schedules import logged_workload
-from jobcast.simulation.workload import POLICIES, Workload
-from jobcast.targets import RUNTIME
+from jobcast.simulation.workload import POLICIES
+from jobcast.targets import IO_TARGETS, RUNTIME
 
-FUTURES = 50
-# Where queues are long, snapshots are spread more thinly, so that they hold about this many jobs in all.
-SNAPSHOT_JOBS = 1_000_000
-_BATCH = 40
+MOST_FUTURES = 50
+# Forecasts are spread so thinly that they take about this much work in all. One queued job is a unit of work.
+MOST_WORK, FORECAST_WORK, ARRIVAL_WORK = 200_000, 25, 0.05
+FEWEST_FORECASTS = 100
 
 
-class TurnaroundTest:
-    def __init__(self, site: Site, hindcaster: Hindcaster, count: int) -> None:
+def backtest_turnarounds(site: Site, hindcaster: Hindcaster, count: int) -> dict[str, Turnarounds]:
+    """Of the latest `count` jobs that ran, or of an even sample of them, by where the truth comes from."""
+    history = hindcaster.history
+    # Only times are forecast here, and on the cluster that the simulated system has.
+    timed = site.jobs.assign(**dict.fromkeys(IO_TARGETS, np.nan))
+    site = replace(site, jobs=timed, series=site.series[:0], described=site.cluster(site.jobs))
+    ran = np.flatnonzero(np.isfinite(history.amounts(RUNTIME)))
+    simulated = _simulated_log(site, ran)
+    if simulated.empty:
+        return {}
+    fits = simulated.index.to_numpy()
+    places = np.arange(len(fits))[-min(count, int(np.ceil(0.8 * len(fits)))) :]
+    simulated = simulated.reset_index(drop=True)
+    on_paper = replace(hindcaster, history=History(simulated), wait_family=None)
+    found = {
+        "simulated": _Test(replace(site, jobs=simulated), on_paper).run(places, "simulated"),
+        "logged": _Test(site, hindcaster).run(fits[places], "logged"),
+    }
+    return {truth: test for truth, test in found.items() if len(test.actual)}
+
+
+def _simulated_log(site: Site, rows: Rows) -> pd.DataFrame:
+    """Those of the jobs that the simulator can start, with its times. It ignores dependencies and reservations."""
+    ran = site.jobs.take(rows).set_axis(rows)
+    requests = requested(RUNTIME, Submissions.of_table(ran), DEFAULT_RUNTIME_SECONDS)
+    workload = logged_workload(ran, site.described, requests)
+    starts = simulate(workload, POLICIES[site.settings.policy])
+    unknown = {
+        name: ran[name].where(np.zeros(len(ran), dtype=bool)) for name in ("dependency", "reservation")
+    }
+    log = ran.assign(start=starts, end=starts + workload.jobs["runtime"], suspended_seconds=np.nan, **unknown)
+    return log[np.isfinite(starts)]
+
+
+class _Test:
+    def __init__(self, site: Site, hindcaster: Hindcaster) -> None:
+        self._site, self._hindcaster = numbered(site), hindcaster
         history = hindcaster.history
-        rows = np.flatnonzero(np.isfinite(history.amounts(RUNTIME)))
-        self._jobs, self._policy = history.jobs.take(rows), POLICIES[site.settings.policy]
-        self._seed, self._table, self._cluster = site.settings.seed, history.table, site.cluster(site.jobs)
-        self._requests = requested(RUNTIME, self._jobs, DEFAULT_RUNTIME_SECONDS)
-        ran = history.table.take(rows).assign(script=None)
-        # Until a job starts, only the queues that it asked for are known. So some jobs have a second row.
-        placed = np.flatnonzero(ran["allocated_queue"].notna() & (ran["allocated_queue"] != ran["queue"]))
-        both = (
-            job_table(pd.concat([ran, ran.take(placed).assign(allocated_queue=None)])) if len(placed) else ran
+        self._submit, self._start, self._end = history.jobs.submit, history.start, history.end
+        self._requests = requested(RUNTIME, history.jobs, DEFAULT_RUNTIME_SECONDS)
+        self._left = np.where(history.queued(), np.inf, history.last_moments())
+
+    def run(self, rows: Rows, truth: str) -> Turnarounds:
+        rows, settings = self._sample(rows), self._site.settings
+        moments = self._submit[rows]
+        queues, places = self._queues(rows)
+        questions = PastQuestions.of(queues, moments[places])
+        forecasts = past_futures(
+            self._situations(rows, queues, places),
+            self._hindcaster.predictions(questions.jobs),
+            self._hindcaster.waits(questions.waits),
+            settings.model_copy(update={"futures": min(settings.futures, MOST_FUTURES)}),
         )
-        self._both = logged_workload(both, self._cluster, np.append(self._requests, self._requests[placed]))
-        self._workload, self._waiting_rows = self._both.take(np.arange(len(ran))), np.arange(len(ran))
-        self._waiting_rows[placed] = np.arange(len(ran), len(both))
-        simulated = simulate(self._workload, self._policy)
-        fits = np.isfinite(simulated)
-        self._starts = {"simulated": simulated, "logged": np.where(fits, history.start[rows], np.nan)}
-        self._asked = np.flatnonzero(fits)[-min(count, int(np.ceil(0.8 * fits.sum()))) :]
-        self._ends = {
-            "simulated": simulated + self._workload.jobs["runtime"],
-            "logged": np.where(fits, history.end[rows], np.nan),
-        }
-        ends = np.fmax(*self._ends.values())
-        self._first = int(np.argmax(ends > self._jobs.submit[self._asked[0]])) if len(self._asked) else 0
-        self._runtime = hindcaster.at_submission("runtime", rows[self._first :])
-        self._sweeps = sweeps_of(self._jobs)
-
-    def run(self) -> dict[str, Turnarounds]:
-        return {truth: self._against(truth) for truth in self._starts} if len(self._asked) else {}
-
-    def _against(self, truth: str) -> Turnarounds:
-        starts, ends, submit = self._starts[truth], self._ends[truth], self._jobs.submit
-        crowds = self._asked + 1 - np.searchsorted(np.sort(ends), submit[self._asked], side="right")
-        asked = self._asked[:: max(1, int(np.ceil(crowds.sum() / SNAPSHOT_JOBS)))]
-        found: list[tuple[float, Floats, Floats]] = []
-        for first in range(0, len(asked), _BATCH):
-            delays = self._delays(asked[first]) if truth == "logged" else None
-            found += self._forecasts(asked[first : first + _BATCH], starts, ends, delays)
-            progress.report(f"Forecasting turnarounds in the {truth} system", len(found), len(asked))
-        by_request, waits, turnarounds = (np.array(part) for part in zip(*found, strict=True))
-        order = np.argsort(starts)
-        started = np.searchsorted(starts[order], submit[asked], side="left")
-        last_wait = np.where(started > 0, (starts - submit)[order[started - 1]], 0)
+        found = []
+        for now, futures in forecasts:
+            found.append(self._times(now, futures))
+            progress.report(f"Forecasting turnarounds in the {truth} system", len(found), len(rows))
+        by_request, starts, ends = (np.array(part) for part in zip(*found, strict=True))
+        # A job that the forecast calls blocked has no time to score.
+        timed = np.isfinite(by_request + starts[:, 0])
+        rows, moments = rows[timed], moments[timed]
         return Turnarounds(
-            actual_wait=(starts - submit)[asked],
-            actual=(ends - submit)[asked],
-            unchanged=last_wait + self._requests[asked],
-            by_request=by_request,
-            waits=waits,
-            turnarounds=turnarounds,
+            actual_wait=self._start[rows] - moments,
+            actual=self._end[rows] - moments,
+            unchanged=self._last_waits(moments - self._hindcaster.lag_seconds) + self._requests[rows],
+            by_request=by_request[timed] - moments,
+            waits=np.maximum(starts[timed] - moments[:, None], 0),
+            turnarounds=ends[timed] - moments[:, None],
         )
 
-    def _forecasts(
-        self, asked: Rows, starts: Floats, ends: Floats, delays: Delays | None
-    ) -> Iterator[tuple[float, Floats, Floats]]:
-        """For each job: its turnaround by the requests, and the ranges of its wait and its turnaround."""
-        moments = self._jobs.submit[asked]
-        pool = self._first + np.flatnonzero(ends[self._first : asked[-1] + 1] > moments[0])
-        crowds = [pool[(pool <= job) & (ends[pool] > now)] for job, now in zip(asked, moments, strict=True)]
-        sizes = [len(crowd) for crowd in crowds]
-        rows, as_of = np.concatenate(crowds), np.repeat(moments, sizes)
-        queries = Queries(self._jobs.take(rows), as_of, np.maximum(as_of - starts[rows], 0))
-        runtime = given_elapsed(self._runtime.take(rows - self._first), queries)
-        for crowd, moment, stop in zip(crowds, moments, np.cumsum(sizes), strict=True):
-            own = runtime.take(slice(stop - len(crowd), stop))
-            rng, sweeps = np.random.default_rng([self._seed, crowd[-1]]), self._sweeps[crowd]
-            snapshot = self._snapshot(crowd, moment, starts)
-            # The first future is the one that the requests foretell.
-            runtimes = np.vstack([self._requests[crowd], draw_runtimes(own, sweeps, FUTURES, rng)])
-            releases = np.full(runtimes.shape, moment)
-            if delays:
-                waited = np.where(np.isnan(snapshot.jobs["start"]), moment - self._jobs.submit[crowd], np.nan)
-                releases[1:] += delays.draw(
-                    self._jobs.take(crowd), moment, waited, draw_levels(sweeps, FUTURES, rng)
-                )
-            waits = simulate(snapshot, self._policy, runtimes, releases)[:, -1] - moment
-            turnarounds = waits + runtimes[:, -1]
-            ranges = np.quantile([waits[1:], turnarounds[1:]], list(REPORTED_LEVELS.values()), axis=1).T
-            yield turnarounds[0], ranges[0], ranges[1]
+    def _sample(self, rows: Rows) -> Rows:
+        moments = self._submit[rows]
+        queued = rows + 1 - np.searchsorted(np.sort(self._left), moments, side="right")
+        arriving = rows - np.searchsorted(self._submit, moments - 3600 * self._site.settings.horizon_hours)
+        work = (FORECAST_WORK + queued + ARRIVAL_WORK * arriving).sum()
+        return rows[:: max(1, min(int(np.ceil(work / MOST_WORK)), len(rows) // FEWEST_FORECASTS))]
 
-    def _delays(self, job: int) -> Delays:
-        moment = self._jobs.submit[job]
-        relevant = ~(self._table["end"] < self._jobs.submit[max(0, job - 2 * LOOKED_BACK)])
-        return Delays(as_it_stood(self._table[relevant], moment), moment, self._cluster, self._policy)
+    def _queues(self, rows: Rows) -> tuple[pd.DataFrame, Rows]:
+        """For each job, the queue at the last ingest and then the job itself. Also the place in `rows` of each."""
+        known = self._submit[rows] - self._hindcaster.lag_seconds
+        there = [
+            np.flatnonzero((self._submit[:row] <= moment) & (self._left[:row] >= moment))
+            for row, moment in zip(rows, known, strict=True)
+        ]
+        places = np.repeat(np.arange(len(rows)), [len(own) for own in there])
+        jobs = self._site.jobs.take(np.concatenate(there)).reset_index(drop=True)
+        stood = as_it_stood(from_moments(jobs, known[places]), 0).assign(priority=np.nan, pending_reason=None)
+        stood = stood.assign(**{name: jobs[name].where(stood[name].notna()) for name in TIME_COLUMNS})
+        new = self._site.jobs.take(rows).drop(columns=list(LATER_COLUMNS)).assign(state="pending")
+        both = pd.concat([stood, new], ignore_index=True).astype(jobs.dtypes)
+        places = np.append(places, np.arange(len(rows)))
+        order = np.flatnonzero(is_queued(both))
+        order = order[np.argsort(places[order], kind="stable")]
+        return both.take(order), places[order]
 
-    def _snapshot(self, crowd: Rows, moment: float, starts: Floats) -> Workload:
-        """The last of `crowd` has just been submitted."""
-        started = np.append(starts[crowd[:-1]] <= moment, False)
-        snapshot = self._both.take(np.where(started, crowd, self._waiting_rows[crowd]))
-        snapshot.jobs["release"] = moment
-        snapshot.jobs["start"] = np.where(started, starts[crowd], np.nan)
-        return replace(snapshot, begin=moment)
+    def _situations(self, rows: Rows, queues: pd.DataFrame, places: Rows) -> Iterator[Situation]:
+        """The past is the queue, and the jobs that had left it in the days that a forecast borrows."""
+        jobs, lag = self._site.jobs, self._hindcaster.lag_seconds
+        both = pd.concat([jobs.assign(priority=np.nan, pending_reason=None), queues], ignore_index=True)
+        both, first = both.astype(jobs.dtypes), self._site.at(self._submit[0])
+        edges = len(jobs) + np.searchsorted(places, np.arange(len(rows) + 1))
+        for row, (begin, stop) in zip(rows, pairwise(edges), strict=True):
+            moment, left = self._submit[row], self._left[:row]
+            gone = np.flatnonzero((left < moment - lag) & (left >= moment - (BORROWED_DAYS + 1) * DAY))
+            past = both.take(np.append(gone[-WINDOW_JOBS:], np.arange(begin, stop)))
+            yield replace(first, moment=moment, past=past, queue=past[begin - stop :])
+
+    def _times(self, now: Situation, futures: Futures) -> tuple[float, Floats, Floats]:
+        """The new job's end if every job runs for its request, and the ranges of its start and its end."""
+        requests, snapshot = self._requests[now.queue[ROW].to_numpy()], futures.snapshot
+        workload = snapshot.with_arrivals(np.zeros(0, dtype=np.int64))
+        runtimes = np.append(requests, workload.jobs["runtime"][len(requests) :])[None]
+        simulated = simulate(workload, POLICIES[self._site.settings.policy], runtimes)
+        start = snapshot.components.together(simulated)[0, len(requests) - 1]
+        starts, ends = ranges_of(np.column_stack([futures.starts[:, -1], futures.ends[:, -1]]))
+        return start + requests[-1], starts, ends
+
+    def _last_waits(self, moments: Floats) -> Floats:
+        """Of the last job to start before each moment."""
+        order = np.argsort(self._start)
+        started = np.searchsorted(self._start[order], moments, side="left")
+        return np.where(started > 0, (self._start - self._submit)[order[started - 1]], 0)

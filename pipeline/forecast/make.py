@@ -18,7 +18,7 @@ from jobcast.home import Home
 from jobcast.pipeline.asking import Asker
 from jobcast.pipeline.forecast.questions import Questions
 from jobcast.pipeline.forecast.scores import score_forecasts
-from jobcast.pipeline.forecast.site import Site, forecast_targets, has_io, learns_waits, no_jobs
+from jobcast.pipeline.forecast.site import Site, forecast_targets, has_io, no_jobs
 from jobcast.pipeline.forecast.webhook import announce_bursts
 from jobcast.pipeline.forecast.window import recent_site, situation
 from jobcast.prediction import LEVELS
@@ -124,9 +124,7 @@ def _ensure_past_models(home: Home, now: Situation, site: str, targets: list[str
 
     if reason := lack(TARGETS["runtime"], now.past):
         raise JobcastError(f"A forecast as of {iso(now.moment)} {reason} by then. Choose a later time.")
-    if len(eligible_rows(now.queue, now.moment)) and learns_waits(
-        now.past, home.settings.site(site).training
-    ):
+    if len(eligible_rows(now.queue, now.moment)):
         targets = [*targets, WAIT.name]
     try:
         ensure_past_models(home, site, now.moment, targets)

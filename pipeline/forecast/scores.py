@@ -8,7 +8,7 @@ import pandas as pd
 
 from jobcast.forecast import Forecast, IoForecast, Score
 from jobcast.forecasting.futures import DAY
-from jobcast.forecasting.scores import MinuteForecasts, accuracy_figures, coverage, finite, median
+from jobcast.forecasting.scores import MinuteForecasts, accuracy_figures, coverage, finite, mean, median
 from jobcast.jobs import Floats, column_array, is_queued
 from jobcast.pipeline.forecast.site import Site
 from jobcast.simulation.bandwidth import Minutes, measured_timeline, true_bandwidth
@@ -16,7 +16,7 @@ from jobcast.store.database import Database
 from jobcast.store.forecasts import load_forecast, save_score, unscored
 from jobcast.store.io_series import load_io_series
 from jobcast.store.jobs import load_jobs, queued_jobs
-from jobcast.targets import IO_TARGETS
+from jobcast.targets import IO_TARGETS, WAIT
 
 # A job's bytes are logged when it ends, so a forecast waits this long for the jobs that ran under it.
 PATIENCE_SECONDS = 7 * DAY
@@ -88,5 +88,7 @@ def _time_figures(forecast: Forecast, site: Site) -> dict[str, float]:
             "coverage": coverage(actual[judged], low[judged], high[judged]),
             "median_error_seconds": median(np.abs(actual - middle)[known]),
         }
+        if event == "start":
+            own["wait_accuracy"] = mean(WAIT.accuracy(actual[known], middle[known]))
         figures |= finite(own, f"{event}_")
     return figures

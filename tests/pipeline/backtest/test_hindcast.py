@@ -3,7 +3,7 @@ import pytest
 
 from jobcast.features.history import History
 from jobcast.jobs import job_table
-from jobcast.pipeline.backtest.hindcast import Hindcaster
+from jobcast.pipeline.backtest.hindcast import Asked, Hindcaster
 from jobcast.settings.training import TrainingSettings
 
 
@@ -14,13 +14,15 @@ def test_a_backtests_model_learns_of_an_end_only_after_the_ingest_lag(lag_second
     jobs = [{"job_id": str(start), "submit": start, "start": start, "end": end} for start, end in times]
     hindcaster = Hindcaster(History(job_table(jobs)), "last2", TrainingSettings(), lag_seconds)
     last = np.array([2])
+    later = Asked.unstarted(hindcaster.history, last, np.array([1400.0]))
     assert hindcaster.at_submission("runtime", last).estimate == [expected]
-    assert hindcaster.at_moments("runtime", last, np.array([1400.0]), np.zeros(1)).estimate == [expected]
+    assert hindcaster.at_moments("runtime", later).estimate == [expected]
 
 
 def test_questions_at_submission_get_the_replays_answers(site_jobs):
     history, rows = History(site_jobs), np.arange(100, 600)
     hindcaster = Hindcaster(history, "rf", TrainingSettings(options={"rf": {"trees": 3}}), 300)
-    later = hindcaster.at_moments("runtime", rows, history.jobs.submit[rows], np.zeros(len(rows)))
+    asked = Asked.unstarted(history, rows, history.jobs.submit[rows])
+    later = hindcaster.at_moments("runtime", asked)
     assert np.array_equal(later.quantiles, hindcaster.at_submission("runtime", rows).quantiles)
-    assert len(hindcaster.at_moments("runtime", rows[:0], np.zeros(0), np.zeros(0))) == 0
+    assert len(hindcaster.at_moments("runtime", asked.take(rows[:0]))) == 0

@@ -1,23 +1,50 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pandas.testing import assert_frame_equal
 
 from jobcast.errors import JobcastError
-from jobcast.jobs import USAGE_COLUMNS, job_table
+from jobcast.jobs import LATER_COLUMNS, USAGE_COLUMNS, job_table
+from jobcast.pipeline.backtest import moments, turnaround
 from jobcast.pipeline.backtest.run import backtest_site
-from jobcast.pipeline.forecast.site import Site
 from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.bandwidth import Minutes, logged_timeline
 from support.command import jobcast_here, jobcast_json
 from support.queues import DAY, HOUR, NOW, finished, site_of
-from support.sites import store
+from support.sites import queueing_jobs, store
 
 CLUSTER = {"partitions": {"all": {"cpus": 512, "queues": ["*"]}}}
-TRAINING = TrainingSettings(options={"rf": {"trees": 10}, "mlp": {"epochs": 1}, "precedent": {"steps": 30}})
+OPTIONS = {
+    "rf": {"trees": 10},
+    "mlp": {"epochs": 1},
+    "precedent": {"steps": 30},
+    "queue_state": {"steps": 20},
+}
+TRAINING = TrainingSettings(options=OPTIONS)
+SAMPLE = 5
 
 
-def backtest(jobs, cluster=CLUSTER, count=10_000, forecasts=12, family="last2", **options):
-    return backtest_site(site_of(jobs, cluster, futures=20, **options), family, TRAINING, count, forecasts)
+@pytest.fixture(autouse=True)
+def few_turnarounds(monkeypatch):
+    monkeypatch.setattr(turnaround, "MOST_WORK", 1)
+    monkeypatch.setattr(turnaround, "FEWEST_FORECASTS", SAMPLE)
+
+
+def backtest(
+    jobs, cluster=CLUSTER, count=10_000, forecasts=12, family="last2", waits=None, lag=300, **options
+):
+    site = site_of(jobs, cluster, futures=20, **options)
+    return backtest_site(
+        site, family, TRAINING.model_copy(update={"ingest_lag_seconds": lag}), count, forecasts, waits
+    )
+
+
+@pytest.fixture
+def situations(monkeypatch):
+    """What each forecast of a backtest is made from: the hourly ones, then the simulated and the logged system's."""
+    seen, served = [], moments.sample_futures
+    monkeypatch.setattr(moments, "sample_futures", lambda now, *rest: seen.append(now) or served(now, *rest))
+    return seen
 
 
 def regular_site():
@@ -33,9 +60,9 @@ def regular_site():
 
 
 def test_a_site_that_always_does_the_same_is_forecast_exactly():
-    found = backtest(regular_site(), None, count=60, threshold_bytes_per_second=1e9).to_json()
+    found = backtest(regular_site(), None, count=55, lag=0, threshold_bytes_per_second=1e9).to_json()
     for figures in found["turnaround"].values():
-        assert figures["jobs"] == 60
+        assert figures["jobs"] == SAMPLE
         assert (figures["mean_accuracy"], figures["coverage"]) == pytest.approx((1, 1))
         assert figures["request_mean_accuracy"] == pytest.approx(1 / 3, abs=0.001)
     assert set(found["io"]) == {"at_start", "at_submission", "next_hour", "whole_horizon"}
@@ -57,23 +84,25 @@ def test_a_measured_series_is_the_truth():
         assert found.io[case].figures(0.5)["mean_accuracy"] > 0.95
 
 
-@pytest.mark.parametrize("family", ["last2", "rf", "mlp", "precedent"])
-def test_later_outcomes_do_not_move_earlier_forecasts(site_jobs, family, monkeypatch):
-    jobs, count, moments, at = site_jobs[:500], 100, [], Site.at
-    monkeypatch.setattr(Site, "at", lambda site, moment: moments.append(moment) or at(site, moment))
-    real = backtest(jobs, count=count, forecasts=8, family=family)
-    made_at = np.array(moments[-len(real.io["whole_horizon"].p90) :])
+@pytest.mark.parametrize(
+    ("family", "waits"), [("last2", "queue_state"), ("rf", "last_wait"), ("mlp", None), ("precedent", None)]
+)
+def test_later_outcomes_do_not_move_earlier_forecasts(site_jobs, family, waits, situations):
+    jobs, count = site_jobs[:500], 100
+    real = backtest(jobs, count=count, forecasts=8, family=family, waits=waits)
+    hourly = np.array([now.moment for now in situations[: -2 * SAMPLE]])
+    made_at = hourly[-len(real.io["whole_horizon"].p90) :] - TRAINING.ingest_lag_seconds
+    submitted = np.array([now.moment for now in situations[-SAMPLE:]]) - TRAINING.ingest_lag_seconds
 
-    # The change begins just after a forecast, where the smallest look ahead would show.
+    # The change begins just after a forecast's last ingest, where the smallest look ahead would show.
     moment = made_at[made_at < jobs["submit"].iloc[-count // 3]][-1] + 1
     altered, later = jobs.copy(), jobs["end"] >= moment
     altered.loc[later, list(USAGE_COLUMNS)] *= 50
     altered.loc[later, "state"] = "failed"
     # The log's last end stays, since it decides at which hours the forecasts are made.
     altered.loc[later & (jobs["end"] < jobs["end"].max() - HOUR), "end"] += HOUR
-    other = backtest(altered, count=count, forecasts=8, family=family)
+    other = backtest(altered, count=count, forecasts=8, family=family, waits=waits)
 
-    submitted = jobs["submit"][jobs["end"] > jobs["start"]].to_numpy()[-count:]
     cases = [
         (submitted, [each.turnarounds["logged"].turnarounds for each in (real, other)]),
         (made_at, [each.io["whole_horizon"].p90 for each in (real, other)]),
@@ -85,6 +114,31 @@ def test_later_outcomes_do_not_move_earlier_forecasts(site_jobs, family, monkeyp
         assert not np.array_equal(first[~earlier], second[~earlier])
 
 
+def test_a_turnaround_is_forecast_from_the_queue_at_the_last_ingest_and_the_new_job(situations):
+    jobs, lag = queueing_jobs(200), HOUR
+    backtest(jobs, {"partitions": {"main": {"cpus": 16}}}, lag=lag)
+    for now in situations[-SAMPLE:]:
+        ingested = site_of(jobs).at(now.moment - lag)
+        assert_frame_equal(*(job_table(queue) for queue in (now.queue[:-1], ingested.queue)))
+        assert set(now.past["job_id"][:-1]) == set(ingested.past["job_id"])
+        assert now.queue["submit"].iloc[-1] == now.moment
+        assert now.queue[list(LATER_COLUMNS)].iloc[-1].dropna().to_dict() == {"state": "pending"}
+    assert max(len(now.queue) for now in situations[-SAMPLE:]) > 2
+
+
+def test_the_model_of_waits_learns_a_rule_that_the_simulator_lacks():
+    """The machine is idle, yet each job is kept waiting for three hours."""
+    kept = [job | {"submit": job["start"] - 3 * HOUR} for job in regular_site()[::2]]
+    found = {
+        waits: backtest(kept, count=10, forecasts=2, waits=waits, threshold_bytes_per_second=1).to_json()
+        for waits in (None, "last_wait")
+    }
+    assert found["last_wait"]["wait_model"] == "last_wait"
+    assert found["last_wait"]["turnaround"]["logged"]["mean_accuracy"] == pytest.approx(1)
+    assert found[None]["turnaround"]["logged"]["mean_accuracy"] == pytest.approx(1 / 4)
+    assert found["last_wait"]["turnaround"]["simulated"] == found[None]["turnaround"]["simulated"]
+
+
 def test_a_turnaround_forecast_does_not_know_which_partition_its_job_will_get():
     """The last job finds `cpu` taken, and `big` free."""
     cluster = {"partitions": {"cpu": {"cpus": 4}, "big": {"cpus": 4}}}
@@ -94,12 +148,16 @@ def test_a_turnaround_forecast_does_not_know_which_partition_its_job_will_get():
         jobs = [job | {"queue": "cpu"} for job in earlier] + [
             last | {"queue": "cpu,big", "allocated_queue": got}
         ]
-        return backtest(jobs, cluster, count=2).turnarounds["simulated"].waits[-1].tolist()
+        return backtest(jobs, cluster, count=2, lag=0).turnarounds["simulated"].waits[-1].tolist()
 
     assert waits("cpu") == waits("big") == [0, 0, 0]
 
 
-def test_too_few_jobs():
+def test_too_few_jobs_or_a_model_of_the_wrong_kind():
+    with pytest.raises(JobcastError, match="no model of waits"):
+        backtest(regular_site(), waits="rf")
+    with pytest.raises(JobcastError, match="--wait-model"):
+        backtest(regular_site(), family="last_wait")
     with pytest.raises(JobcastError, match="there are 10"):
         backtest(regular_site()[:10])
 
@@ -107,9 +165,15 @@ def test_too_few_jobs():
 def test_the_command_prints_tables_and_writes_the_plots(home, tmp_path):
     store(home, "s", job_table(regular_site()))
     options = "backtest", "--site", "s", "--model", "last2", "--forecasts", 3, "--threshold", "1e9"
+    options += "--wait-model", "last_wait"
     printed = jobcast_here(*options, "--out", tmp_path / "b.html").stdout
-    assert all(words in printed for words in ("users' requests", "nothing changes", "the base rate", "Brier"))
+    assert all(
+        words in printed
+        for words in ("last_wait", "users' requests", "nothing changes", "the base rate", "Brier")
+    )
     assert (tmp_path / "b.html").read_text().count("<img") == 6
-    store(home, "bare", job_table(regular_site()).assign(write_bytes=np.nan))
-    found = jobcast_json("backtest", "--site", "bare", "--model", "request")
-    assert found["io"] == {} and found["turnaround"]["logged"]["jobs"] == 112
+    bare = job_table(regular_site())
+    store(home, "bare", bare.assign(write_bytes=np.nan, submit=bare["start"]))
+    found = jobcast_json("backtest", "--site", "bare", "--model", "request", "--jobs", 4)
+    assert found["io"] == {} and found["wait_model"] is None
+    assert found["turnaround"]["logged"]["jobs"] == 4

@@ -196,6 +196,7 @@ def test_a_forecast_is_scored_against_what_happened():
     score = score_of(example_forecast(), site_of([ran("7", 1), ran("8_1", 4), waiting("8_2"), later]))
     assert score.figures["start_jobs"] == 3 and score.figures["start_coverage"] == pytest.approx(1 / 3)
     assert score.figures["start_mean_accuracy"] == pytest.approx(0.75)
+    assert score.figures["start_wait_accuracy"] == pytest.approx((1 + 13 / 25) / 2)
     assert score.figures["start_median_error_seconds"] == HOUR
     assert score.figures["io_burst_minutes"] == 120
     assert score.figures["io_brier"] == pytest.approx((120 * 0.8**2 + 1320 * 0.2**2) / 1440)
