@@ -80,6 +80,8 @@ class LastTwo(Baseline):
 class WaitBaseline(Baseline):
     """A point of an hour is not wrong by the same factor as one of a second, so each range has its own spread."""
 
+    # Waits come in waves, and a few thousand jobs may hold only one.
+    refit_schedule = replace(Baseline.refit_schedule, window=50_000)
     _spreads: Floats = np.zeros((len(WAIT_EDGES) + 1, len(LEVELS)))
 
     def _fit(self, examples: Examples, history: History) -> None:

@@ -190,8 +190,8 @@ def given_elapsed(prediction: Prediction, queries: Queries, is_limited: bool = T
 
 
 def check_answers(model: Model, history: History) -> None:
-    """A test request: the latest job as it runs or waits, and one of which nothing is known. It builds the indexes."""
-    latest, unknown = history.jobs.take(slice(-1, None)), Submissions.of_records([{"submit": time.time()}])
+    """A test request: the latest jobs as they run or wait, and one of which nothing is known. It builds indexes."""
+    latest, unknown = history.jobs.take(slice(-2, None)), Submissions.of_records([{"submit": time.time()}])
     for jobs, elapsed in (latest, 60.0), (unknown, 0.0):
         as_of = jobs.submit + (elapsed if model.target is WAIT else 0)
         queries = Queries(jobs, as_of, np.full(len(jobs), elapsed))

@@ -30,7 +30,7 @@ Answers = list[dict[str, Any]]
 # What the models are given at a time. It bounds the length of a step.
 _BATCH_JOBS, _BATCH_CHARACTERS = 128, 262_144
 # A wait costs more than the other targets, and more with every job in the queue.
-_BATCH_WAITS = 16
+_BATCH_WAITS = 32
 
 
 @dataclass(frozen=True)
