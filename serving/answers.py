@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from jobcast.advice import LIMITS
-from jobcast.errors import InputError, JobcastError
 from jobcast.features.history import History, Queries
 from jobcast.home import Home
 from jobcast.ingest.scripts.directives import ScriptRequest, script_request
@@ -19,9 +18,8 @@ from jobcast.models.contract import Model
 from jobcast.models.registry.versions import Stamp
 from jobcast.prediction import REPORTED_LEVELS, Prediction
 from jobcast.serving.advice import MemoryForm, advice_columns, memory_form
-from jobcast.serving.partitions import Partitions
+from jobcast.serving.partitions import site_partitions
 from jobcast.serving.schemas import Job, PredictRequest
-from jobcast.settings.forecast import Cluster
 from jobcast.steps import Steps, finish
 from jobcast.store.sites import SiteInfo
 from jobcast.targets import IO_TARGETS, TARGETS, WAIT, Target
@@ -31,6 +29,8 @@ Answers = list[dict[str, Any]]
 
 # What the models are given at a time. It bounds the length of a step.
 _BATCH_JOBS, _BATCH_CHARACTERS = 128, 262_144
+# A wait costs more than the other targets, and more with every job in the queue.
+_BATCH_WAITS = 32
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,9 @@ class Answerer:
         self._as_of = time.time() if request.as_of is None else request.as_of
         wanted = TARGETS if request.targets is None else request.targets
         self._models = {name: models[name] for name in TARGETS if name in models and name in wanted}
-        self._partitions = _partitions(home, request.site, history, info) if request.check_partition else None
+        self._partitions = (
+            site_partitions(home, request.site, history, info) if request.check_partition else None
+        )
         self._directives: dict[str, ScriptRequest] = {}
         self._redacted: dict[str | None, str] = {None: ""}
 
@@ -117,14 +119,11 @@ class Answerer:
         queries, forms = self._queries(records), list(map(memory_form, records, scripts))
         answers: Answers = [{"job_id": job.job_id} for job in jobs]
         for name, served in self._models.items():
-            yield
-            asked, owners = _waiting(queries, jobs, answers) if name == WAIT.name else (queries, answers)
-            columns, source = self._columns(TARGETS[name], asked, forms), served.source
-            for own, values in zip(owners, zip(*columns.values(), strict=True), strict=True):
-                given = {key: value for key, value in zip(columns, values, strict=True) if value is not None}
-                own[name] = given | source
-                if name in IO_TARGETS and "runtime" in own:
-                    own[name]["bytes_per_second"] = own[name]["estimate"] / max(own["runtime"]["estimate"], 1)
+            for asked, owners in (
+                _waiting(queries, jobs, answers) if name == WAIT.name else [(queries, answers)]
+            ):
+                yield
+                _add(owners, name, self._columns(TARGETS[name], asked, forms), served.source)
         for own, record, script in zip(answers, records, scripts, strict=True):
             if script and script.notes:
                 own["notes"] = list(script.notes)
@@ -169,21 +168,22 @@ class Answerer:
         return columns
 
 
-def _waiting(queries: Queries, jobs: Sequence[Job], answers: Answers) -> tuple[Queries, Answers]:
-    """The questions about the waits of the jobs that are not running, and those jobs' answers."""
+def _add(answers: Answers, target: str, columns: Mapping[str, list[Any]], source: dict[str, Any]) -> None:
+    for own, values in zip(answers, zip(*columns.values(), strict=True), strict=True):
+        given = {key: value for key, value in zip(columns, values, strict=True) if value is not None}
+        own[target] = given | source
+        if target in IO_TARGETS and "runtime" in own:
+            own[target]["bytes_per_second"] = given["estimate"] / max(own["runtime"]["estimate"], 1)
+
+
+def _waiting(queries: Queries, jobs: Sequence[Job], answers: Answers) -> Iterator[tuple[Queries, Answers]]:
+    """The questions about the waits of the jobs that are not running, a few at a time, and those jobs' answers."""
     rows = np.flatnonzero(queries.elapsed_seconds == 0)
     eligible = np.array([job.eligible for job in jobs], dtype=np.float64)
     asked = wait_queries(queries.jobs, queries.as_of[0], eligible)
-    return asked.take(rows), [answers[row] for row in rows]
-
-
-def _partitions(home: Home, site: str, history: History, info: SiteInfo | None) -> Partitions:
-    settings = home.settings.site(site)
-    try:
-        cluster = settings.forecast.cluster or home.scheduler_cluster(site) or Cluster()
-    except (InputError, OSError) as error:  # Not the request's fault, and its path is not for clients.
-        raise JobcastError(str(error)) from None
-    return Partitions(cluster, settings.capacity_cpus or (info.capacity_cpus if info else None), history)
+    for first in range(0, len(rows), _BATCH_WAITS):
+        part = rows[first : first + _BATCH_WAITS]
+        yield asked.take(part), [answers[row] for row in part]
 
 
 def _filled(job: Job, script: ScriptRequest | None) -> dict[str, Any]:
