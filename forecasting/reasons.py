@@ -27,6 +27,7 @@ NO_ROOM = "Resources"
 IN_LINE = ("Priority", NO_ROOM)
 # Of a job that names several partitions, Slurm may give the reason of one that refuses it.
 OF_ONE_PARTITION = ("partitiontimelimit", "partitionnodelimit", "partitionconfig")
+_LONGEST_TYPE = 60
 
 
 def is_ordinary(reason: str, is_limited: bool) -> bool:
@@ -102,10 +103,11 @@ def _totals(
     for name in filter(None, set(gpu_types[rows]) if partition.gpu_types else ()):
         in_all = gpus_of_type(partition.gpu_types, name)
         has = min(in_all, gpus_of_type(size.gpu_types or partition.gpu_types, name))
-        reason = f"It needs more than its partition's {has:,} GPUs of type {name}."
+        label = f"of type {name[:_LONGEST_TYPE]}"
+        reason = f"It needs more than its partition's {has:,} GPUs {label}."
         yield (
             needs.gpus[rows] * (gpu_types[rows] == name),
             has,
             in_all - gpus_of_type(partition.down_gpu_types, name),
-            reason if has else f"Its partition has no GPU of type {name}.",
+            reason if has else f"Its partition has no GPU {label}.",
         )

@@ -36,7 +36,7 @@ class HeldBy:
 
 @dataclass(frozen=True)
 class Shortage:
-    """`ahead` is how many waiting jobs come before it in its partition, among those that can start at all."""
+    """`ahead` is how many eligible jobs come before it in its partition, among those that can start at all."""
 
     lacks: list[Lack]
     limits: list[HeldBy]
@@ -84,7 +84,8 @@ def _copies(workload: Workload, size: int) -> tuple[Rows, Records, Limits]:
 
 def _places_in_line(workload: Workload, owners: Rows, partitions: Rows) -> Rows:
     ranks = np.argsort(opening_order(workload))[owners]
-    in_line = (np.isnan(workload.jobs["start"]) & np.isfinite(workload.jobs["release"]))[owners]
+    is_eligible = np.isnan(workload.jobs["start"]) & (workload.jobs["release"] <= workload.begin)
+    in_line = is_eligible[owners] & ~np.isin(owners, workload.dependencies[:, 0])
     ahead = np.zeros(len(owners), dtype=np.int64)
     for number in np.unique(partitions):
         own = partitions == number

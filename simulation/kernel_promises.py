@@ -91,7 +91,7 @@ def _earliest(s: Any, row: int, now: float, free_then: Floats) -> tuple[float, f
         following = min(due, s.changes[changed].time if changed < counts.changes else np.inf)
         if following > time:
             is_fixed = not np.isnan(job.start)
-            if following > job.start if is_fixed else fits(s, row, s.expected, io):
+            if following > job.start if is_fixed else following == np.inf or fits(s, row, s.expected, io):
                 if found[0] == np.inf:
                     found = job.start if is_fixed else time, io
                     _copy(s.expected, free_then)

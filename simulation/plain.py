@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -244,10 +245,12 @@ class _Simulation:
         return [job for job in self.running if job.due > time] + promised
 
     def _fits_beside(self, job: _Job, others: list[_Job]) -> bool:
-        beside = [other for other in others if other.partition == job.partition]
-        return job.io <= max(IO_SHARES - sum(other.io for other in others), 0) and all(
-            need <= max(has - sum(other.needs[resource] for other in beside), 0)
-            for resource, (need, has) in enumerate(
-                zip(job.needs, self.capacities[job.partition], strict=True)
-            )
-        )
+        free, io = self.capacities[job.partition], IO_SHARES
+        for other in others:
+            io -= other.io
+            if other.partition == job.partition:
+                free = list(map(operator.sub, free, other.needs))
+        for need, left in zip([job.io, *job.needs], [io, *free], strict=True):
+            if need > max(left, 0):
+                return False
+        return True

@@ -17,7 +17,7 @@ from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.ingest.writing import write_csv
 from jobcast.jobs import Floats, runtime_seconds
 from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, requested
-from jobcast.models.families import FAMILIES, family_named
+from jobcast.models.families import families_of, family_named
 from jobcast.pipeline.backtest.estimates import read_estimates
 from jobcast.pipeline.backtest.hindcast import Hindcaster
 from jobcast.pipeline.forecast.site import Site, forecast_targets, has_io
@@ -33,6 +33,7 @@ from jobcast.targets import IO_TARGETS, RUNTIME
 # With a request or a file for the runtimes, bandwidth still has to be guessed somehow.
 PLAIN_IO_MODEL = "last2"
 BANDWIDTH_DRAWS = 25
+RUNTIME_MODELS = tuple(families_of(RUNTIME))
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ def compare_schedules(
     if limit is None and any(policy.counts_io for policy in chosen):
         raise JobcastError(f"io-aware needs the bytes that jobs read or wrote, and {site.name} has too few.")
     for name in estimates:
-        if name not in ("actual", *FAMILIES) and not Path(name).exists():
+        if name not in ("actual", *RUNTIME_MODELS) and not Path(name).exists():
             raise JobcastError(
-                f"{name!r} is neither a file of job_id,predicted nor one of: actual, {', '.join(FAMILIES)}."
+                f"{name!r} is neither a file of job_id,predicted nor one of: actual, {', '.join(RUNTIME_MODELS)}."
             )
     schedules = []
     for name in estimates:
@@ -99,7 +100,7 @@ def compare_schedules(
     logged = measure_schedule(ran, workload, ran["start"].to_numpy(), limit)
     if never := max(schedule.figures["never_started"] for schedule in schedules):
         estimator.notes.append(
-            f"{never:,} jobs never start, because they do not fit the cluster's description."
+            f"{never:,} jobs never start, because they are too large or too long for the cluster's description."
         )
     return Comparison(cluster.cpus, limit, logged, schedules, estimator.notes)
 
@@ -129,7 +130,7 @@ class _Estimator:
         asked = requested(RUNTIME, self._history.jobs, DEFAULT_RUNTIME_SECONDS)[self._rows]
         if name == "actual":
             return runtime_seconds(self.ran)
-        if name in FAMILIES:
+        if name in RUNTIME_MODELS:
             if name == "request":
                 return asked
             runtime = self._predict(name, "runtime")
@@ -145,7 +146,7 @@ class _Estimator:
         if name == "actual":
             moved: Floats = self.ran[list(IO_TARGETS)].sum(axis=1).to_numpy()
             return moved / np.maximum(self.runtimes(name), 1)
-        family = name if name in FAMILIES and name != "request" else PLAIN_IO_MODEL
+        family = name if name in RUNTIME_MODELS and name != "request" else PLAIN_IO_MODEL
         history, jobs = self._history, self._history.jobs.take(self._rows)
         whole = {target: self._predict(family, target) for target in forecast_targets(self.ran)}
         predictions = QueuePredictions.of(whole, whole["runtime"].take(slice(0)), np.zeros(len(jobs)))

@@ -6,27 +6,8 @@ from jobcast.jobs import job_table
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.cluster import peak_cpus
 from jobcast.simulation.dependencies import conditions
-from jobcast.units import iso
+from support.outcomes import outcomes, reservation
 from support.queues import DAY, HOUR, NOW, finished, futures_of, running, site_of, waiting
-
-
-def outcomes(jobs, partition=None, **cluster):
-    """For each waiting job, the hours until it starts, or else its status and reason."""
-    cluster = {"partitions": {"main": {"cpus": 4} | (partition or {})}} | cluster
-    now, futures = futures_of(site_of(jobs, cluster, futures=10))
-    return [
-        (job.start.p50 - NOW) / HOUR if job.start else f"{job.status}: {job.reason}"
-        for job in sorted(job_forecasts(now.queue, futures), key=lambda job: job.job_id)
-        if job.status != "running"
-    ]
-
-
-def reservation(first_hour, last_hour, **fields):
-    return {
-        "name": "course",
-        "start": iso(NOW + first_hour * HOUR),
-        "end": iso(NOW + last_hour * HOUR),
-    } | fields
 
 
 def test_the_schedulers_priority_comes_before_the_order_of_submission():

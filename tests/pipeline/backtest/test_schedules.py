@@ -36,6 +36,41 @@ def test_the_estimate_for_scheduling_is_bold_for_a_job_that_may_be_short_and_not
     assert scheduling_estimate(runtime, 0.1)[1] < doubtful / 10
 
 
+def easy_waits_hours(jobs, partition, **cluster):
+    site = site_of(jobs, {"partitions": {"main": {"cpus": 4} | partition}} | cluster)
+    found = compare_schedules(site, ["easy"], ["request"], TRAINING)
+    return (found.schedules[0].jobs["wait_seconds"] / HOUR).fillna(-1).tolist()
+
+
+def test_a_job_over_its_partitions_time_limit_is_not_scheduled():
+    jobs = [
+        finished("1", DAY, hours=3, cpus=4),
+        finished("2", DAY, hours=3, qos="long"),
+        finished("3", DAY, requested_seconds=3 * HOUR, limit_seconds=HOUR),
+        finished("4", DAY, hours=3, requested_seconds=HOUR, limit_seconds=3 * HOUR),
+    ]
+    assert easy_waits_hours(jobs, {"max_seconds": 2 * HOUR}, qos_over_max_seconds=["long"]) == [-1, 0, 0, 0]
+
+
+def test_memory_and_gpu_types_count_with_no_node_down():
+    partition = {"memory_bytes": 100, "down_memory_bytes": 90, "gpu_types": {"a100": 1, "t4": 1}}
+    partition |= {"down_gpu_types": {"a100": 1}}
+    for asked in ({"requested_memory_bytes": 60}, {"gpus": 1, "gpu_type": "a100"}):
+        assert easy_waits_hours([finished(str(n), DAY, **asked) for n in range(2)], partition) == [0, 1]
+
+
+def test_fair_share_comes_from_the_simulated_usage_and_not_from_todays_factors():
+    jobs = [finished(str(n), DAY, cpus=4, user=user) for n, user in enumerate(["ada", "ada", "bob"])]
+    priority = {"fair_share_weight": 1000, "fair_shares": [{"user": "bob", "factor": 0}]}
+    assert easy_waits_hours(jobs, {}) == [0, 1, 2]
+    assert easy_waits_hours(jobs, {}, priority=priority) == [0, 2, 1]
+
+
+def test_a_model_of_waits_gives_no_estimates():
+    with pytest.raises(JobcastError, match="neither a file"):
+        compare_schedules(site_of([finished("1", DAY)]), ["easy"], ["no_wait"], TRAINING)
+
+
 def test_what_io_aware_saves_and_costs():
     jobs = [finished(str(n), DAY, write_bytes=0.7e9 * HOUR) for n in range(2)] + [finished("3", DAY, cpus=9)]
     found = compare_schedules(site_of(jobs, threshold_bytes_per_second=1e9), [], ["actual"], TRAINING)
