@@ -96,6 +96,7 @@ def _job(line: str, memory_unit: str | None) -> dict[str, Any]:
         "cpus": positive(fields[6]),
         "nodes": positive(nodes),
         "gpus": request.gpus,
+        "gpu_type": request.gpu_type,
         "requested_memory_bytes": request.memory_bytes,
         "allocated_cpus": positive(sum(int(count or 1) for count, _, _ in hosts)),
         "requested_seconds": limit_seconds,

@@ -76,6 +76,7 @@ def _job(record: tuple[list[str], re.Match[str]]) -> dict[str, Any]:
         "cpus": slots,
         "allocated_cpus": slots if start > 0 else math.nan,
         "gpus": number(_set(asked, "gpu", "gpus", "ngpus")),
+        "gpu_type": (_set(asked, "gpu_type", "gpu_model") or "").lower() or None,
         "requested_seconds": limit,
         "requested_memory_bytes": size(_set(asked, "m_mem_free", "h_rss", "h_vmem", "mem_free")) * slots,
         "cpu_seconds": positive(fields[36]),

@@ -8,6 +8,8 @@ from jobcast.ingest.parsing.sizes import UNIT_BYTES
 from jobcast.ingest.requests.request import Request, Resources, groups_of, memory_size, times
 
 _GPUS = r"\bngpus(?:_physical|_excl_[pt]|_shared)?"
+# A model may be followed by a size of memory, as in `gmodel=TeslaV100-32G`.
+_GPU_MODEL = re.compile(r"\b(?:gmodel\s*=|gpu_model0\s*==)\s*'?(\w+)")
 
 
 def lsf_request(options: Mapping[str, str], memory_unit: str | None = None) -> Request:
@@ -47,6 +49,7 @@ def lsf_request(options: Mapping[str, str], memory_unit: str | None = None) -> R
         given.read("-gpu", lambda text: gpus(text, r"\bnum", 1))
         or given.read("-R", lambda text: gpus(_rusage(text), _GPUS)),
         given.read("-R", reserved_memory) or given.read("-M", lambda text: memory(text.removesuffix("!"))),
+        _GPU_MODEL.findall(options.get("-gpu", "")) or _GPU_MODEL.findall(options.get("-R", "")),
     )
 
 

@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 
 from jobcast.ingest.requests.request import Request, Resources, groups_of, memory_size, times
 
+# PBS has no resource of its own for a GPU's type. These are the names that sites give theirs.
+_GPU_TYPES = ("gpu_type", "gputype", "gpu_model")
 # The resources that `pbs_request` reads.
 RESOURCES = (
     *("select", "nodes", "nodect", "ncpus", "procs", "ngpus", "gpu", "gpus", "mem", "pmem", "vmem", "pvmem"),
     *("mppwidth", "mppdepth", "mppnppn", "mppnodect", "mppmem", "size"),
+    *_GPU_TYPES,
 )
 
 Chunk = dict[str, str]
@@ -59,7 +62,9 @@ def pbs_request(resources: Mapping[str, str], default_cpus: float | None = 1) ->
 
     # A site that enforces only virtual memory has its users ask for that.
     wanted = memory("mem", "pmem") or times(given.size("mppmem"), width) or memory("vmem", "pvmem")
-    return given.request(nodes, cpus, gpus, wanted)
+    in_chunks = re.findall(rf"\b(?:{'|'.join(_GPU_TYPES)})=([^:+#]+)", resources.get(listed, ""))
+    gpu_types = in_chunks or [resources[name] for name in _GPU_TYPES if name in resources]
+    return given.request(nodes, cpus, gpus, wanted, gpu_types)
 
 
 def pbs_chunks(text: str) -> Iterator[tuple[int, Chunk]]:

@@ -1,7 +1,7 @@
 """A whole job's request, and the reading of the values that it is worked out from."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from jobcast.ingest.parsing.sizes import size
@@ -21,11 +21,12 @@ class Request:
     gpus: float | None = None
     memory_bytes: float | None = None
     unreadable: tuple[str, ...] = ()
+    gpu_type: str | None = None
 
-    def columns(self) -> dict[str, float | None]:
+    def columns(self) -> dict[str, float | str | None]:
         """Under the job table's names."""
         counts = {"nodes": self.nodes, "cpus": self.cpus, "gpus": self.gpus}
-        return counts | {"requested_memory_bytes": self.memory_bytes}
+        return {**counts, "requested_memory_bytes": self.memory_bytes, "gpu_type": self.gpu_type}
 
 
 class Resources:
@@ -54,7 +55,12 @@ class Resources:
         return self.read(name, lambda text: memory_size(text, bare_unit))
 
     def request(
-        self, nodes: float | None, cpus: float | None, gpus: float | None, memory_bytes: float | None
+        self,
+        nodes: float | None,
+        cpus: float | None,
+        gpus: float | None,
+        memory_bytes: float | None,
+        gpu_types: Iterable[str] = (),
     ) -> Request:
         return Request(
             _known(nodes or None),
@@ -62,6 +68,7 @@ class Resources:
             _known(gpus),
             _known(memory_bytes or None),
             tuple(self._unreadable),
+            only_type(gpu_types) if _known(gpus) else None,
         )
 
 
@@ -69,6 +76,15 @@ def memory_size(text: str, bare_unit: float = 1) -> float | None:
     """A request for 0, or for `unlimited`, sets no limit."""
     amount = size(text, bare_unit)
     return amount if amount > 0 else None
+
+
+def only_type(gpu_types: Iterable[str]) -> str | None:
+    """None unless all are the same. It is in lower case, as Slurm's accounting writes it.
+
+    A shell's variable is not a type, since no scheduler expands one in a directive.
+    """
+    name, *others = {name.strip().lower() for name in gpu_types} or {""}
+    return None if others or not name or "$" in name else name
 
 
 def times(amount: float | None, count: float | None) -> float | None:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from jobcast.ingest.parsing.sizes import size
-from jobcast.ingest.requests.request import Request, Resources, groups_of, times
+from jobcast.ingest.requests.request import Request, Resources, groups_of, only_type, times
 
 _MIB = 2**20
 _COUNT = re.compile(r"[0-9]{1,9}|[0-9]{1,4}(\.[0-9]+)?[Kk]")
+_REMARK = re.compile(r"\([^()]*+\)?")
 _GPU = re.compile(r"(?:gres[/:])?gpu(?P<rest>[:=].*)?")
 
 
@@ -43,23 +45,51 @@ def slurm_request(options: Mapping[str, str]) -> Request:
         or times(given.size("mem-per-cpu", _MIB), cpus)
         or times(given.size("mem-per-gpu", _MIB), gpus)
     )
-    return given.request(nodes or (1 if tasks == 1 else None), cpus, gpus, memory)
+    return given.request(nodes or (1 if tasks == 1 else None), cpus, gpus, memory, _named_types(options))
 
 
-def gpu_count(resources: str) -> int:
-    """The GPUs in a list such as `gpu:a100:2,tmp:9`, or `cpu=6,gres/gpu:a100=1,gres/gpu=1` (which is one)."""
-    untyped, typed = 0, 0
-    for resource in resources.split(","):
-        if found := _GPU.fullmatch(re.sub(r"\(.*", "", resource).strip()):
+def gpus_by_type(resources: str) -> dict[str, int]:
+    """The GPUs in a list such as `gpu:a100:2(S:0),tmp:9`. Those with no type are under the empty name."""
+    counts: dict[str, int] = {}
+    for resource in _REMARK.sub("", resources).split(","):
+        if found := _GPU.fullmatch(resource.strip()):
             *kind, last = re.split("[:=]", found["rest"] or ":1")[1:]
             count = int(size(last)) if _COUNT.fullmatch(last) else None
             if count is None and (kind or not re.fullmatch(r"\w[\w.-]*", last)):
                 raise ValueError(resource)
             if kind or count is None:
-                typed += 1 if count is None else count
+                name = (kind[0] if kind else last).lower().removeprefix("no_consume")
+                counts[name] = counts.get(name, 0) + (1 if count is None else count)
             else:
-                untyped = max(untyped, count)
-    return max(untyped, typed)
+                counts[""] = max(counts.get("", 0), count)
+    return {name: count for name, count in counts.items() if count}
+
+
+def gpu_count(resources: str) -> int:
+    """In a list of TRES, such as `cpu=6,gres/gpu:a100=1,gres/gpu=1`, the count with no type is the total."""
+    counts = gpus_by_type(resources)
+    total = counts.pop("", 0)
+    return max(total, sum(counts.values()))
+
+
+def gpu_type(resources: str) -> str | None:
+    """None unless all the GPUs in the list are of one type."""
+    counts = gpus_by_type(resources)
+    total = counts.pop("", 0)
+    return only_type(counts) if total <= sum(counts.values()) else None
+
+
+def _named_types(options: Mapping[str, str]) -> set[str]:
+    """One option may give the type and another only a count, as in `--gpus=a100:4 --gpus-per-node=2`."""
+    lists = [options[name] for name in ("gres", "tres-per-task") if name in options]
+    for name in ("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"):
+        if name in options:
+            lists += [f"gpu:{part}" for part in options[name].split(",")]
+    names: set[str] = set()
+    for listed in lists:
+        with suppress(ValueError):
+            names.update(gpus_by_type(listed))
+    return names - {""}
 
 
 def _typed_count(text: str) -> int:

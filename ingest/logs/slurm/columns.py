@@ -1,7 +1,6 @@
 """Slurm's jobs and steps, from cells under sacct's column names. Every Slurm format comes through here."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from jobcast.ingest.batches import STEPS, Batch, typed_rows
 from jobcast.ingest.logs.queues import scheduler_batch, with_tasks_apart
 from jobcast.ingest.logs.slurm.amounts import count, cpu_seconds, elapsed_seconds, held_cpus, held_nodes, tres
+from jobcast.ingest.logs.slurm.gpus import gpu_counts, gpu_types, requested_gpus
 from jobcast.ingest.logs.slurm.steps import Steps, step_times
 from jobcast.ingest.parsing.cells import Cells, above_zero, first_known
 from jobcast.ingest.parsing.durations import durations
@@ -18,7 +18,6 @@ from jobcast.ingest.parsing.sizes import sizes
 from jobcast.ingest.parsing.states import read_states
 from jobcast.ingest.parsing.times import Clock
 from jobcast.ingest.parsing.values import captured, floats, matches, numbers
-from jobcast.ingest.requests.slurm import gpu_count
 from jobcast.ingest.source import Source
 from jobcast.jobs import Floats, Mask, Rows
 
@@ -28,15 +27,8 @@ JOB_COLUMNS = frozenset(
     | {"timelimit", "timelimitraw", "reqcpus", "ncpus", "alloccpus", "reqnodes", "nnodes", "allocnodes"}
     | {"reqmem", "reqtres", "alloctres", "reqgres", "allocgres", "nodelist", "reservation", "priority"}
     | {"reason", "dependency", "submitline", "interactive", "totalcpu", "usercpu", "systemcpu", "ntasks"}
-    | {
-        "tresperjob",
-        "trespernode",
-        "trespersocket",
-        "trespertask",
-        "socketspernode",
-        "mempertres",
-        "minmemory",
-    }
+    | {"tresperjob", "trespernode", "trespersocket", "trespertask", "socketspernode"}
+    | {"mempertres", "minmemory", "tresinforce", "gresdetail"}
 )
 
 _NOTHING = ("(null)", "None", "N/A", "n/a")
@@ -111,7 +103,7 @@ class SlurmJobs:
             cells.parse("timelimit", durations, "a duration"), cells.parse("timelimitraw", numbers) * 60
         )
         unlimited = matches(cells.raw("timelimit", "timelimitraw"), r"(?i)^\s*(unlimited|infinite)")
-        gpus = _gpus(cells, first_known(nodes_held, nodes))
+        gpus = requested_gpus(cells, first_known(nodes_held, nodes))
         self._clusters.update(cells.text("cluster").dropna().unique()[:2])
         if len(self._clusters) > 1:
             self._source.findings.note(
@@ -142,6 +134,7 @@ class SlurmJobs:
                 "cpus": cpus,
                 "nodes": nodes,
                 "gpus": gpus,
+                **gpu_types(cells, gpus, ~np.isnan(times["start"]) & (state != "pending").to_numpy()),
                 "allocated_cpus": np.where(np.isnan(times["start"]), np.nan, cpus_held),
                 "requested_seconds": limit,
                 "limit_seconds": np.where(unlimited, np.inf, np.nan),
@@ -187,34 +180,6 @@ def _suspended(cells: Cells, span: Floats, elapsed: Floats) -> Floats:
     return first_known(np.where(stated > span, np.nan, stated), implied)
 
 
-def _gpus(cells: Cells, nodes: Floats) -> Floats:
-    """TRES lists have GPUs only at sites that account for them. The other columns have the request itself."""
-
-    def listed(name: str) -> Floats:
-        return cells.parse(name, _gpu_counts, None)
-
-    sockets = np.fmax(cells.parse("socketspernode", numbers, None), 1)
-    old_request = listed("reqgres") * np.where(matches(cells.raw("reqgres"), "PER_JOB"), 1, np.fmax(nodes, 1))
-    accounted = np.fmax.reduce([listed(name) for name in ("reqtres", "alloctres", "allocgres")])
-    asked = [
-        listed("tresperjob"),
-        listed("trespernode") * np.fmax(nodes, 1),
-        listed("trespersocket") * sockets * np.fmax(nodes, 1),
-        listed("trespertask") * first_known(count(cells, "ntasks"), nodes),
-        old_request,
-    ]
-    return first_known(*map(above_zero, [accounted, *asked]), accounted, old_request)
-
-
-def _gpu_counts(lists: pa.Array) -> Floats:
-    """Up to 20.02, ReqGRES may say what its counts are for, as in `PER_NODE:gpu:4`."""
-    counts = np.full(len(lists), np.nan)
-    for row, listed in enumerate(pc.replace_substring_regex(lists, r"PER_[A-Z]+:", "").to_pylist()):
-        with suppress(ValueError):
-            counts[row] = np.nan if listed is None else gpu_count(listed)
-    return counts
-
-
 def _requested_memory(cells: Cells, cpus: Floats, nodes: Floats, gpus: Floats) -> Floats:
     """Up to 20.11 ReqMem ends in `c` for each CPU or `n` for each node. Since then it is the job's."""
     amount = cells.parse("reqmem", lambda values: sizes(pc.utf8_rtrim(values, "cn?")), "a size")
@@ -227,7 +192,7 @@ def _requested_memory(cells: Cells, cpus: Floats, nodes: Floats, gpus: Floats) -
     return first_known(
         above_zero(amount * scale),
         tres(cells, "reqtres", "mem"),
-        above_zero(cells.parse("mempertres", _gpu_counts, None) * _MIB * gpus),
+        above_zero(cells.parse("mempertres", gpu_counts, None) * _MIB * gpus),
         above_zero(cells.parse("minmemory", lambda values: sizes(values, _MIB), None) * either),
     )
 

@@ -207,6 +207,9 @@ def _queued(job: Any) -> dict[str, Any]:
         "alloccpus": _allocated_cpus(job.get("job_resources") or {}),
         "reqtres": job.get("tres_req_str"),
         "alloctres": job.get("tres_alloc_str"),
+        # Where squeue gave text, a started job's allocation stands in for its request.
+        "tresinforce": job.get("tres_alloc_str") or None,
+        "gresdetail": ",".join(job.get("gres_detail") or ()) or None,
         **{f"tresper{each}": job.get(f"tres_per_{each}") for each in ("job", "node", "socket", "task")},
         "mempertres": job.get("memory_per_tres"),
         "ntasks": json_number(job.get("tasks")),

@@ -28,6 +28,8 @@ _KEYS = {
     "cluster": "Cluster",
     "reqtres": "ReqTRES|TRES|Tres",
     "alloctres": "AllocTRES",
+    "tresinforce": "TRES|Tres",
+    "gresdetail": "JOB_GRES",
     **{f"tresper{each.lower()}": f"TresPer{each}" for each in ("Job", "Socket", "Task")},
     "trespernode": "TresPerNode|Gres",
     "mempertres": "MemPerTres",

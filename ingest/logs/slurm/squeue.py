@@ -51,6 +51,8 @@ def _as_in_sacct(cells: Cells) -> Cells:
     )
     cells.columns["jobid"] = pc.if_else(matches(shown, r"[_+]"), shown, built)
     cells.columns["jobidraw"] = pc.if_else(matches(raw, r"^\s*\d+\s*$"), raw, None)
+    if "reqtres" in cells:
+        cells.columns["tresinforce"] = cells.raw("reqtres")
     if "reason" not in cells and "nodelistreason" in cells:
         cells.columns["reason"] = captured(cells.raw("nodelistreason"), r"^\s*\((?P<reason>.*)\)\s*$")[
             "reason"

@@ -22,13 +22,13 @@ def options(text):
         ("nodes=2-4 ntasks-per-node=8 cpus-per-task=2 mem=4G", Request(2, 32, None, 8 * GIB)),
         ("ntasks=32 ntasks-per-node=8 mem=10G gres=gpu:2", Request(4, 32, 8, 40 * GIB)),
         ("gpus=2 cpus-per-gpu=8 mem-per-cpu=2G", Request(1, 16, 2, 32 * GIB)),
-        ("gpus=8 gpus-per-node=a100:4 mem-per-gpu=1024", Request(2, 2, 8, 8 * GIB)),
+        ("gpus=8 gpus-per-node=a100:4 mem-per-gpu=1024", Request(2, 2, 8, 8 * GIB, gpu_type="a100")),
         ("ntasks=4 gpus-per-task=2", Request(None, 4, 8)),
         ("gpus=4 gpus-per-task=1 cpus-per-task=3", Request(None, 12, 4)),
         ("ntasks=2 nodes=3", Request(2, 2)),
         ("nodes=1-3 ntasks=24 ntasks-per-node=8", Request(3, 24)),
         ("gres=gpu:2 cpus-per-gpu=2 ntasks=8", Request(None, 8, 2)),
-        ("gpus=a100", Request(1, 1, 1)),
+        ("gpus=a100", Request(1, 1, 1, gpu_type="a100")),
         ("gpus=2 ntasks-per-gpu=3", Request(None, 6, 2)),
         ("nodes=3 gpus-per-socket=1 sockets-per-node=2", Request(3, 3, 6)),
         ("ntasks=2 tres-per-task=cpu=4,gres/gpu=1", Request(None, 8, 2)),
@@ -126,4 +126,6 @@ def test_any_values_give_amounts_or_unknowns(given):
         *(slurm_request(given), pbs_request(given), lsf_request(given, "KB")),
         oar_request("".join(given.values())),
     ):
-        assert all(amount is None or amount >= 0 for amount in request.columns().values())
+        amounts = request.nodes, request.cpus, request.gpus, request.memory_bytes
+        assert all(amount is None or amount >= 0 for amount in amounts)
+        assert request.gpu_type is None or (request.gpu_type and request.gpus > 0)
