@@ -28,7 +28,7 @@ _REAL = ingests.c.id > 0
 # These change by the minute while a job waits, so only a listing holds them, and no record.
 LISTED_COLUMNS = ["priority", "pending_reason"]
 # Records hold these too, but cannot show a value that went back to what an earlier listing said.
-_IN_FORCE_COLUMNS = ["limit_seconds", "queue", "start"]
+_IN_FORCE_COLUMNS = ["limit_seconds", "queue", "start", "eligible"]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from jobcast.ingest.batches import STEPS, Batch, Listing, typed_rows
 from jobcast.ingest.source import Findings
 from jobcast.store.database import open_database
 from jobcast.store.ingests import Given, Ingest, changing, undo_ingest
-from support.inputs import T0, by_id, has, ingest, queued, squeue, stored, table_csv
+from support.inputs import T0, by_id, has, ingest, queued, sacct, squeue, stored, table_csv
 
 _sites = (f"site{number}" for number in itertools.count())
 
@@ -132,3 +132,9 @@ def test_steps_from_another_file_give_a_nodes_peak_only_if_they_may_be_all(home,
     add(home, "s", steps | {"mem_max_bytes": 80, "mem_max_node_bytes": 40}, kind="usage")
     add(home, "s", FINISHED | {"mem_max_bytes": recorded, "mem_max_node_bytes": recorded and 50})
     has(by_id(stored(home))["1"], mem_max_bytes=peak, mem_max_node_bytes=node_peak)
+
+
+def test_a_job_that_was_held_and_released_is_eligible_when_the_latest_listing_says(home):
+    ingest(home, sacct({"State": "PENDING", "Eligible": T0, "Start": "Unknown", "End": "Unknown"}))
+    ingest(home, squeue(queued(7, eligible_time=T0 + 50), at=T0 + 60))
+    assert stored(home)["eligible"].tolist() == [T0 + 50]
