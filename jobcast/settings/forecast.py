@@ -115,6 +115,13 @@ class Cluster(Section):
     def cpus(self) -> int:
         return sum(partition.cpus for partition in self.partitions.values())
 
+    def without_user(self, user: str) -> Self:
+        """The same, with nothing that names this user."""
+        shares = [each for each in self.priority.fair_shares if each.user != user]
+        limits = [each for each in self.limits if each.user != user]
+        priority = self.priority.model_copy(update={"fair_shares": shares})
+        return self.model_copy(update={"limits": limits, "priority": priority})
+
     @model_validator(mode="after")
     def _reserves_what_it_has(self) -> Self:
         for reservation in self.reservations:

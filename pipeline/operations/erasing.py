@@ -37,7 +37,7 @@ def erase_user(home: Home, site: str, user: str) -> int:
         erased = erasing.erase_user(engine, site, user)
         fault = wipe_if_asked(engine, _READER_SECONDS)
         _delete_cached_history(home, site)
-        _erase_limits(home, site, user)
+        _erase_from_cluster(home, site, user)
         delete_drafts(home, time.time(), [".", f"sites/{site}"])
         delete_flow_failures(home, time.time())
         if not erasing.is_number(user):
@@ -64,12 +64,9 @@ def _prefect_url(home: Home) -> str | None:
     return companion_url(home, "prefect") or (f"sqlite:///{file}" if file.exists() else None)
 
 
-def _erase_limits(home: Home, site: str, user: str) -> None:
+def _erase_from_cluster(home: Home, site: str, user: str) -> None:
     cluster = home.scheduler_cluster(site)
-    if cluster and any(limit.user == user for limit in cluster.limits):
-        rest = cluster.model_copy(
-            update={"limits": [limit for limit in cluster.limits if limit.user != user]}
-        )
+    if cluster and (rest := cluster.without_user(user)) != cluster:
         with replacing(home.path / "sites" / site / "cluster.json") as draft:
             draft.write_text(rest.model_dump_json())
 

@@ -48,6 +48,7 @@ class Progress(_Kept):
     window_digest: str | None = None
     widest_window_seconds: float | None = None
     version_without_json: str | None = None
+    shares_asked_at: float | None = None
     refused_by_accounting: dict[str, float] = Field(default_factory=dict)
     refused_by_controller: dict[str, float] = Field(default_factory=dict)
 

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import IO
 
@@ -29,13 +29,17 @@ from jobcast.pipeline.slurm.requests import Requests, recent_changes
 from jobcast.pipeline.slurm.scripts import ScriptFetcher
 from jobcast.schedulers.slurm.cluster import describe_cluster
 from jobcast.schedulers.slurm.controller import Slurm
+from jobcast.schedulers.slurm.priority import fair_shares, priority_of
 from jobcast.schedulers.slurm.queue import QueuedJob
 from jobcast.schedulers.slurm.shortfalls import has_slurmdbd, keeps_scripts
+from jobcast.settings.forecast import FairShare
 from jobcast.store.ingests import Given
 
 DAY = 86_400
 # How late an accounting record may arrive and still be read.
 LATEST_RECORD_SECONDS = 7 * DAY
+# Slurm itself works out fair shares only this often, by default.
+SHARES_SECONDS = 300
 _NARROWEST_WINDOW_SECONDS = 60
 _JOBS_A_CALL = 500
 
@@ -93,7 +97,7 @@ class SlurmSource:
         self.slurm, self.lock = slurm_of(home, site), slurm_lock(home, site)
         self.queue: list[QueuedJob] = []
         self.config: dict[str, str] = {}
-        self._site, self._folder = site, home.folder("sites", site)
+        self._home, self._site, self._folder = home, site, home.folder("sites", site)
         self._ingester = Ingester(home, site, Given())
         self._reports: list[IngestReport] = []
 
@@ -120,11 +124,26 @@ class SlurmSource:
         watch = Watch.load(self._folder)
         watch.see_queue(self.queue)
         watch.save(self._folder)
+        cluster = describe_cluster(self.slurm, self.queue, self.config, self._fair_shares())
         with replacing(self._folder / "cluster.json") as draft:
-            draft.write_text(describe_cluster(self.slurm, self.queue).model_dump_json())
+            draft.write_text(cluster.model_dump_json())
         with tempfile.TemporaryFile() as document:
             document.write(dump.document)
             return self._store("squeue --json" if dump.from_json else "squeue", document, dump.taken_at)
+
+    def _fair_shares(self) -> list[FairShare]:
+        """Only of those who have a job in the queue, so that the description is small and names nobody else."""
+        owners = {(job.account, job.user) for job in self.queue if job.state in ("PENDING", "RUNNING")}
+        if not owners or not priority_of(self.config).fair_share_weight:
+            self._progress.shares_asked_at = None
+            return []
+        if not 0 <= time.time() - (self._progress.shares_asked_at or 0) < SHARES_SECONDS:
+            self._progress.shares_asked_at = time.time()
+            return fair_shares(self.slurm, self.config, owners)
+        with suppress(InputError):  # A damaged description is about to be replaced.
+            if last := self._home.scheduler_cluster(self._site):
+                return [each for each in last.priority.fair_shares if (each.account, each.user) in owners]
+        return []
 
     def _pull_history(self) -> None:
         """slurmdbd holds a query's whole answer in memory, so history is asked for in windows."""

@@ -1,37 +1,68 @@
-"""A live Slurm's partitions, down nodes, reservations and limits, as the simulator takes them."""
+"""A live Slurm's partitions, down nodes, reservations, limits and priorities, as the simulator takes them."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from jobcast.errors import InputError
+from jobcast.ingest.requests.slurm import gpus_by_type
 from jobcast.schedulers.slurm.controller import Slurm
+from jobcast.schedulers.slurm.priority import priority_of
 from jobcast.schedulers.slurm.queue import QueuedJob, seconds_of
-from jobcast.settings.forecast import Cluster, Partition, Reservation, RunningLimit
+from jobcast.schedulers.slurm.shortfalls import has_slurmdbd
+from jobcast.settings.forecast import Cluster, FairShare, Partition, Reservation, RunningLimit
 from jobcast.settings.sizes import PartitionSize
 from jobcast.targets import MIB
 
 _DOWN = re.compile(r"down|drain|fail|inval|future|\*$")
+_WITHHELD = re.compile(r"(?i)permission denied|cannot be run")
+_SINFO = ("--all", "--local", "--Node", "--noheader", "--noconvert", "--format=%R|%N|%c|%m|%T|%G")
+# What a partition shows if anyone may use it.
+_OPEN = {
+    **dict.fromkeys(("AllowGroups", "AllowAccounts", "AllowQos"), "ALL"),
+    **dict.fromkeys(("RootOnly", "ReqResv", "Hidden"), "NO"),
+    **dict.fromkeys(("DenyAccounts", "DenyQos"), "(null)"),
+}
+
+Shown = Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class _Node:
+    """`gpu_types` are pairs of a type, which may be empty, and a count."""
+
     name: str
     cpus: int
     memory_bytes: float
-    gpus: int
+    gpu_types: tuple[tuple[str, int], ...]
     is_down: bool
 
+    @property
+    def gpus(self) -> int:
+        return sum(count for _, count in self.gpu_types)
 
-def describe_cluster(slurm: Slurm, queue: Sequence[QueuedJob]) -> Cluster:
-    options = "--all", "--local", "--Node", "--noheader", "--noconvert", "--format=%R|%N|%c|%m|%T|%G"
-    members = _members(slurm.text("sinfo", *options))
+
+def describe_cluster(
+    slurm: Slurm, queue: Sequence[QueuedJob], config: Shown, fair_shares: Sequence[FairShare] = ()
+) -> Cluster:
+    """`config` is from `scontrol show config`. What Slurm keeps from this user is left out."""
+    members: dict[str, set[_Node]] = {}
+    shown: dict[str, Shown] = {}
+    reservations: list[Reservation] = []
+    with _unless_withheld():
+        members = _members(slurm.text("sinfo", *_SINFO))
+    with _unless_withheld():
+        shown = {each["PartitionName"]: each for each in slurm.shown("partition")}
     pools = _pools(members)
-    shown = {each["PartitionName"]: each for each in slurm.shown("partition")}
+    with _unless_withheld():
+        reservations = list(_reservations(slurm, pools))
     partitions = {
-        names[0]: _partition(nodes, [shown.get(name, {}) for name in names], names) for names, nodes in pools
+        names[0]: _partition(nodes, [shown.get(name, {}) for name in names], names, config)
+        for names, nodes in pools
     }
     throttles = {
         job.array: int(found[1])
@@ -39,24 +70,37 @@ def describe_cluster(slurm: Slurm, queue: Sequence[QueuedJob]) -> Cluster:
         if job.array and (found := re.search(r"%([1-9]\d*)", job.id))
     }
     qos: list[list[str]] = []
-    with suppress(InputError):  # Without slurmdbd there is no QOS.
-        qos = slurm.listed("qos", "Name,Flags,MaxJobsPU,MaxTRESPU,MaxJobsPA,MaxTRESPA,GrpJobs,GrpTRES")
+    if has_slurmdbd(config):
+        with suppress(InputError):  # The queue is still read while slurmdbd is down.
+            qos = slurm.listed("qos", "Name,Flags,MaxJobsPU,MaxTRESPU,MaxJobsPA,MaxTRESPA,GrpJobs,GrpTRES")
     return Cluster(
         partitions=partitions,
         sizes={name: _size(nodes, shown.get(name, {})) for name, nodes in members.items()},
         limits=[limit for name, _, *values in qos for limit in _limits(name, values)],
-        reservations=list(_reservations(slurm, pools)),
+        reservations=reservations,
         array_throttles=throttles,
         qos_over_max_seconds=[name for name, flags, *_ in qos if "PartitionTimeLimit" in flags.split(",")],
+        priority=priority_of(config).model_copy(update={"fair_shares": list(fair_shares)}),
     )
+
+
+@contextmanager
+def _unless_withheld() -> Iterator[None]:
+    """PrivateData, or a command that is not installed, must not stop a poll. Any other failure is an error."""
+    try:
+        yield
+    except InputError as error:
+        if not _WITHHELD.search(error.cause):
+            raise
 
 
 def default_limits(slurm: Slurm) -> dict[str, int | None]:
     """For each partition, the limit in seconds of a job that asks for none."""
-    return {
-        each["PartitionName"]: seconds_of(each.get("DefaultTime", "")) or seconds_of(each.get("MaxTime", ""))
-        for each in slurm.shown("partition")
-    }
+    return {each["PartitionName"]: _default_limit(each) for each in slurm.shown("partition")}
+
+
+def _default_limit(shown: Shown) -> int | None:
+    return seconds_of(shown.get("DefaultTime", "")) or seconds_of(shown.get("MaxTime", ""))
 
 
 def _members(sinfo: str) -> dict[str, set[_Node]]:
@@ -66,13 +110,26 @@ def _members(sinfo: str) -> dict[str, set[_Node]]:
         partition, name, cpus, mebibytes, state, gres = line.split("|", 5)
         if not name or not int(cpus.rstrip("+")):
             continue
-        gpus = sum(int(count) for count in re.findall(r"\bgpu(?::[^:,(]+)?:(\d+)(?=[,(]|$)", gres))
-        members.setdefault(partition, set()).add(
-            _Node(
-                name, int(cpus.rstrip("+")), MIB * int(mebibytes.rstrip("+")), gpus, bool(_DOWN.search(state))
-            )
-        )
+        amounts = int(cpus.rstrip("+")), MIB * int(mebibytes.rstrip("+"))
+        node = _Node(name, *amounts, _node_gpus(gres), bool(_DOWN.search(state)))
+        members.setdefault(partition, set()).add(node)
     return members
+
+
+@lru_cache(256)
+def _node_gpus(gres: str) -> tuple[tuple[str, int], ...]:
+    try:
+        return tuple(gpus_by_type(gres).items())
+    except ValueError:
+        return ()
+
+
+def _gpu_types(nodes: Collection[_Node]) -> dict[str, int]:
+    counts = Counter[str]()
+    for node in nodes:
+        for name, count in node.gpu_types:
+            counts[name] += count
+    return {name: counts[name] for name in sorted(counts) if name}
 
 
 def _pools(members: dict[str, set[_Node]]) -> list[tuple[list[str], set[_Node]]]:
@@ -87,27 +144,60 @@ def _pools(members: dict[str, set[_Node]]) -> list[tuple[list[str], set[_Node]]]
     return pools
 
 
-def _partition(nodes: set[_Node], shown: list[dict[str, str]], names: list[str]) -> Partition:
+def _partition(nodes: set[_Node], shown: Sequence[Shown], names: list[str], config: Shown) -> Partition:
     longest = [seconds_of(each.get("MaxTime", "")) for each in shown]
     whole_nodes = all(map(_gives_whole_nodes, shown))
-    return Partition(
+    down = [node for node in nodes if node.is_down]
+    partition = Partition(
         cpus=sum(node.cpus for node in nodes),
         gpus=sum(node.gpus for node in nodes) or None,
-        down_cpus=sum(node.cpus for node in nodes if node.is_down),
-        down_gpus=sum(node.gpus for node in nodes if node.is_down),
+        gpu_types=_gpu_types(nodes),
+        down_cpus=sum(node.cpus for node in down),
+        down_gpus=sum(node.gpus for node in down),
+        down_gpu_types=_gpu_types(down),
         whole_node_cpus=min(node.cpus for node in nodes) if whole_nodes else None,
         max_seconds=None if None in longest else max(seconds or 0 for seconds in longest),
         queues=names[1:],
     )
+    if not _largest_memory(nodes) or not any(_schedules_memory(each, config) for each in shown):
+        return partition
+    usual = max(shown, key=lambda each: each.get("Default") == "YES")
+    memory = {
+        "memory_bytes": sum(node.memory_bytes for node in nodes),
+        "down_memory_bytes": sum(node.memory_bytes for node in down),
+        "node_memory_bytes": _largest_memory(nodes),
+        "default_memory_per_cpu_bytes": _default_memory_per_cpu(usual, config),
+    }
+    return partition.model_copy(update=memory)
 
 
-def _gives_whole_nodes(shown: dict[str, str]) -> bool:
+def _largest_memory(nodes: set[_Node]) -> float | None:
+    """A node with no RealMemory in slurm.conf is said to have 1 MiB."""
+    largest = max(node.memory_bytes for node in nodes)
+    return largest if largest > MIB else None
+
+
+def _schedules_memory(shown: Shown, config: Shown) -> bool:
+    """A partition's own SelectTypeParameters take the place of the cluster's."""
+    own = shown.get("SelectTypeParameters", "NONE").upper()
+    return "MEMORY" in (own if "CR_" in own else config.get("SelectTypeParameters", "").upper())
+
+
+def _default_memory_per_cpu(shown: Shown, config: Shown) -> float | None:
+    """None if the default is for each node. A partition with no default has the cluster's."""
+    for settings in (shown, config):
+        for name in ("DefMemPerCPU", "DefMemPerNode"):
+            if (mebibytes := settings.get(name, "").strip()).isdecimal() and int(mebibytes):
+                return MIB * int(mebibytes) if name == "DefMemPerCPU" else None
+    return None
+
+
+def _gives_whole_nodes(shown: Shown) -> bool:
     """Slurm 26.05 says it with `Exclusive`, and earlier versions with `OverSubscribe`."""
     return shown.get("OverSubscribe") == "EXCLUSIVE" or shown.get("Exclusive") in ("NODE", "TOPO")
 
 
-def _size(nodes: set[_Node], shown: dict[str, str]) -> PartitionSize:
-    memory_bytes = max(node.memory_bytes for node in nodes)
+def _size(nodes: set[_Node], shown: Shown) -> PartitionSize:
     return PartitionSize(
         nodes=len(nodes),
         cpus=sum(node.cpus for node in nodes),
@@ -115,8 +205,12 @@ def _size(nodes: set[_Node], shown: dict[str, str]) -> PartitionSize:
         max_seconds=seconds_of(shown.get("MaxTime", "")),
         node_cpus=max(node.cpus for node in nodes),
         node_gpus=max(node.gpus for node in nodes),
-        # A node with no RealMemory in slurm.conf is said to have 1 MiB.
-        node_memory_bytes=memory_bytes if memory_bytes > MIB else None,
+        node_memory_bytes=_largest_memory(nodes),
+        gpu_types=_gpu_types(nodes),
+        default_seconds=_default_limit(shown),
+        is_default=shown.get("Default") == "YES",
+        is_up=shown.get("State", "UP") == "UP",
+        is_open=all(shown.get(name, value) == value for name, value in _OPEN.items()) if shown else None,
     )
 
 

@@ -1,6 +1,7 @@
 """Slurm's own commands. Every time is asked for in epoch seconds, so no time zone is involved."""
 
 import json
+import math
 import os
 import re
 import time
@@ -51,12 +52,13 @@ class Slurm:
         if settings.conf:
             self._environment["SLURM_CONF"] = settings.conf
 
-    def output(self, program: str, *arguments: str) -> Output:
+    def output(self, program: str, *arguments: str, most_seconds: float = math.inf) -> Output:
         path = str(Path(self.settings.bin_folder or "", program))
-        return output_of([path, *arguments], self.settings.timeout_seconds, environment=self._environment)
+        seconds = min(self.settings.timeout_seconds, most_seconds)
+        return output_of([path, *arguments], seconds, environment=self._environment)
 
-    def text(self, program: str, *arguments: str) -> str:
-        with self.output(program, *arguments) as output:
+    def text(self, program: str, *arguments: str, most_seconds: float = math.inf) -> str:
+        with self.output(program, *arguments, most_seconds=most_seconds) as output:
             return output.read().decode(errors="surrogateescape")
 
     def shown(self, kind: str) -> list[dict[str, str]]:

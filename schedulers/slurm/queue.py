@@ -67,6 +67,7 @@ class QueuedJob:
     comment: str = ""
     submit_line: str | None = None
     qos: str = ""
+    account: str = ""
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> Self:
@@ -93,6 +94,7 @@ class QueuedJob:
             comment=record.get("comment") or "",
             submit_line=record.get("submit_line") or None,
             qos=record.get("qos") or "",
+            account=record.get("account") or "",
         )
 
     @property

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from jobcast.schedulers.slurm.controller import Slurm
 
+# The kinds of PrivateData that describe the cluster. Fair shares come under usage.
+_FORECAST_DATA = ("nodes", "partitions", "reservations", "usage")
+
 
 def has_slurmdbd(config: Mapping[str, str]) -> bool:
     return "slurmdbd" in config.get("AccountingStorageType", "")
@@ -34,6 +37,8 @@ def lacks_of(slurm: "Slurm") -> Iterator[str]:
             f"{user} is not a Slurm operator, so it cannot read other users' scripts "
             f"or change their jobs{hidden}. {_how_to_allow(slurm, user, config)}"
         )
+        if private := [kind for kind in _FORECAST_DATA if kind in config.get("PrivateData", "")]:
+            yield f"PrivateData hides {', '.join(private)} from {user}, so start times are less accurate."
     if settings.licences != "off":
         if slurm.pool(settings.licence) is None:
             yield f"There is no licence {settings.licence}. Add Licenses={settings.licence}:100 to slurm.conf."

@@ -66,7 +66,8 @@ def test_the_name_is_in_no_byte_of_the_home(any_home, monkeypatch):
         (home.folder(folder) / name).write_text("no script of zelda")
     (home.folder("cache", "s") / "jobs.parquet").write_text("zelda")
     limits = [RunningLimit(user=user, jobs=1) for user in ("zelda", "bo")]
-    (home.folder("sites", "s") / "cluster.json").write_text(Cluster(limits=limits).model_dump_json())
+    cluster = Cluster(limits=limits, priority={"fair_shares": [{"user": "zelda", "factor": 0.5}]})
+    (home.folder("sites", "s") / "cluster.json").write_text(cluster.model_dump_json())
     assert "zelda" in packed_text(home)
 
     assert erasing.erase_user(home, "s", "zelda") == 1

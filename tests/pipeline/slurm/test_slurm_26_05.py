@@ -7,6 +7,7 @@ from support.slurm.checks.changes import TestChanges  # noqa: F401
 from support.slurm.checks.hooks import TestHooks  # noqa: F401
 from support.slurm.checks.jobs import TestJobs  # noqa: F401
 from support.slurm.checks.polls import TestPolls  # noqa: F401
+from support.slurm.checks.resources import TestResources  # noqa: F401
 from support.slurm.checks.setups import TestSetups  # noqa: F401
 
 pytestmark = pytest.mark.stack

@@ -20,7 +20,10 @@ from support.slurm.trees import INSTALLED, Unavailable, tree_of
 
 HERE = Path(__file__).parent
 HOOKS = HERE.resolve().parents[2] / "infra" / "slurm"
-COMMANDS = ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sdiag", "sinfo", "squeue", "srun")
+COMMANDS = (
+    *("sacct", "sacctmgr", "sbatch", "scancel", "scontrol"),
+    *("sdiag", "sinfo", "squeue", "srun", "sshare"),
+)
 NODES = ("c1", "c2", "c3", "g1")
 
 ACCOUNTING_CONF = """
