@@ -7,15 +7,19 @@ from pathlib import Path
 
 import pandas as pd
 
+from jobcast.pipeline.operations.health import check_health
 from jobcast.pipeline.slurm import source
 from jobcast.pipeline.slurm.poll import poll_slurm
-from support.sites import eventually
+from jobcast.pipeline.training.train import train_site
+from support.service import serving
+from support.sites import ending_now, eventually, queueing_jobs, store
 from support.slurm.memory_jobs import HOLD
 from support.slurm.site import (
     EVERY_CHANGE,
     HEAVY,
     LIGHT,
     LONG,
+    Site,
     await_records,
     await_state,
     calls_during,
@@ -44,6 +48,25 @@ class TestPolls:
         assert calls["REQUEST_UPDATE_JOB"] == 9
         calls = calls_during(cluster, lambda: site.poll(EVERY_CHANGE))
         assert {name: count for name, count in calls.items() if "JOB" in name} == {"REQUEST_JOB_INFO": 1}
+
+    def test_a_poll_keeps_the_wait_of_an_eligible_job_beside_slurms_estimate(self, cluster, new_home):
+        site = Site(cluster, new_home("[service]\nrefresh_seconds = 0.3\n"), "waits").add()
+        store(site.home, site.name, ending_now(queueing_jobs(100)))
+        train_site(site.home, site.name, targets=["wait"], models=["last_wait"])
+        running = cluster.submit(LONG, "-n", "48", "-t", "600")
+        await_state(cluster, running, "RUNNING")
+        waiting, held = cluster.submit(LIGHT, "-n", "48"), hold(cluster, LIGHT)
+        eventually(lambda: cluster.job(waiting, "StartTime") != "N/A")
+        with serving(site.home) as url:
+            assert poll_slurm(site.home, site.name, url).notes == []
+        cluster.run("scancel", running)
+        cluster.run("scontrol", "release", held)
+        await_records(cluster)
+        poll_slurm(site.home, site.name, None)
+        health = check_health(site.home, site.name)
+        assert health.live["wait"]["jobs"] == 1
+        assert health.starts["jobcast"]["jobs"] == 1
+        assert health.starts["scheduler"]["median_absolute_error"] > 9 * 3_600
 
     def test_an_ordinary_user_reads_narrow_windows_and_asks_once_for_a_script(self, site, cluster, new_site):
         """slurmdbd gives such a user at most a day at a time, and slurmctld none of root's scripts."""
