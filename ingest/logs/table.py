@@ -29,6 +29,7 @@ from jobcast.jobs import COLUMNS, FLAG_COLUMNS, TEXT_COLUMNS, TIME_COLUMNS, Floa
 # A site's own table may have lengths of time in place of `start` and `end`.
 _READABLE = (*COLUMNS, "wait_seconds", "runtime_seconds")
 _AMOUNTS = [name for name in _READABLE if name not in {*TEXT_COLUMNS, *TIME_COLUMNS, *FLAG_COLUMNS}]
+_GPU_TYPES = ("gpu_type", "allocated_gpu_type")
 _UNITS: dict[str, dict[str, float]] = {
     "_seconds": {"ms": 1e-3, "seconds": 1, "minutes": 60, "hours": 3600, "days": 86400},
     "_bytes": {unit: count for unit, count in UNIT_BYTES.items() if unit.endswith("b")},
@@ -154,7 +155,10 @@ class _Table:
         jobs: dict[str, Any] = {name: cells.text(name) for name in TEXT_COLUMNS}
         for name in TEXT_COLUMNS - {"script", "name"}:
             jobs[name] = jobs[name].str.strip()
-        for name in ("job_id", "raw_id", "array_id"):
+        for name in _GPU_TYPES:
+            if name in cells:
+                jobs[name] = jobs[name].mask(jobs[name].str.lower().isin([*values.UNKNOWN_WORDS, "any"]))
+        for name in ("job_id", "raw_id", "array_id", *_GPU_TYPES):
             # A data frame with a gap in a column of whole numbers saves them as 101.0.
             jobs[name] = jobs[name].str.replace(r"^(\d+)\.0$", r"\1", regex=True)
         if self._delimiter and not self._decimal:

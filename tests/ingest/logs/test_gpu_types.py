@@ -109,6 +109,12 @@ def test_directives(line, expected):
     assert read_directives(f"#!/bin/sh\n#{line}\n", "job.sh").get("gpu_type") == expected
 
 
+def test_a_word_for_no_type_in_a_table_is_not_a_type():
+    cells = ["N/A", "(null)", "Any", "4090.0"]
+    content = table_csv(*({"job_id": cell, "submit": T0, "gpu_type": cell} for cell in cells))
+    assert [asked for asked, _ in types_in(content)] == [None, None, None, "4090"]
+
+
 def test_the_type_that_a_job_was_given_is_in_force_only_once_it_has_started():
     job = {"job_id": "1", "submit": T0, "start": T0 + 10, "end": T0 + 70, "allocated_gpu_type": "a100"}
     waiting, running = (
