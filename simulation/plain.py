@@ -250,7 +250,4 @@ class _Simulation:
             io -= other.io
             if other.partition == job.partition:
                 free = list(map(operator.sub, free, other.needs))
-        for need, left in zip([job.io, *job.needs], [io, *free], strict=True):
-            if need > max(left, 0):
-                return False
-        return True
+        return all(need <= max(left, 0) for need, left in zip([job.io, *job.needs], [io, *free], strict=True))

@@ -76,7 +76,7 @@ def test_a_job_with_two_partitions_is_judged_where_it_lacks_least():
         running("1", 3, queue="b"),
         waiting("2", 2, gpus=1, queue="a,b"),
     ]
-    partitions = dict.fromkeys("ab", {"cpus": 4, "gpus": 1})
+    partitions = {key: {"cpus": 4, "gpus": 1} for key in "ab"}
     assert shortage(jobs, partitions=partitions).lacks == [Lack("cpus", 2, 1)]
 
 
