@@ -24,7 +24,7 @@ from jobcast.jobs import (
 from jobcast.settings.forecast import Cluster, ForecastSettings
 from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
-from jobcast.simulation.cluster import peak_cpus, pooled, without_todays_state
+from jobcast.simulation.cluster import peak_cpus, pooled
 from jobcast.store.database import open_database
 from jobcast.store.io_series import load_io_series
 from jobcast.store.jobs import load_jobs
@@ -117,7 +117,9 @@ class Site:
             past = without_changes(past, moment)
         cluster = self.cluster(past)
         if rewound:
-            cluster = without_todays_state(cluster)
+            whole = {"down_cpus": 0, "down_gpus": 0}
+            partitions = {name: each.model_copy(update=whole) for name, each in cluster.partitions.items()}
+            cluster = cluster.model_copy(update={"partitions": partitions, "array_throttles": {}})
         bandwidth = past_bandwidth(past, series, moment, self.complete_since)
         threshold = self.settings.threshold_bytes_per_second or fit_threshold(bandwidth)
         return Situation(
