@@ -1,7 +1,7 @@
 -- jobcast's two hooks for Slurm, in Lua 5.1 with LuaSocket. Copy this file into the folder of slurm.conf under the
 -- name of the hook that you want. A copy needs no other file.
 --
---   cli_filter.lua  shows advice at sbatch, and changes nothing.
+--   cli_filter.lua  shows advice and the expected start at sbatch, and changes nothing.
 --   job_submit.lua  predicts each job inside slurmctld.
 --
 -- The service can never stop a submission. A call returns within one deadline, and after a failure the service is
@@ -26,6 +26,7 @@ local SETTINGS = [[
 
 local DEFAULTS = { site = "mycluster", address = "127.0.0.1", port = 3000, deadline_seconds = 0.2, pause_seconds = 30 }
 local MAX_SCRIPT_BYTES, SCRIPT_END_BYTES, MAX_ANSWER_BYTES = 262144, 32768, 65536
+local MAY_GAIN = ", and may start sooner"
 
 local own_path = debug.getinfo(1, "S").source:match("^@(.*)") or ""
 
@@ -64,7 +65,7 @@ local function encode(value)
     return (value[1] and "[%s]" or "{%s}"):format(table.concat(parts, ","))
 end
 
-local function post(settings, body)
+local function post(settings, path, body)
     -- A name would be looked up outside the deadline.
     assert(settings.address:match("^[%d.]+$"), "address must be an IPv4 address")
     local socket = require("socket")
@@ -74,7 +75,7 @@ local function post(settings, body)
         return connection[method](connection, ...)
     end
     local request = table.concat({
-        "POST /v1/predict HTTP/1.0",
+        "POST " .. path .. " HTTP/1.0",
         "Host: " .. settings.address,
         "Content-Length: " .. #body .. (settings.token and "\r\nAuthorization: Bearer " .. settings.token or ""),
         "",
@@ -101,10 +102,9 @@ local function two_ends(script)
     return first .. (script:sub(-SCRIPT_END_BYTES):match("\n(.*)") or "")
 end
 
--- Returns { estimate, p90, limit } in seconds, where `limit` is the advice, if there is any.
--- Returns nil on little evidence, and nil and the cause on a failure.
+-- Returns the answer's text, or nil and the cause of a failure. With `sbatch_options`, the answer is a plan.
 -- `breaker` has get() and set(time): until when the service is to be left alone.
-local function predict(settings, job, breaker)
+local function ask(settings, job, breaker, sbatch_options)
     local until_time = breaker.get()
     if until_time > os.time() and until_time <= os.time() + settings.pause_seconds then
         return nil
@@ -113,17 +113,36 @@ local function predict(settings, job, breaker)
         job.script = two_ends(job.script)
     end
     local request = { site = settings.site, jobs = { job }, targets = { "runtime" }, read_directives = true }
-    local ok, answer = pcall(post, settings, encode(request))
+    if sbatch_options then
+        request.sbatch_options, request.compare_partitions, request.check_partition = sbatch_options, false, false
+    end
+    local ok, answer = pcall(post, settings, sbatch_options and "/v1/plan" or "/v1/predict", encode(request))
     if not ok then
         breaker.set(os.time() + settings.pause_seconds)
         return nil, answer
     end
-    if not answer:find('"little_evidence": ?false') then
+    return answer
+end
+
+-- The first value of this name. A quote within a JSON string is escaped, so no user's text can pass for a name.
+local function value_in(json, name)
+    local at = json and select(2, json:find('"' .. name .. '": ?'))
+    return at and (json:match("^%b{}", at + 1) or json:match('^"?([%w.+-]+)', at + 1))
+end
+
+local function number_in(json, name)
+    return tonumber(value_in(json, name) or "")
+end
+
+-- Returns { estimate, p90, limit } in seconds, where `limit` is the advice, if there is any. Nil on little evidence.
+local function runtime_in(answer)
+    local runtime = value_in(answer, "runtime")
+    if value_in(runtime, "little_evidence") ~= "false" then
         return nil
     end
     local found = {}
-    for _, key in ipairs({ "estimate", "p90", "limit" }) do
-        found[key] = tonumber(answer:match('"' .. key .. '": ?([%d.eE+-]+)') or "")
+    for _, name in ipairs({ "estimate", "p90", "limit" }) do
+        found[name] = number_in(runtime, name)
     end
     return found
 end
@@ -142,10 +161,17 @@ local function summary(found)
     return string.format("runs %s, likely at most %s", duration(found.estimate), duration(found.p90))
 end
 
-local function advice(found)
+-- No more exact than a prediction is.
+local function rough(seconds)
+    local step = seconds < 1800 and 60 or seconds < 3600 and 300 or seconds < 21600 and 1800 or 3600
+    return (duration(step * math.floor(seconds / step + 0.5)):gsub(" 0 min$", ""))
+end
+
+-- `gain` says what the advised limit does for the start.
+local function advice(found, gain)
     local line = "jobcast: a job like this " .. summary(found) .. "."
     if found.limit then
-        line = line .. string.format(" --time=%d should be enough, and may start sooner.", math.ceil(found.limit / 60))
+        line = line .. string.format(" --time=%d should be enough%s.", math.ceil(found.limit / 60), gain)
     end
     return line
 end
@@ -186,12 +212,60 @@ local function script_of(options)
     return file and file:close() and text or nil, path and path:match("[^/]*$")
 end
 
-local function advise_at_sbatch(options)
+-- A job's size may be given on the command line. Slurm has values for these even where they are not given.
+local SIZE_OPTIONS = {
+    "nodes", "ntasks", "ntasks-per-node", "ntasks-per-gpu", "cpus-per-task", "cpus-per-gpu", "gres", "gpus",
+    "gpus-per-node", "gpus-per-task", "mem", "mem-per-cpu", "mem-per-gpu",
+}
+
+local function size_of(options)
+    local words = {}
+    for _, name in ipairs(SIZE_OPTIONS) do
+        local value = (options[name] or ""):gsub("^0%?$", "0")
+        local is_default = value == "1-0" or (name == "ntasks" and value == "1") or (value == "0" and name ~= "mem")
+        if not is_default and #value < 200 and value:match("^%w[%w:/,.=_-]*$") then
+            words[#words + 1] = "--" .. name .. "=" .. value
+        end
+    end
+    return table.concat(words, " ")
+end
+
+-- Of any other job, the queue of this moment does not tell the start.
+local function waits_only_its_turn(options)
+    for _, name in ipairs({ "dependency", "reservation", "nodelist", "clusters" }) do
+        if (options[name] or "") ~= "" then
+            return false
+        end
+    end
+    return options["hold"] ~= "set" and not (options["begin"] or ""):match("%d")
+end
+
+-- A plan's own fields come before those of its alternatives. Returns nil where the times are not to be relied on.
+local function start_in(plan, subject)
+    if value_in(plan, "status") ~= "planned" or value_in(plan, "little_evidence") ~= "false" then
+        return nil
+    end
+    local wait = value_in(plan, "stale") == "false" and value_in(plan, "wait_seconds")
+    local likely, late = number_in(wait, "p50"), number_in(wait, "p90")
+    if not likely then
+        return nil
+    end
+    local line = "jobcast: " .. subject .. " should start " .. (likely < 60 and "at once" or "in " .. rough(likely))
+    return line .. (late >= 60 and rough(late) ~= rough(likely) and ", likely within " .. rough(late) or "") .. "."
+end
+
+-- It is shown only once Slurm has accepted the job.
+local start_line
+
+local function advise_at_sbatch(options, component)
+    -- The components of a heterogeneous job start together, and the plan of the first does not tell when.
+    start_line = nil
     if options["type"] ~= "sbatch" or options["parsable"] == "set" or options["quiet"] ~= "0" then
         return
     end
     local script, file_name = script_of(options)
-    local found = predict(read_settings(), {
+    local size = (component or 0) == 0 and waits_only_its_turn(options) and size_of(options) or nil
+    local answer = ask(read_settings(), {
         user = os.getenv("USER") or os.getenv("LOGNAME"),
         account = options["account"],
         queue = options["partition"],
@@ -201,9 +275,12 @@ local function advise_at_sbatch(options)
         requested_seconds = seconds_of(options["time"]),
         interactive = false,
         script = script,
-    }, file_breaker)
+    }, file_breaker, size)
+    start_line = size and start_in(answer, options["array"] and "its first task" or "it")
+    local found, sooner = runtime_in(answer), start_line and number_in(answer, "sooner_seconds")
     if found then
-        io.stderr:write(advice(found), "\n")
+        local gain = sooner and ", and should start it " .. rough(sooner) .. " sooner" or start_line and ""
+        io.stderr:write(advice(found, gain or MAY_GAIN), "\n")
     end
 end
 
@@ -211,12 +288,15 @@ function slurm_cli_setup_defaults()
     return slurm.SUCCESS
 end
 
-function slurm_cli_pre_submit(options)
-    pcall(advise_at_sbatch, options)
+function slurm_cli_pre_submit(options, component)
+    pcall(advise_at_sbatch, options, component)
     return slurm.SUCCESS
 end
 
 function slurm_cli_post_submit()
+    if start_line then
+        pcall(io.stderr.write, io.stderr, start_line, "\n")
+    end
     return slurm.SUCCESS
 end
 
@@ -246,7 +326,7 @@ end
 
 local function note_prediction(job)
     local minutes = given(job.time_limit)
-    local found, cause = predict(settings, {
+    local answer, cause = ask(settings, {
         user = job.user_name,
         account = job.account,
         queue = job.partition,
@@ -259,12 +339,13 @@ local function note_prediction(job)
         interactive = job.script == nil,
         script = job.script,
     }, memory_breaker)
+    local found = runtime_in(answer)
     if not found then
         return cause and slurm.log_info("jobcast: paused for %s s: %s", settings.pause_seconds, cause)
     end
     slurm.log_info("jobcast: a job of user %s %s", job.user_id, summary(found))
     if settings.tell_user then
-        slurm.log_user("%s", advice(found))
+        slurm.log_user("%s", advice(found, MAY_GAIN))
     end
     if settings.write_comment then
         job.comment = (job.comment and job.comment .. " " or "") .. "[jobcast: " .. summary(found) .. "]"

@@ -8,10 +8,13 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from jobcast.client.jobcast_client import Client
+from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.training.manual import promote_family
 from support.sites import eventually
 from support.slurm.checks.basics import run_client
 from support.slurm.cluster import HOOKS
-from support.slurm.site import LIGHT
+from support.slurm.site import LIGHT, PORT
 
 SETTINGS = 'site = "live", deadline_seconds = 20, pause_seconds = 600, '
 ADVICE = r"jobcast: a job like this runs \d+ s, .* --time=5 should be enough.*\n"
@@ -66,6 +69,49 @@ class TestHooks:
         printed = run_client("predict", cluster.folder / "job.sh")
         assert re.match(r"runtime: 0:00:0\d .*; ask for 0:05:00\n", printed)
         assert "\nreads: " in printed
+
+    def test_sbatch_says_when_the_job_should_start_unless_that_would_mislead(self, site, cluster):
+        def said(*options):
+            done = cluster.run("sbatch", *options, "job.sh", check=False)
+            cluster.run("scancel", "--user=root")
+            return done.stderr
+
+        def planned():
+            return Client(f"http://127.0.0.1:{PORT}").plan("live", [{"user": "root", "script": LIGHT}])[
+                "plans"
+            ][0]
+
+        if not Registry(site.home, "live").champion("wait"):
+            promote_family(site.home, "live", "wait", "last_wait")
+        cluster.write("job.sh", LIGHT)
+        cluster.set_hooks("cli_filter.lua", settings=SETTINGS)
+        site.poll()
+        eventually(lambda: not planned()["little_evidence"])
+        assert re.fullmatch(ADVICE + r"jobcast: it should start (at once|in \d min).*\n", said())
+        assert "its first task should start" in said("--array=1-2")
+        for options in (
+            "--begin=now+1hour",
+            "--dependency=singleton",
+            "--hold",
+            "--nodelist=c1",
+            "--test-only",
+        ):
+            assert re.match(ADVICE + "(?!jobcast)", said(options)), options
+        assert "should start" not in said("-n1", ":", "-n1")
+
+        # Two nodes of three are to be serviced, so only a job of the command line's size is held up.
+        soon = "reservation=soon start=now+30minutes duration=150 nodes=c[1-2] users=root flags=maint"
+        cluster.run("scontrol", "create", "reservation", *soon.split())
+        try:
+            site.poll()
+            eventually(lambda: not planned()["little_evidence"])
+            assert re.search(r"it should start (at once|in \d min)", said())
+            assert said("--ntasks=40").endswith(
+                " --time=5 should be enough, and should start it 3 h sooner.\njobcast: it should start in 3 h.\n"
+            )
+        finally:
+            cluster.run("scontrol", "delete", "reservation=soon")
+            site.poll()
 
     def test_a_very_long_script_is_submitted_whole_and_pauses_no_hook(self, site, cluster):
         cluster.set_hooks("job_submit.lua", "cli_filter.lua", settings=SETTINGS + "write_comment = true")
