@@ -94,7 +94,7 @@ def latency(home):
     jobs = generate_site(jobs=5_000)
     store(home, "s", jobs)
     for target in TARGETS:
-        promote_family(home, "s", target, "precedent")
+        promote_family(home, "s", target, "queue_state" if target == "wait" else "precedent")
     span = jobs["end"].max() - jobs["submit"].min()
     earlier = [
         jobs.assign(
@@ -247,7 +247,7 @@ def stalls(home):
     """Single predictions while each of the largest requests runs, with `precedent` for every target."""
     store(home, "s", generate_site(jobs=5_000))
     for target in TARGETS:
-        promote_family(home, "s", target, "precedent")
+        promote_family(home, "s", target, "queue_state" if target == "wait" else "precedent")
     port = free_port()
     with running(service_server(home, port)):
         print_stalls(f"http://127.0.0.1:{port}", "s")

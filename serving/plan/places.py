@@ -21,10 +21,10 @@ class Places:
     def __init__(self, partitions: Partitions, moment: float) -> None:
         self.partitions, self.usage = partitions, SiteUsage(partitions.history, moment)
         self._logged = largest_jobs(partitions.history)
-        described = [name for name in partitions.described if name != "*"]
-        # Where the description covers only some queues by name, the log tells the others.
-        logged = [name for name in self._logged if self.usage.of(name)] if "*" in partitions.described else []
-        self._names = sorted(dict.fromkeys(described + logged), key=lambda name: -len(self.usage.of(name)))
+        names = list(partitions.described)
+        if "*" in names:  # A pool that takes every queue need not have the name of one.
+            names = [*partitions.cluster.sizes, *(name for name in self._logged if self.usage.of(name))]
+        self._names = sorted(dict.fromkeys(names), key=lambda name: -len(self.usage.of(name)))
 
     def size(self, name: str) -> PartitionSize:
         return self.partitions.cluster.sizes.get(name) or PartitionSize()

@@ -11,7 +11,7 @@ from jobcast.serving.answers import Served
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.cluster import limits_of, needs_of
 
-FUTURES = 20
+FUTURES = 10
 # Predicting thousands would take longer than a plan may. The many small jobs even out without it.
 PREDICTED_JOBS = 48
 _KEPT_SECONDS = 60

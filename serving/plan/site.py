@@ -5,8 +5,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+import pandas as pd
 
 from jobcast.forecasting.choices import Choices
 from jobcast.forecasting.room import Room
@@ -31,7 +33,7 @@ from jobcast.targets import RUNTIME, WAIT
 _BOUNDLESS_CPUS = 10**12
 _LIKELY = (LEVELS >= 0.1) & (LEVELS <= 0.9)
 # What the model of waits is given at a time. It bounds the length of a step.
-_BATCH_JOBS = 6
+_BATCH_JOBS = 8
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,8 @@ class SiteNow:
         """Of jobs that are each alone in being submitted now, and may start from `eligible`."""
         # Without its id, the model cannot take a job for one that is in the queue already.
         unnamed = {"job_id": None, "raw_id": None, "array_id": None, "script": None, "submit": self.seen}
-        records = [{**record, **unnamed} for record in records]
-        jobs = Submissions.of_records(records)
-        found = self._misfits(records, jobs)
+        jobs = Submissions.of_records([{**record, **unnamed} for record in records])
+        found = self._misfits(jobs)
         rows = [row for row in range(len(jobs)) if row not in found]
         for first in range(0, len(rows), _BATCH_JOBS):
             yield
@@ -94,9 +95,9 @@ class SiteNow:
             found |= zip(batch, self._timed(jobs.take(np.array(batch)), eligible), strict=True)
         return [found[row] for row in range(len(jobs))]
 
-    def _misfits(self, records: Sequence[Columns], jobs: Submissions) -> dict[int, Start]:
+    def _misfits(self, jobs: Submissions) -> dict[int, Start]:
         """By the rules of the hourly forecast."""
-        choices = Choices.of(job_table(records), jobs, self.cluster, {})
+        choices = Choices.of(_unstarted(len(jobs)), jobs, self.cluster, {})
         _, blocked, never = choices.best(np.full(len(jobs), True))
         found = {row: Start("blocked", reason=reason) for row, reason in blocked.items()}
         return found | {row: Start("never", reason=reason) for row, reason in never.items()}
@@ -126,6 +127,12 @@ class SiteNow:
         if self.champion is None and self._running.waiting:
             return Start("unknown", None, f"{words.NO_MODEL}. {reason}" if reason else words.NO_MODEL, True)
         return Start("planned", quantiles - self.moment, reason, little_evidence, reason is not None)
+
+
+@cache
+def _unstarted(count: int) -> pd.DataFrame:
+    """Jobs to which nothing has happened yet. Making a job table takes longer than all the rest of a plan."""
+    return job_table([{}] * count)
 
 
 def _polled_at(home: Home, site: str) -> float:

@@ -66,7 +66,7 @@ def directives(own: Outlook, other: Outlook, marker: str | None) -> list[str]:
 
 def set_back(opens_in: float, closes_in: float, is_sure: bool) -> str:
     """A reservation's name may be a user's or a project's, so it is left out."""
-    closes = format_duration(closes_in)
+    closes = rough(closes_in)
     if opens_in <= 0:
         return f"Its nodes are reserved, for example for maintenance, for another {closes}."
     return (

@@ -338,6 +338,40 @@ def test_live_predictions_are_kept_and_those_about_the_past_are_not(url, home):
     assert "past" not in set(load_served(open_database(home), "a")["job_id"])
 
 
+def test_a_plan_has_the_guards_of_a_prediction_and_is_not_kept(url, home):
+    def status(jobs=({"job_id": "planned"},), token=None, headers=None, **options):
+        return call(f"{url}/v1/plan", {"site": "a", "jobs": jobs} | options, token, headers)[0]
+
+    shared, other = (create_token(open_database(home), site, "predict") for site in "ab")
+    eventually(lambda: status(token=other) == 403)
+    assert status(headers=ELSEWHERE) == 401
+    assert status(token=shared, headers=ELSEWHERE) == 200
+    assert status(token=shared, explain=True) == 403
+    assert status(site="absent") == 404
+    assert status([{}] * 201) == 413
+    assert status([{"cpus": -1}]) == 422
+    predict(url, [{"job_id": "after the plan"}])
+    eventually(lambda: "after the plan" in set(load_served(open_database(home), "a")["job_id"]))
+    assert "planned" not in set(load_served(open_database(home), "a")["job_id"])
+
+
+def test_a_plan_is_the_same_from_the_service_the_command_and_the_client(url, home, site_jobs, tmp_path):
+    job = site_jobs.loc[site_jobs["script"].last_valid_index()]
+    (script := tmp_path / "job.sh").write_text(" #SBATCH -n 1\n" + job["script"])
+    arguments = "plan", script, "--site", "a", "--user", job["user"], "--url", url
+    printed = json.loads(jobcast_here(*arguments, "--json", home=home).stdout)
+    asked = printed["job"] | {"script": script.read_text()}
+    first, second = jobcast_client.Client(url).plan("a", [asked, {}])["plans"]
+    assert first["wait_seconds"] == printed["wait_seconds"]
+    assert first["start"]["p10"] <= first["start"]["p90"] <= first["end"]["p90"]
+    assert second["status"] == "planned"
+    assert printed["stale"]
+    assert "job.sh, line 1" in printed["notes"][-1]
+    assert printed["summary"] in jobcast_here(*arguments, home=home).stdout
+    command = [sys.executable, "-S", jobcast_client.__file__, "plan", script, "--site", "a", "--url", url]
+    assert "\nstart: " in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
 def test_metrics_and_pages(url, home):
     check_health(home, "a")
     runtime_answer(url, "a")

@@ -5,8 +5,11 @@ import os
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from jobcast.features.history import History
+from jobcast.job_limits import LAST_MOMENT
 from jobcast.jobs import job_table
 from jobcast.models.baselines import LastWait, Request
 from jobcast.models.point import PointModel
@@ -323,3 +326,30 @@ def test_directives_are_those_of_the_scripts_scheduler(plan, script, expected):
 def test_the_command_line_overrides_the_script(plan):
     assert plan("-p cpu -n 2", sbatch_options="--ntasks=65")["status"] == "never"
     assert plan("#!/bin/sh", sbatch_options="--mem=lots")["notes"][-1].startswith("the command line: 'lots'")
+
+
+EXTREME_JOBS = st.fixed_dictionaries(
+    {},
+    optional=dict.fromkeys(
+        ("nodes", "cpus", "gpus", "requested_seconds", "requested_memory_bytes"),
+        st.sampled_from([0, 1e-9, 1, 1e18]),
+    )
+    | dict.fromkeys(("submit", "eligible"), st.sampled_from([0, LAST_MOMENT]))
+    | dict.fromkeys(
+        ("user", "queue", "gpu_type", "qos"), st.sampled_from([",", " ", "*", "cpu,gone", "'\n"])
+    ),
+)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(EXTREME_JOBS, st.sampled_from([0, NOW, LAST_MOMENT]), st.booleans())
+def test_every_valid_job_gets_an_ordered_answer(plan, job, as_of, is_described):
+    cluster = CLUSTER | {"reservations": [MAINTENANCE], "limits": [{"cpus": 8}]} if is_described else {}
+    found = plan("#!/bin/sh", cluster, job=job, as_of=as_of)
+    json.dumps(found, allow_nan=False)
+    assert found["summary"]
+    for each in found, *found["compared"]:
+        assert bool(each["start"]) == (each["status"] == "planned")
+        if each["start"]:
+            start, end = hours(each["start"], as_of), hours(each["end"], as_of)
+            assert 0 <= start[0] <= start[1] <= start[2] <= end[2]
