@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from jobcast.jobs import Floats, Rows, Submissions
 from jobcast.settings.forecast import Cluster, Reservation
@@ -77,11 +78,12 @@ class Room:
         return [by_end[new] if new > old else None for old, new in zip(starts, moved, strict=True)]
 
     def shares(self, jobs: Submissions) -> tuple[Rows, Floats]:
-        """Each job's first partition, and by resource its share of all the partitions that it may run in."""
+        """A number for the set of partitions that each job may run in, and by resource its share of them all."""
         needs = _Needs.of(jobs, self._cluster)
         firsts = np.flatnonzero(np.diff(needs.owners, prepend=-1))
         sizes = np.add.reduceat(self._sizes[needs.partition], firsts)
-        return needs.partition[firsts], np.minimum.reduceat(needs.amounts, firsts) / np.maximum(sizes, 1)
+        sets = np.add.reduceat(2 ** (needs.partition + 1).astype(object), firsts)
+        return pd.factorize(sets)[0], np.minimum.reduceat(needs.amounts, firsts) / np.maximum(sizes, 1)
 
     def _free_over_time(self, number: int) -> tuple[Floats, Floats]:
         """By future: now and each later end in a partition, and what is free of each resource from then on."""

@@ -103,22 +103,22 @@ class QueueStarts:
         if not self._by_model[rows].any():
             return self._simulated
         rows, waits = rows[self._by_model[rows]], waits.take(self._by_model[rows])
-        jobs, simulated, count = self._jobs.take(rows), self._simulated[:, rows], len(self._simulated)
-        earliest = (
-            np.maximum(self.room.first_fits(jobs), self._bounds[:, rows]) if waits.reads_queue else simulated
-        )
-        levels = np.minimum(np.arange(1, count + 1), count - 0.5) / count
-        order = np.lexsort((draw_levels(self._sweeps[rows], count, rng), simulated), axis=0)
-        own = np.take_along_axis(_later_of(waits, earliest, levels), np.argsort(order, axis=0), axis=0)
-        own, (partitions, shares) = self._past_reservations(rows, own), self._shares
-        alone = np.array(["," not in queue for queue in jobs.queue])
-        work = _work_ahead(own, self._runtimes[:, rows], partitions[rows], shares[rows] * alone[:, None])
+        own, (places, shares) = self._past_reservations(rows, self._by_rank(rows, waits, rng)), self._shares
+        work = _work_ahead(own, self._runtimes[:, rows], places[rows], shares[rows])
         starts = self._simulated.copy()
         starts[:, rows] = self._past_reservations(rows, np.maximum(own, self.room.moment + work))
-        self._follow(
-            starts, [row for row in self._leaders if row >= 0] if wanted is None else wanted.tolist()
-        )
+        self._follow(starts, list(filter(self._is_job, self._leaders)) if wanted is None else wanted.tolist())
         return self._snapshot.components.together(starts)
+
+    def _by_rank(self, rows: Rows, waits: Waits, rng: np.random.Generator) -> Floats:
+        """The levels are spaced so that the p10, p50 and p90 of the futures are exactly those of `waits`."""
+        simulated = earliest = self._simulated[:, rows]
+        if waits.reads_queue:
+            earliest = np.maximum(self.room.first_fits(self._jobs.take(rows)), self._bounds[:, rows])
+        count = len(simulated)
+        levels = np.minimum(np.arange(1, count + 1), count - 0.5) / count
+        order = np.lexsort((draw_levels(self._sweeps[rows], count, rng), simulated), axis=0)
+        return np.take_along_axis(_later_of(waits, earliest, levels), np.argsort(order, axis=0), axis=0)
 
     @cached_property
     def _sweeps(self) -> Rows:
@@ -150,36 +150,44 @@ class QueueStarts:
 
     def _past_reservations(self, rows: Rows, starts: Floats) -> Floats:
         """The jobs that a reservation holds up do not all fit at its end. The simulation tells their order."""
+        if not self._reopenings:
+            return starts
         moved = self.room.past_reservations(self._jobs.take(rows), starts)
         return np.where(np.isin(moved, self._reopenings), np.maximum(moved, self._simulated[:, rows]), moved)
 
     def _follow(self, starts: Floats, followers: list[int]) -> None:
         """Moves each job that waits for others by as much as the last of those has moved."""
-        # For each job or barrier: when it is eligible in the simulation, and when it is by `starts`.
-        ready: dict[int, Floats] = {}
-
-        def event(leader: int, at_end: int) -> Floats:
-            if leader < 0:
-                return ready[leader]
-            if not self._is_job(leader):
-                reservation = self._snapshot.workload.jobs[leader]
-                return np.full((2, len(starts)), reservation["start"] + reservation["runtime"])
-            return (
-                np.array([self._simulated[:, leader], starts[:, leader]]) + at_end * self._runtimes[:, leader]
-            )
-
         leaders = self._with_leaders(followers)
-        sorter = TopologicalSorter(leaders)
+        moving = np.array(sorted(row for row in leaders if row >= 0 and leaders[row]), dtype=np.int64)
+        if not len(moving):
+            return
+        earliest = np.minimum(self.room.first_fits(self._jobs.take(moving)), self._simulated[:, moving])
+        sorter, barriers = TopologicalSorter(leaders), dict[int, Floats]()
         sorter.prepare()
         while nodes := sorter.get_ready():
             sorter.done(*nodes)
-            for node in filter(leaders.get, nodes):
-                ready[node] = np.maximum.reduce([event(*link) for link in self._leaders[node]])
-            if len(rows := np.array([node for node in nodes if node >= 0 and leaders[node]], dtype=np.int64)):
-                old, new = np.maximum(
-                    np.stack([ready.pop(row) for row in rows], axis=2), self._releases[rows]
-                )
-                starts[:, rows] = self._past_reservations(rows, self._simulated[:, rows] + (new - old))
+            barriers |= {node: self._freed(node, starts, barriers) for node in nodes if node < 0}
+            if len(rows := np.array([row for row in nodes if row >= 0 and leaders[row]], dtype=np.int64)):
+                freed = np.stack([self._freed(row, starts, barriers) for row in rows.tolist()], axis=2)
+                old, new = np.maximum(freed, self._releases[rows])
+                moved = self._simulated[:, rows] + (new - old)
+                moved = np.maximum(moved, earliest[:, np.searchsorted(moving, rows)])
+                starts[:, rows] = self._past_reservations(rows, moved)
+
+    def _freed(self, node: int, starts: Floats, barriers: dict[int, Floats]) -> Floats:
+        """When all that a job or a barrier waits for has happened: in the simulation, and by `starts`."""
+        freed = np.full((2, len(starts)), -np.inf)
+        for leader, at_end in self._leaders[node]:
+            if leader < 0:
+                event = barriers[leader]
+            elif self._is_job(leader):
+                event = np.array([self._simulated[:, leader], starts[:, leader]])
+                event += at_end * self._runtimes[:, leader]
+            else:
+                reservation = self._snapshot.workload.jobs[leader]
+                event = reservation["start"] + reservation["runtime"]
+            freed = np.maximum(freed, event)
+        return freed
 
     def _with_leaders(self, nodes: list[int]) -> dict[int, list[int]]:
         """These jobs and all that they wait for, however indirectly, each with its own leaders."""

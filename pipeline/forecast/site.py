@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.errors import JobcastError
+from jobcast.forecast import LIVE_WITHIN_SECONDS
 from jobcast.forecasting.futures import DAY
 from jobcast.forecasting.snapshot import Situation, queue_of
 from jobcast.home import Home
@@ -22,17 +23,15 @@ from jobcast.jobs import (
     without_changes,
 )
 from jobcast.settings.forecast import Cluster, ForecastSettings
-from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
-from jobcast.simulation.cluster import peak_cpus, pooled
+from jobcast.simulation.cluster import peak_cpus, pooled, without_todays_state
 from jobcast.store.database import open_database
 from jobcast.store.io_series import load_io_series
 from jobcast.store.jobs import load_jobs
 from jobcast.store.listings import listed_until
 from jobcast.store.sites import site_info
-from jobcast.targets import IO_TARGETS, MIN_JOBS, TARGETS, WAIT, lack
+from jobcast.targets import IO_TARGETS, MIN_JOBS, TARGETS, lack
 
-LIVE_WITHIN_SECONDS = 3 * DAY
 THRESHOLD_DAYS = 365
 
 CapacitySource = Literal["settings", "scheduler", "log"]
@@ -117,9 +116,7 @@ class Site:
             past = without_changes(past, moment)
         cluster = self.cluster(past)
         if rewound:
-            whole = {"down_cpus": 0, "down_gpus": 0}
-            partitions = {name: each.model_copy(update=whole) for name, each in cluster.partitions.items()}
-            cluster = cluster.model_copy(update={"partitions": partitions, "array_throttles": {}})
+            cluster = without_todays_state(cluster)
         bandwidth = past_bandwidth(past, series, moment, self.complete_since)
         threshold = self.settings.threshold_bytes_per_second or fit_threshold(bandwidth)
         return Situation(
@@ -155,10 +152,6 @@ def no_jobs(site: str) -> JobcastError:
 def forecast_targets(jobs: pd.DataFrame) -> list[str]:
     """The runtime, then the kinds of IO that there are enough jobs to learn."""
     return ["runtime", *(name for name in IO_TARGETS if not lack(TARGETS[name], jobs))]
-
-
-def learns_waits(jobs: pd.DataFrame, training: TrainingSettings) -> bool:
-    return WAIT.name in (training.targets or TARGETS) and not lack(WAIT, jobs)
 
 
 def has_io(jobs: pd.DataFrame) -> bool:

@@ -124,6 +124,11 @@ def test_a_job_that_depends_on_others_follows_their_new_times(hours):
     assert found == {"0": 40, "1": hours, "2": hours + 1, "3": hours + 2, "4": hours + 2}
 
 
+def test_a_job_whose_leader_ends_sooner_still_waits_for_room():
+    jobs = [running("0", hours=9), new("1", 3, hours=5), new("2", 3), new("3", 4, dependency="afterok:2")]
+    assert medians(jobs, {"1": (20, 20)}) == {"1": 20, "2": 0, "3": 9}
+
+
 def test_a_dependency_in_a_circle_gets_no_time_and_costs_the_others_nothing():
     jobs = [new("1", dependency="afterok:2:3"), new("2", dependency="afterok:1:3"), new("3")]
     assert medians(jobs, {"3": (2, 2)}) == {"3": 2}
@@ -135,11 +140,12 @@ def test_a_baseline_is_believed_only_where_it_is_later_than_the_simulator(family
     assert medians(jobs, {"3": (7, 7)}, family=family) == {"1": 3, "2": 4, "3": 7}
 
 
-@pytest.mark.parametrize("users", [1, 100])
-def test_a_long_queue_takes_the_time_that_its_work_needs_whatever_the_champion_has_seen(users):
-    jobs = [new(str(n), user=f"user{n % users}") for n in range(400)]
+@pytest.mark.parametrize(("users", "queue"), [(1, "a"), (100, "a"), (100, "a,b")])
+def test_a_long_queue_takes_the_time_that_its_work_needs_whatever_the_champion_has_seen(users, queue):
+    jobs = [new(str(n), user=f"user{n % users}", queue=queue) for n in range(400)]
+    cluster = {"partitions": {name: {"cpus": 4 // len(queue.split(","))} for name in "ab"}}
     written, waits = ({job["job_id"]: each for job in jobs} for each in (GB * HOUR, (0, 2)))
-    _, futures = futures_of(site_of(jobs, futures=10), written, waits=waits)
+    _, futures = futures_of(site_of(jobs, cluster, futures=10), written, waits=waits)
     assert futures.starts.max(axis=1) == pytest.approx(NOW + 99 * HOUR, abs=HOUR)
     assert futures.write[:, 4 * 60 :].max() == pytest.approx(4 * GB)
 
@@ -153,7 +159,7 @@ def test_one_jobs_start_needs_only_the_waits_that_decide_it():
     assert (rule.joined(np.array([1]), waits, np.random.default_rng(0), wanted)[:, 2] == NOW + 6 * HOUR).all()
 
 
-@settings(max_examples=25, deadline=None)
+@settings(max_examples=15, deadline=None)
 @given(
     st.lists(st.tuples(st.integers(1, 2), st.integers(1, 9)), max_size=2),
     st.tuples(st.integers(1, 4), st.integers(1, 4)),

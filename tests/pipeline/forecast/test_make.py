@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jobcast.client.jobcast_client import Client
 from jobcast.errors import InputError, JobcastError
 from jobcast.forecast import NO_IO
 from jobcast.jobs import TIME_COLUMNS, USAGE_COLUMNS, as_it_stood, job_table
+from jobcast.models.baselines import NoWait
 from jobcast.pipeline.forecast.make import forecast_moment, forecast_site, latest_forecast
 from jobcast.pipeline.forecast.scores import score_of
 from jobcast.pipeline.forecast.site import Site
@@ -92,6 +94,42 @@ def test_nothing_later_than_the_moment_informs_a_forecast(served, site_jobs):
     assert real.score.moment == moment and real.score.figures["io_minutes"] == 360
     assert other.score is None or other.score.figures != real.score.figures
     assert forecast_site(home, "real", url).jobs == real.jobs
+
+
+def kept_waiting():
+    """The machine is idle, yet the site keeps each job waiting for three to five hours. One has waited an hour."""
+    jobs = [finished(str(n), (2 + n) * HOUR) for n in range(150)]
+    jobs = [job | {"submit": job["start"] - (3 + n * 7 % 11 / 5) * HOUR} for n, job in enumerate(jobs)]
+    return job_table([*jobs, waiting("kept", submit=NOW - DAY, eligible=NOW - HOUR)])
+
+
+@pytest.mark.stack
+def test_a_forecast_starts_a_job_when_the_wait_champion_says(served):
+    home, url = served
+    jobs, shift = kept_waiting(), time.time() // 1 - NOW
+    store(home, "kept", jobs.assign(**{name: jobs[name] + shift for name in TIME_COLUMNS}))
+    train_site(home, "kept", targets=["runtime", "wait"], models=["last2"])
+    forecast = forecast_site(home, "kept", url)
+    job = {"job_id": "kept", "submit": NOW - DAY + shift, "eligible": NOW - HOUR + shift}
+    (answer,) = Client(url).predict("kept", [job], as_of=forecast.moment)
+    assert forecast.models["wait"] == f"{answer['wait']['model']} (version 1)"
+    assert answer["wait"]["p10"] > 2 * HOUR
+    for level, start in forecast.jobs[0].start:
+        assert start == pytest.approx(job["eligible"] + answer["wait"][level], abs=1)
+
+
+@pytest.mark.stack
+def test_a_past_forecast_does_without_a_model_of_waits_whose_training_fails(served, monkeypatch):
+    def fail(*_):
+        raise ValueError("no good")
+
+    home, url = served
+    home = configured(home, SETTINGS.replace('"read_bytes", "write_bytes"', '"wait"'))
+    store(home, "failing", kept_waiting())
+    monkeypatch.setattr(NoWait, "_points", fail)
+    forecast = forecast_site(home, "failing", url, NOW - 3 * HOUR)
+    assert list(forecast.models) == ["runtime"] and forecast.counts["waiting"]
+    assert any("The training of wait failed: ValueError: no good" in note for note in forecast.notes)
 
 
 def test_a_forecast_ends_jobs_by_the_limits_in_force(served):
