@@ -36,7 +36,7 @@ def plan_script(
     unnamed, own = (script_request(job["script"], name, unit).notes for name in ("script", shown(path)))
     named = dict(zip(unnamed, own, strict=True))
     plan["notes"] = [named.get(note, note) for note in plan["notes"]]
-    return {"job": {name: value for name, value in job.items() if name != "script"}} | answer | plan
+    return {"job": {name: value for name, value in job.items() if name != "script"}, **answer, **plan}
 
 
 def _past(home: Home, site: str, at: str) -> dict[str, float]:

@@ -50,8 +50,8 @@ class Partitions:
         needs = self.needs(job, script)
         lacks = [_lacks(job, needs, size) for size in self.described.values()]
         if lacks and all(lacks):
-            closest = " and ".join(min(lacks, key=len))
-            return [f"No partition is large enough for this job, which asks for {closest}."]
+            closest = min(lacks, key=len)
+            return [f"No partition is large enough for this job, which asks for {' and '.join(closest)}."]
         return []
 
     def refusal(self, name: str, job: Mapping[str, Any], script: ScriptRequest | None) -> str | None:

@@ -1,6 +1,7 @@
 """The partition that a job would go to, and the others that it could use."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import Any
 
 from jobcast.fitting import excess_of
@@ -41,6 +42,14 @@ class Places:
         """What a job gets that asks for no time."""
         name = next(iter(queue_names(queue)), "")
         return self.size(name).default_seconds or self.partitions.described.get(name, {}).get("max_seconds")
+
+    def gives_less_time(self, name: str, than: str | None) -> bool:
+        """To a job that asks for none. With no description, the longest limit in the log stands in."""
+        new, old = (
+            self.limit_seconds(each) or self._logged.get(each or "", {}).get("max_seconds") or inf
+            for each in (name, than)
+        )
+        return new < old
 
     def is_little_known(self, queue: str | None) -> bool:
         names = queue_names(queue)

@@ -43,6 +43,7 @@ class _Case:
     advice: Mapping[str, float] | None
     eligible: float
     obstacle: str | None
+    states_limit: bool
 
 
 def plans(home: Home, request: PlanRequest, state: SiteState) -> dict[str, Any]:
@@ -134,7 +135,8 @@ class Planner:
         elif begin is None:
             obstacle = "It first waits for its begin time."
         eligible = max(site.moment, begin or 0, job.submit or 0, job.eligible or 0)
-        return _Case(columns, script, runtime, advice, site.moment if obstacle else eligible, obstacle)
+        eligible = site.moment if obstacle else eligible
+        return _Case(columns, script, runtime, advice, eligible, obstacle, bool(job.requested_seconds))
 
     def _in_reservation(self, name: str) -> str:
         moment = self._site.moment
@@ -155,7 +157,12 @@ class Planner:
             return
 
         def fitted(name: str) -> Columns | None:
-            moved = [{**job, "queue": name, "requested_seconds": limit} for limit in limits]
+            own = limits
+            if not case.states_limit:
+                # The job would get that partition's default, and nobody has advised a shorter one.
+                is_shorter = self._places.gives_less_time(name, job["queue"])
+                own = limits[1:] if is_shorter else [self._places.limit_seconds(name), *limits[1:]]
+            moved = [{**job, "queue": name, "requested_seconds": limit} for limit in own]
             return next((each for each in moved if self._places.takes(name, each, case.script)), None)
 
         yield from islice(filter(None, map(fitted, self._places.others(job, case.script))), MOST_PARTITIONS)

@@ -20,9 +20,10 @@ def reported(quantiles: Floats) -> dict[str, float]:
 def total(first: Floats, second: Floats) -> Floats:
     """The sum of two independent times. Its range is narrower than the sum of their ranges."""
     sums = np.sort(np.add.outer(_outcomes(first), _outcomes(second)), axis=None)
-    quantiles: Floats = sums[(LEVELS * len(sums)).astype(np.int64)]
     # The outcomes leave out the far tails, where a sum is still no less than either part.
-    return np.maximum(quantiles, np.maximum(first + second[0], second + first[0]))
+    least = np.maximum(first + second[0], second + first[0])
+    quantiles: Floats = np.maximum(sums[(LEVELS * len(sums)).astype(np.int64)], least)
+    return quantiles
 
 
 def chance_shorter(wait: Floats, than: Floats) -> float:

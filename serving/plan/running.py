@@ -1,7 +1,6 @@
 """The jobs that run at a moment, and when they may end. These bound a new job's start."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -49,12 +48,14 @@ class Running:
 
 def running_at(history: History, moment: float, runtime: Served) -> Running:
     """The last answer is kept with the history, and serves for a minute."""
-    kept: list[Any] = history.cached("running jobs", lambda: [(None, np.inf, None)])
-    served, made_at, running = kept[0]
-    is_same = served is runtime and (moment == made_at or history.latest_moment < made_at < moment)
-    if not (is_same and moment < made_at + _KEPT_SECONDS):
-        kept[0] = served, made_at, running = runtime, moment, _running(history, moment, runtime)
-    return replace(running, left_seconds=np.maximum(running.left_seconds - (moment - made_at), 0))
+    kept: list[tuple[Served, float, Running]] = history.cached("running jobs", list)
+    for served, made_at, running in kept[:]:
+        is_unchanged = history.latest_moment < made_at < moment < made_at + _KEPT_SECONDS
+        if served is runtime and (moment == made_at or is_unchanged):
+            return replace(running, left_seconds=np.maximum(running.left_seconds - (moment - made_at), 0))
+    running = _running(history, moment, runtime)
+    kept[:] = [(runtime, moment, running)]
+    return running
 
 
 def _running(history: History, moment: float, runtime: Served) -> Running:

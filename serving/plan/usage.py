@@ -37,11 +37,11 @@ class Usage:
 
     def is_mostly(self, column: str) -> bool:
         """Whether over half of its jobs have GPUs, or a flag such as `interactive`."""
-        return 2 * np.count_nonzero(self.history.column(column)[self.rows] > 0) > len(self)
+        return 2 * int(np.count_nonzero(self.history.column(column)[self.rows] > 0)) > len(self)
 
     @cached_property
     def stops_jobs(self) -> bool:
-        preempted = np.count_nonzero(_preempted(self.history)[self.rows])
+        preempted = int(np.count_nonzero(_preempted(self.history)[self.rows]))
         return self.is_mostly("besteffort") or preempted > PREEMPTED_SHARE * len(self)
 
 

@@ -33,7 +33,7 @@ def offer(
     own: Outlook, other: Outlook, sooner_seconds: float | None, risk: float, is_surely_open: bool
 ) -> str:
     """What changes from `own` to `other`, what that gains, and what it risks."""
-    changes, is_shorter = [], other.requested_seconds != own.requested_seconds
+    changes, is_shorter = [], _is_shorter(other, own)
     if other.queue != own.queue:
         changes.append(f"in partition {other.queue}" + ("" if is_surely_open else ", if you may use it,"))
     if is_shorter and other.requested_seconds:
@@ -58,7 +58,7 @@ def directives(own: Outlook, other: Outlook, marker: str | None) -> list[str]:
     marker, options = marker or "SBATCH", []
     if other.queue and other.queue != own.queue:
         options.append(_PARTITION[marker].format(shlex.quote(other.queue)))
-    if other.requested_seconds and other.requested_seconds != own.requested_seconds:
+    if other.requested_seconds and _is_shorter(other, own):
         limit = format_time_limit(other.requested_seconds)
         options.append(_LIMIT[marker].format(limit.rpartition(":")[0] if marker == "BSUB" else limit))
     return [f"#{marker} {option}" for option in options]
@@ -88,6 +88,10 @@ def rough(seconds: float) -> str:
     """No more exact than a prediction is."""
     step = 60 if seconds < 1_800 else 300 if seconds < 3_600 else 1_800 if seconds < 6 * 3_600 else 3_600
     return format_duration(step * round(seconds / step))
+
+
+def _is_shorter(other: Outlook, own: Outlook) -> bool:
+    return (other.requested_seconds or math.inf) < (own.requested_seconds or math.inf)
 
 
 def _within(wait: Wait) -> str:

@@ -196,6 +196,15 @@ def test_a_job_with_no_partition_or_limit_gets_the_defaults(plan):
     assert found["queue"] == "cpu"
     assert found["requested_seconds"] == 8 * HOUR
     assert len(found["notes"]) == 2
+    assert tried(found) == [("cpu", 4), ("fat", 72), ("short", 4)]
+
+
+def test_a_job_with_no_limit_is_not_sent_where_it_would_get_a_shorter_one_unadvised(plan):
+    sizes = SIZES | {"short": NODES | {"default_seconds": HOUR}}
+    found = plan(
+        "-n 1", CLUSTER | {"sizes": sizes}, models=MODELS | {"runtime": Served(Request(RUNTIME), None)}
+    )
+    assert tried(found) == [("fat", 72)]
 
 
 @pytest.mark.parametrize(
