@@ -14,7 +14,7 @@ from jobcast.scores import relative_accuracy
 from jobcast.targets import CLASSES, Target
 
 _TICKS = {
-    "seconds": (10, 60, 600, 3600, 36_000, 432_000),
+    "seconds": (0, 10, 60, 600, 3600, 36_000, 432_000),
     "bytes": tuple(2.0**power for power in range(0, 60, 2)),
     "bytes/s": tuple(2.0**power for power in range(0, 40, 2)),
     "share": (0.01, 0.05, 0.1, 0.25, 0.5, 1),

@@ -15,7 +15,7 @@ from jobcast.reports.scores import accuracy_boxes, against_actual
 from jobcast.reports.usage import usage_section
 from jobcast.store.health import Health
 from jobcast.store.sites import SiteInfo
-from jobcast.targets import RUNTIME, Target, lack
+from jobcast.targets import RUNTIME, WAIT, Target, lack
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,8 @@ def _figures(standings: Standings, has_requests: bool) -> list[Markup]:
         family: table["predicted"].to_numpy(dtype=float) for family, table in standings.predictions.items()
     }
     rival = "request" if target is RUNTIME and has_requests else standings.best_baseline
+    if target is WAIT:  # The panel of `no_wait` is one flat line.
+        rival = "last_wait"
     panels = {"what users requested" if target is RUNTIME and rival == "request" else rival: estimates[rival]}
     if champion != rival:
         panels[f"what {champion} predicted"] = estimates[champion]

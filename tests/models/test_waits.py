@@ -72,19 +72,7 @@ def altered(change):
     return jobs
 
 
-@cache
-def other_futures():
-    """Each differs from the log only after the moment."""
-    changes = (
-        later_starts,
-        later_ends,
-        later_eligible_times,
-        later_priorities,
-        later_cancellations,
-        later_jobs,
-    )
-    futures = {change.__name__: altered(change) for change in changes}
-    return futures | {"as_it_stood": as_it_stood(log(), moment())}
+CHANGES = later_starts, later_ends, later_eligible_times, later_priorities, later_cancellations, later_jobs
 
 
 def earlier_answers(family, jobs, lag_seconds=0):
@@ -103,13 +91,20 @@ def earlier_answers(family, jobs, lag_seconds=0):
     return np.vstack([np.column_stack([each.estimate, each.quantiles]) for each in (replayed, again)])
 
 
+@cache
+def real_answers(family):
+    return earlier_answers(family, log())
+
+
+@pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("family", families_of(WAIT))
-def test_what_happens_after_a_moment_moves_no_earlier_wait_prediction(family):
-    real, futures = earlier_answers(family, log()), other_futures()
-    moved = [
-        name for name, jobs in futures.items() if not np.array_equal(earlier_answers(family, jobs), real)
-    ]
-    assert moved == []
+def test_what_happens_after_a_moment_moves_no_earlier_wait_prediction(family, change):
+    assert np.array_equal(earlier_answers(family, altered(change)), real_answers(family))
+
+
+@pytest.mark.parametrize("family", families_of(WAIT))
+def test_a_log_that_ends_at_the_moment_gives_the_same_wait_predictions(family):
+    assert np.array_equal(earlier_answers(family, as_it_stood(log(), moment())), real_answers(family))
 
 
 @pytest.mark.parametrize("family", families_of(WAIT))
