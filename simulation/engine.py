@@ -149,6 +149,8 @@ def _state(workload: Workload, policy: Policy, opening: Opening, needs: Floats) 
     events = np.where(leader < 0, 2 * size + ~leader, 2 * leader + at_end)
     barriers = np.zeros(-follower.min(initial=0), BARRIER)
     barriers["leaders"] = np.bincount(~follower[follower < 0])
+    sieves = np.zeros(len(workload.limits.allowances) + opening.capacities.size, SIEVE)
+    sieves["any"][: len(workload.limits.allowances)] = workload.limits.allowances
     return State(
         rules=_rules(policy, workload.priorities),
         jobs=np.empty_like(opening.jobs),
@@ -156,7 +158,7 @@ def _state(workload: Workload, policy: Policy, opening: Opening, needs: Floats) 
         counts=np.zeros(1, COUNTS),
         needs=needs,
         free=np.empty_like(opening.capacities),
-        sieves=np.zeros(opening.capacities.shape, SIEVE),
+        sieves=sieves,
         spare=np.empty_like(needs),
         expected=np.empty(needs.shape[1]),
         room=workload.limits.allowances.copy(),

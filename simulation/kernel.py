@@ -27,9 +27,12 @@ from jobcast.simulation.kernel_queue import (
     tell_followers,
     update_queue,
 )
-from jobcast.simulation.kernel_sieve import any_may_start, set_sieves, sift
+from jobcast.simulation.kernel_sieve import any_may_start, set_sieves, sieve_by_limit, sift
 from jobcast.simulation.kernel_state import step
 from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES
+
+# Fewer jobs than this are quicker to sift than to skip.
+_WORTH_SKIPPING = 32
 
 
 @allocation_free
@@ -141,7 +144,9 @@ def _hold(s: Any, row: int, sign: float, event: int, now: float) -> None:
     add_needs(s, row, -sign, s.free[job.partition])
     s.counts[0].free_io -= sign * job.io
     for k in range(s.limit_ids.shape[1]):
-        s.room[s.limit_ids[row, k]] -= sign * s.limit_amounts[row, k]
+        limit = s.limit_ids[row, k]
+        s.room[limit] -= sign * s.limit_amounts[row, k]
+        s.sieves[limit].any = s.room[limit]
     if s.rules.fair_share_weight:
         charge(s, s.owners[job.owner], sign * job.cpus, now)
     if s.first_follower[event + 1] > s.first_follower[event]:
@@ -185,12 +190,12 @@ def _schedule(s: Any, now: float, reservations: Rows) -> bool:
         if place == counts.last:
             recount(s)
             break
-        row, number = s.queue[place].job, s.queue[place].partition
-        behind = s.partitions[number].waiting >= s.rules.promises
-        if _at_a_limit(s, row):
-            # So is the rest of its array, which may be very long.
-            place = last_place_alike(s, place)
+        row = s.queue[place].job
+        if _limit_reached(s, row) >= 0:
+            place = _pass_over(s, place)
             continue
+        number = s.jobs[row].partition
+        behind = s.partitions[number].waiting >= s.rules.promises
         if _can_start(s, row, now):
             if behind and s.rules.shortest_first:
                 s.candidates[candidates] = place
@@ -225,7 +230,7 @@ def _start_shortest_first(s: Any, candidates: int, now: float) -> None:
         left, shortest = 0, -1
         for place in s.candidates[:candidates]:
             row = s.queue[place].job
-            if row >= 0 and not _at_a_limit(s, row) and _can_start(s, row, now):
+            if row >= 0 and _limit_reached(s, row) < 0 and _can_start(s, row, now):
                 s.candidates[left] = place
                 left += 1
                 if shortest < 0 or s.queue[place].estimate < s.queue[shortest].estimate:
@@ -249,11 +254,22 @@ def _ends_too_late(s: Any, row: int, now: float) -> bool:
 
 
 @step
-def _at_a_limit(s: Any, row: int) -> bool:
-    reached = False
+def _limit_reached(s: Any, row: int) -> int:
+    """The first of the job's limits that has no room for it, or -1."""
     for k in range(s.limit_ids.shape[1]):
-        reached |= s.limit_amounts[row, k] > max(s.room[s.limit_ids[row, k]], 0)
-    return reached
+        if s.limit_amounts[row, k] > max(s.room[s.limit_ids[row, k]], 0):
+            return k
+    return -1
+
+
+@step
+def _pass_over(s: Any, place: int) -> int:
+    """A job that is at a limit, and with it the rest of its array, which may be very long. The last one's place."""
+    last = last_place_alike(s, place)
+    if last - place < _WORTH_SKIPPING:
+        for near in range(place, last + 1):
+            sieve_by_limit(s, near, _limit_reached(s, s.queue[near].job))
+    return last
 
 
 @step

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jobcast.simulation.kernel_priority import precedes, priority_of, ranking_is_due, sort_joining
+from jobcast.simulation.kernel_sieve import first_sieve
 from jobcast.simulation.kernel_state import step
 
 
@@ -40,8 +41,8 @@ def update_queue(s: Any, now: float) -> None:
             s.queue[place + before] = s.queue[place - 1]
             place -= 1
         job, entry = s.jobs[row], s.queue[place + before]
-        entry.job, entry.partition, entry.estimate = row, job.partition, job.estimate
-        entry.resource, entry.amount = 0, job.cpus
+        entry.job, entry.estimate = row, job.estimate
+        entry.sieve, entry.amount = first_sieve(s, job.partition), job.cpus
         _count(s.partitions[job.partition], job.cpus)
     counts.joining = 0
 
@@ -65,14 +66,15 @@ def recount(s: Any) -> None:
             partition.queued = 0
         for entry in s.queue[s.counts[0].first : s.counts[0].last]:
             if entry.job >= 0:
-                _count(s.partitions[entry.partition], s.needs[entry.job, 0])
+                _count(s.partitions[s.jobs[entry.job].partition], s.jobs[entry.job].cpus)
 
 
 @step
 def _empty(s: Any, place: int) -> None:
     """A partition with an empty queue must give no cause to search the queue, however much it has free."""
-    partition, counts = s.partitions[s.queue[place].partition], s.counts[0]
-    partition.of_smallest -= s.needs[s.queue[place].job, 0] == partition.smallest
+    job, counts = s.jobs[s.queue[place].job], s.counts[0]
+    partition = s.partitions[job.partition]
+    partition.of_smallest -= job.cpus == partition.smallest
     # With NaN for its amount, an empty place passes no sieve.
     s.queue[place].job, s.queue[place].amount = -1, np.nan
     counts.furthest = max(counts.furthest, place)

@@ -1,7 +1,7 @@
 """The compiled simulator's quick search of a long queue.
 
 The sieve rules out jobs that can neither start nor get a promise, and never any other, so it changes no result.
-It looks at only one resource of each job: the one that the job was last short of.
+It looks at only one resource or limit of each job: the one that last stopped the job.
 """
 
 from typing import Any
@@ -9,6 +9,12 @@ from typing import Any
 import numpy as np
 
 from jobcast.simulation.kernel_state import step
+
+
+@step
+def first_sieve(s: Any, partition: int) -> int:
+    """That of the partition's CPUs. Those of its other resources follow."""
+    return int(len(s.room) + partition * s.needs.shape[1])
 
 
 @step
@@ -21,12 +27,13 @@ def set_sieves(s: Any, number: int) -> None:
         if change.sign < 0 and s.jobs[change.job].partition == number:
             promise, until = change.promise, change.time
             break
-    for resource, sieve in enumerate(s.sieves[number]):
+    for resource in range(s.needs.shape[1]):
+        sieve = s.sieves[first_sieve(s, number) + resource]
         free = max(s.free[number, resource], 0) if s.rules.backfills or not behind else -1
         sieve.any, sieve.brief, sieve.until = free if behind else np.inf, free, until
         if promise >= 0:
             sieve.any = min(free, max(s.spare[promise, resource], 0))
-    partition.open_cpus = s.sieves[number, 0].brief
+    partition.open_cpus = s.sieves[first_sieve(s, number)].brief
 
 
 @step
@@ -42,7 +49,7 @@ def sift(s: Any, place: int, now: float) -> int:
     """The next place in the queue that gets through the sieves, or its end."""
     for found in range(place, s.counts[0].last):
         entry = s.queue[np.uintp(found)]
-        sieve = s.sieves[entry.partition, entry.resource]
+        sieve = s.sieves[entry.sieve]
         # One branch that is almost never taken is much quicker than three that are hard to guess.
         brief = (entry.amount <= sieve.brief) & (now + entry.estimate <= sieve.until)
         if (brief | (entry.amount <= sieve.any)) and not _is_short(s, entry, now):
@@ -52,10 +59,18 @@ def sift(s: Any, place: int, now: float) -> int:
 
 @step
 def _is_short(s: Any, entry: Any, now: float) -> bool:
-    """Whether the sieve of any resource stops the job. The entry then keeps that resource."""
-    for resource, sieve in enumerate(s.sieves[entry.partition]):
-        amount = s.needs[entry.job, resource]
-        if amount > sieve.any and (amount > sieve.brief or now + entry.estimate > sieve.until):
-            entry.resource, entry.amount = resource, amount
-            return True
-    return False
+    """Whether the sieve of any resource stops the job. The entry then keeps the one that does so most clearly."""
+    first, least = first_sieve(s, s.jobs[entry.job].partition), 1.0
+    for resource in range(s.needs.shape[1]):
+        sieve, amount = s.sieves[first + resource], s.needs[entry.job, resource]
+        most = max(sieve.any, sieve.brief) if now + entry.estimate <= sieve.until else sieve.any
+        if amount > most and most <= least * amount:
+            entry.sieve, entry.amount, least = first + resource, amount, max(most, 0) / max(amount, 1)
+    return least < 1
+
+
+@step
+def sieve_by_limit(s: Any, place: int, k: int) -> None:
+    """From now on the entry is stopped by its job's limit `k`, for as long as that has no room for it."""
+    entry = s.queue[place]
+    entry.sieve, entry.amount = s.limit_ids[entry.job, k], s.limit_amounts[entry.job, k]

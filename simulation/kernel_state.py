@@ -37,13 +37,11 @@ BARRIER = np.dtype(_fields(int, "leaders", "awaited"))
 PARTITION_STATE = np.dtype(
     [*_fields(float, "closes", "smallest", "open_cpus"), *_fields(int, "queued", "of_smallest", "waiting")]
 )
-# For one resource, it lets through a job that needs up to `any`, or up to `brief` if it would end by `until`.
+# For one resource or limit, it lets through a job that needs up to `any`, or up to `brief` if it would end by `until`.
 SIEVE = np.dtype(_fields(float, "any", "brief", "until"))
 # All that the sieve needs of a waiting job, so that a long queue stays in the processor's cache.
-# `resource` is the one that the job was last short of, and `amount` is how much of it the job needs.
-ENTRY = np.dtype(
-    [("job", np.int32), *_fields(np.uint16, "partition", "resource"), *_fields(float, "amount", "estimate")]
-)
+# `sieve` is the one that last stopped the job, and `amount` is what the job needs of its resource or limit.
+ENTRY = np.dtype([("job", np.int32), ("sieve", np.uint32), *_fields(float, "amount", "estimate")])
 END = np.dtype([("time", float), ("job", int)])
 # A promise takes resources at one time (sign -1) and returns them at another. `io` is the bandwidth spare then.
 CHANGE = np.dtype([*_fields(int, "job", "promise"), *_fields(float, "time", "sign", "io")])
@@ -90,9 +88,9 @@ class State(NamedTuple):
     # These have a column for each resource that can run short. The first is the CPUs.
     needs: Floats  # by job
     free: Floats  # by partition
-    sieves: Records  # by partition
     spare: Floats  # by promise: what its partition has left when it begins
     expected: Floats  # one row, for working out a promise
+    sieves: Records  # one for each limit, and then one for each resource of each partition
     room: Floats
     limit_ids: Rows
     limit_amounts: Floats

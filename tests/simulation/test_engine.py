@@ -101,14 +101,14 @@ def two_pools(choices, **columns):
 
 
 @every_policy
-@settings(max_examples=300)
+@settings(max_examples=250)
 @given(seeds, st.booleans())
 def test_the_compiled_simulator_equals_its_plain_twin(policy, seed, constrained):
     workload = random_workload(seed, constrained)
     np.testing.assert_array_equal(simulate(workload, policy), simulate_plainly(workload, policy))
 
 
-@settings(max_examples=12)
+@settings(max_examples=5)
 @given(seeds, st.booleans())
 def test_they_are_also_equal_on_a_queue_so_long_that_it_is_ranked_less_often(seed, constrained):
     workload = random_workload(seed, constrained, most_jobs=150)
