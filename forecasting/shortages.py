@@ -56,9 +56,11 @@ def shortages_of(snapshot: Snapshot, rows: Iterable[int]) -> list[Shortage]:
     def of_copy(copy: int) -> Shortage:
         number = copies["partition"][copy]
         reached = [
-            HeldBy(*limits.kinds[limit], float(limits.allowances[limit]), float(in_use[limit]))
-            for limit, amount in zip(limits.ids[copy], limits.amounts[copy], strict=True)
-            if amount and in_use[limit] + amount > limits.allowances[limit]
+            HeldBy(
+                limits.kinds[n].per, limits.kinds[n].counted, float(limits.allowances[n]), float(in_use[n])
+            )
+            for n, amount in zip(limits.ids[copy], limits.amounts[copy], strict=True)
+            if amount and in_use[n] + amount > limits.allowances[n]
         ]
         lacks = _lacks(needs[copy], free[number], workload.partitions[number], snapshot.resources)
         return Shortage(lacks, reached, int(ahead[copy]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Final
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from jobcast.targets import MIN_JOBS
 UNKNOWN_QUEUE = -1
 # A request for this many times what was ever in use is a mistake, and no sign of a larger machine.
 _UNLIKELY_FACTOR = 10
-_COUNTED: Final = ("jobs", "cpus", "gpus")
+_COUNTED: tuple[Literal["jobs", "cpus", "gpus"], ...] = ("jobs", "cpus", "gpus")
 
 
 @dataclass(frozen=True)
@@ -207,7 +207,8 @@ def limits_of(jobs: Submissions, cpus: Floats, cluster: Cluster, throttles: Mapp
     # A site may have a limit for each user, of which a job meets few: the simulator gets only those.
     table = np.column_stack(amounts)
     met = np.argsort(table == 0, axis=1, kind="stable")[:, : (table > 0).sum(axis=1).max()]
-    kept_ids, kept_amounts = (np.take_along_axis(each, met, axis=1) for each in (np.column_stack(ids), table))
+    kept_ids = np.take_along_axis(np.column_stack(ids), met, axis=1)
+    kept_amounts = np.take_along_axis(table, met, axis=1)
     return Limits(np.array(allowances, dtype=np.float64), kept_ids, kept_amounts, kinds)
 
 
