@@ -13,6 +13,8 @@ from jobcast.simulation.first_start import AMOUNTS, add, assign
 # A user's `nodes` count jobs, since sites limit those.
 OF_SITE, OF_LATEST, OF_QUEUE, OF_USER = range(4)
 LATEST_STARTS = 40
+# At a busy site the recent starts span only hours, which may all have been quiet.
+MOST_STARTS, ENOUGH_SECONDS = 10_000, 7 * 86_400
 
 
 @inlined
@@ -23,8 +25,10 @@ def use_and_peaks(log: Log, view: View, job: Any, pools: Any) -> tuple[Any, Any]
         _count(used, other, other.groups >> QUEUE & 1 > 0, other.groups >> USER & 1 > 0, 1.0)
     assign(used[OF_LATEST], used[OF_SITE])
     peaks, earlier, ended = used.copy(), used.copy(), view.ended
-    for place in range(view.started - 1, max(view.started - RECENT_STARTS, 0) - 1, -1):
+    for place in range(view.started - 1, max(view.started - MOST_STARTS, 0) - 1, -1):
         started = log.jobs[log.starts.rows[place]]
+        if view.started - place > RECENT_STARTS and view.as_of - started.start > ENOUGH_SECONDS:
+            break
         if not started.left > started.start:
             continue
         while ended and log.ends.times[ended - 1] > started.start:

@@ -35,11 +35,12 @@ JOB = np.dtype(
 )
 # A job in the system at one moment. Its times are what is left: by its limit, as expected, and at the shortest.
 # A job is `passed` if a later one that asked for no less has started: something other than its turn holds it.
+# It `is_deep` behind many of its own user's jobs, where fair share and limits let other users go first.
 PRESENT = np.dtype(
     [
         *AMOUNTS.descr,
         *_floats("limit", "expected", "shortest", "since", "rank"),
-        *_integers("row", "passed", "groups"),
+        *_integers("row", "passed", "is_deep", "groups"),
     ]
 )
 
@@ -57,7 +58,7 @@ GROUP = np.dtype(
 STARTS = np.dtype(
     _floats(
         *("in_turn", "by_limits", "unpassed", "early_ends", "by_rank", "first_in_line", "first_by_limits"),
-        *("recent_capacity", "own_queue", "user_peak", "user_level", "user_alone"),
+        *("recent_capacity", "own_queue", "user_peak", "user_level", "user_alone", "rank_early_ends", "rank_by_limits", "by_size", "first_early_ends"),
     )
 )
 SITUATION = np.dtype(

@@ -12,7 +12,7 @@ from jobcast.simulation.first_start import AMOUNTS, SLOT, add, assign, first_sta
 # Past these numbers, running jobs that end at about the same time are merged, and waiting ones count only as work.
 RUNNING_SLOTS, WAITING_SLOTS = 48, 64
 # Which waiting jobs go first.
-OLDER, UNPASSED, RANKED, NONE = range(4)
+OLDER, UNPASSED, RANKED, SMALLER, NONE = range(5)
 # How long the jobs run.
 EXPECTED, LIMITS, SHORTEST = range(3)
 
@@ -26,6 +26,10 @@ def simulate_starts(starts: Any, view: View, job: Any, place: int, used: Any, pe
     starts.unpassed = _start(slots, view, job, place, site, (SITE, UNPASSED, EXPECTED))
     starts.early_ends = _start(slots, view, job, place, site, (SITE, UNPASSED, SHORTEST))
     starts.by_rank = _start(slots, view, job, place, site, (SITE, RANKED, EXPECTED))
+    starts.rank_early_ends = _start(slots, view, job, place, site, (SITE, RANKED, SHORTEST))
+    starts.rank_by_limits = _start(slots, view, job, place, site, (SITE, RANKED, LIMITS))
+    starts.by_size = _start(slots, view, job, place, site, (SITE, SMALLER, EXPECTED))
+    starts.first_early_ends = _start(slots, view, job, place, site, (SITE, NONE, SHORTEST))
     starts.first_in_line = _start(slots, view, job, place, site, (SITE, NONE, EXPECTED))
     starts.first_by_limits = _start(slots, view, job, place, site, (SITE, NONE, LIMITS))
     starts.recent_capacity = _start(slots, view, job, place, peaks[OF_LATEST], (SITE, UNPASSED, EXPECTED))
@@ -40,9 +44,13 @@ def simulate_starts(starts: Any, view: View, job: Any, place: int, used: Any, pe
 
 @inlined
 def goes_first(other: Any, job: Any, is_older: bool, order: int) -> bool:
+    is_own = other.groups >> USER & 1 > 0
+    if order != OLDER and other.is_deep and not is_own:
+        return False
     if order == RANKED:
         return bool(other.rank > job.rank or (other.rank == job.rank and is_older))
-    is_own = other.groups >> USER & 1 > 0
+    if order == SMALLER:
+        return is_older and not other.cpus * other.limit > job.cpus * job.limit
     return is_older and (order == OLDER or (order == UNPASSED and (is_own or not other.passed)))
 
 
@@ -51,19 +59,23 @@ def _start(slots: Any, view: View, job: Any, place: int, peak: Any, rules: tuple
     group, order, times = rules
     capacity, running = np.empty(1, AMOUNTS)[0:1], _fill_running(slots, view, group, times)
     assign(capacity[0], peak)
-    count, further_work = running, 0.0
+    count, further_cpus, further_work = running, 0.0, 0.0
     for number, other in enumerate(view.waiting[: len(view.waiting) if order == RANKED else place]):
         if other.groups >> group & 1 and goes_first(other, job, number < place, order):
             _fill(slots[count], other, group, times)
             if count < running + WAITING_SLOTS:
                 count += 1
             else:
+                further_cpus += other.cpus
                 further_work += other.cpus * slots[count].runtime
     _fill(slots[count], job, group, times)
     for slot in slots[running : count + 1]:
         raise_to(capacity[0], slot)
+    lacking = slots["cpus"][: count + 1].sum() + further_cpus - capacity[0].cpus
     start = first_start(capacity[0], slots, running, count + 1)
-    return float(start + further_work / capacity[0].cpus if start else 0.0)
+    if further_cpus:
+        start += min(max(lacking / further_cpus, 0.0), 1.0) * further_work / capacity[0].cpus
+    return float(start)
 
 
 @inlined

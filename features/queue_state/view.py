@@ -12,6 +12,7 @@ RECENT_STARTS = 2_000
 USER_JOBS = 100
 RUNTIMES = 8
 PASSING_STARTS = 40
+DEEP_JOBS = 24
 USAGE_FADE_SECONDS = 3 * 86_400
 UNKNOWN_RUNTIME_SECONDS = 3_600.0
 
@@ -48,6 +49,7 @@ def view_at(log: Log, rows: Any, as_of: float) -> View:
     running, waiting = running[:runners], waiting[:waiters]
     _mark_passed(log, started, waiting)
     running, waiting = running[_order(running["expected"])], waiting[_order(waiting["since"])]
+    _mark_deep(log, waiting)
     return View(as_of, started, ended, running, waiting, usage, has_priorities)
 
 
@@ -161,3 +163,12 @@ def _mark_passed(log: Log, started: int, waiting: Any) -> None:
             request, since = other.request, other.start - other.wait
             for job in waiting:
                 job.passed |= job.since < since and job.cpus <= other.cpus and not job.limit > other.limit
+
+
+@inlined
+def _mark_deep(log: Log, waiting: Any) -> None:
+    depths = np.zeros(log.users, np.int64)
+    for job in waiting:
+        user = log.jobs[job.row].user
+        job.is_deep = depths[user] >= DEEP_JOBS
+        depths[user] += 1

@@ -35,9 +35,9 @@ class QueueState(Model):
     refit_schedule = RefitSchedule(every=200, window=50_000, growth=0.15)
     defaults: ClassVar[Mapping[str, Any]] = {
         "examples": 12_000,
-        "steps": 500,
+        "steps": 400,
         "networks": 3,
-        "input_noise": 0.5,
+        "input_noise": 0.8,
     }
     reads_elapsed = True
     searches_history = True
