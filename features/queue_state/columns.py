@@ -58,7 +58,17 @@ GROUP = np.dtype(
 STARTS = np.dtype(
     _floats(
         *("in_turn", "by_limits", "unpassed", "early_ends", "by_rank", "first_in_line", "first_by_limits"),
-        *("recent_capacity", "own_queue", "user_peak", "user_level", "user_alone", "rank_early_ends", "rank_by_limits", "by_size", "first_early_ends"),
+        *(
+            "recent_capacity",
+            "own_queue",
+            "user_peak",
+            "user_level",
+            "user_alone",
+            "rank_early_ends",
+            "rank_by_limits",
+            "by_size",
+            "first_early_ends",
+        ),
     )
 )
 SITUATION = np.dtype(
@@ -71,7 +81,6 @@ SITUATION = np.dtype(
         *("jobs_unpassed", "hours_unpassed", "priority_percentile", "since_last_end", "same_name"),
     )
 )
-FIGURES = np.dtype([("situation", SITUATION), ("starts", STARTS), ("groups", GROUP, len(GROUPS))])
 FEATURES = (
     *(SITUATION.names or ()),
     *(f"start.{name}" for name in STARTS.names or ()),

@@ -11,9 +11,12 @@ import pandas as pd
 from jobcast.features.history import History, Queries, derived, derived_by_row
 from jobcast.features.queue_state.columns import (
     FEATURES,
-    FIGURES,
+    GROUP,
+    GROUPS,
     JOB,
     REQUEST,
+    SITUATION,
+    STARTS,
     Events,
     Log,
 )
@@ -24,6 +27,7 @@ from jobcast.targets import MIB, RUNTIME, WAIT
 
 # The jobs in the system are looked up once for this many questions.
 CHUNK_JOBS = 128
+_WIDTHS = len(SITUATION), len(STARTS), len(GROUPS) * len(GROUP)
 _HOLDS = re.compile("held|hold|depend|begintime|arraytasklimit", re.IGNORECASE)
 
 
@@ -38,20 +42,15 @@ def queue_figures(queries: Queries, history: History) -> Floats:
     table = np.empty((len(queries), len(FEATURES)))
     for first in range(0, len(order), CHUNK_JOBS):
         chunk = order[first : first + CHUNK_JOBS]
-        as_of, part = queries.as_of[chunk], np.full((len(chunk), len(FEATURES)), np.nan)
+        as_of = queries.as_of[chunk]
         submitted = np.searchsorted(history.jobs.submit, as_of[-1], side="right")
         rows = np.flatnonzero(leaving_times(history)[:submitted] >= as_of[0])
-        out = part.view(FIGURES)[:, 0]
-        fill_figures(
-            (out["situation"], out["starts"], out["groups"]),
-            log,
-            rows,
-            asked[chunk],
-            np.array([pools[number] for number in chunk]),
-            as_of,
-            queries.elapsed_seconds[chunk],
-        )
-        table[chunk] = part
+        parts = [np.full((len(chunk), width), np.nan) for width in _WIDTHS]
+        out = parts[0].view(SITUATION)[:, 0], parts[1].view(STARTS)[:, 0], parts[2].view(GROUP)
+        own_pools = np.array([pools[number] for number in chunk])
+        waited = queries.elapsed_seconds[chunk].astype(np.float64)
+        fill_figures(out, log, rows, asked[chunk], own_pools, as_of.astype(np.float64), waited)
+        table[chunk] = np.hstack(parts)
     return table
 
 
@@ -108,15 +107,22 @@ def _records(history: History) -> Any:
 @derived
 def _pools(history: History) -> tuple[Rows, list[tuple[set[str], str]]]:
     """A code for what each job asked for, then for what each got, and each code's queues and GPU type."""
-    asked, moved = history.hashes("queue"), history.hashes("allocated_queue")
-    was_moved, types = moved != hash(""), history.hashes("gpu_type")
-    codes = pd.factorize(np.append(asked, np.where(was_moved, moved, asked)) + 3 * np.tile(types, 2))[0]
+    (queue_hashes, queues), (type_hashes, types) = (
+        _asked_and_got(history, name) for name in ("queue", "gpu_type")
+    )
+    codes = pd.factorize(queue_hashes + 3 * type_hashes)[0]
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    pools = []
-    for is_held, row in (divmod(int(first), len(history)) for first in firsts):
-        queue = history.column("allocated_queue" if is_held and was_moved[row] else "queue")[row]
-        pools.append((set(queue.split(",")), history.jobs.gpu_type[row]))
-    return codes, pools
+    return codes, [(set(queues[first].split(",")), types[first]) for first in firsts]
+
+
+def _asked_and_got(history: History, name: str) -> tuple[Rows, Texts]:
+    """The hashes and the values of a column, followed by those of what the jobs were allocated."""
+    differs = history.hashes(f"allocated_{name}") != hash("")
+    hashes, values = (
+        np.append(read(name), np.where(differs, read(f"allocated_{name}"), read(name)))
+        for read in (history.hashes, history.column)
+    )
+    return hashes, values
 
 
 def _rival_pools(history: History, queue: str, gpu_type: str) -> Mask:
