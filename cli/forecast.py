@@ -1,5 +1,6 @@
 """Commands: forecast, when, simulate, backtest."""
 
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +12,14 @@ from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, 
 from jobcast.errors import JobcastError
 
 if TYPE_CHECKING:
-    from jobcast.forecast import JobTimes, Range
+    from jobcast.forecast import Range
     from jobcast.home import Home
     from jobcast.pipeline.forecast.site import Site
+    from jobcast.when import JobStatus, When
 
 app = typer.Typer()
 
-LISTED_JOBS = 10
+LISTED_JOBS, LISTED_TASKS = 10, 20
 
 ThresholdOption = Annotated[
     float | None,
@@ -89,12 +91,12 @@ def when(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show when a job is expected to start and end. This uses the latest forecast."""
-    from jobcast.forecast import NO_FORECAST, clock
+    """Show when a job should start and end, why it waits, or how it ended."""
     from jobcast.home import Home
+    from jobcast.pipeline.when import when_job
     from jobcast.store.database import open_database
-    from jobcast.store.forecasts import latest_forecast
     from jobcast.store.sites import site_names
+    from jobcast.units import format_duration
 
     home = Home()
     if site is None:
@@ -102,20 +104,26 @@ def when(
         if len(names) != 1:
             raise JobcastError(f"Give the site with --site. Known sites: {', '.join(names) or 'none yet'}.")
         site = names[0]
-    latest = latest_forecast(home, site, job_id.strip())
-    if latest is None:
-        raise JobcastError(NO_FORECAST.format(site=site))
-    answer = latest.when(job_id)
+    if not job_id.strip():
+        raise JobcastError("Give the id of a job, such as 1234 or 1234_5.")
+    answer = when_job(home, site, job_id)
     if as_json:
         return print_json(answer.model_dump(mode="json"))
-    for job in answer.jobs:
-        say(_tell(job, answer.timezone))
-    say(
-        f"From the forecast of {clock(answer.moment, answer.timezone)}. Ranges are 80 % ranges (p10 to p90).",
-        style="dim",
-    )
-    if latest.stale:
-        say(f"That forecast is stale. {latest.stale_reason}", style="yellow")
+    for job in _worth_telling(answer.jobs):
+        say(_tell(job, answer))
+        if job.reason:
+            say(f"  {job.reason}")
+    if len(answer.jobs) > LISTED_TASKS:
+        counts = Counter(job.status for job in answer.jobs)
+        say(
+            f"In all: {', '.join(f'{count:,} {status}' for status, count in counts.items())}. --json lists each."
+        )
+    if answer.live:
+        read = f"The data is {format_duration(answer.age_seconds)} old."
+        is_estimated = any(job.status in ("waiting", "running") for job in answer.jobs)
+        say(f"{read} Ranges are 80 % ranges (p10 to p90)." if is_estimated else read, style="dim")
+    for note in answer.notes:
+        say(note, style="yellow")
     return None
 
 
@@ -255,8 +263,23 @@ def _format(times: "Range | None", timezone: str | None) -> str:
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
-def _tell(job: "JobTimes", timezone: str | None) -> str:
-    if job.status in ("blocked", "never"):
-        return f"Job {job.job_id} {'can never start' if job.status == 'never' else 'has no forecast'}. {job.reason}"
-    start = "has been running since" if job.status == "running" else "should start"
-    return f"Job {job.job_id} {start} {_format(job.start, timezone)} and should end {_format(job.end, timezone)}."
+def _worth_telling(jobs: list["JobStatus"]) -> list["JobStatus"]:
+    """Of a large array, the first and the last task of each status."""
+    if len(jobs) <= LISTED_TASKS:
+        return jobs
+    ends = {id(job) for order in (jobs, jobs[::-1]) for job in {each.status: each for each in order}.values()}
+    return [job for job in jobs if id(job) in ends]
+
+
+def _tell(job: "JobStatus", answer: "When") -> str:
+    start, end = (times and _format(times, answer.timezone) for times in (job.start, job.end))
+    should = "should" if answer.live else "was expected to"
+    what = {
+        "waiting": f"{should} start {start} and end {end}",
+        "running": f"{'has' if answer.live else 'had'} been running since {start} and {should} end {end}",
+        "finished": f"ran from {start} to {end}" if start and end else f"ended {end}" if end else "has ended",
+        "blocked": "is waiting, and no start can be given",
+        "never": "can never start",
+        "unknown": f"started {start}" if start else "is not known to have started",
+    }
+    return f"Job {job.job_id} {what[job.status]}."

@@ -136,18 +136,25 @@ def _predict(client: Client, site: str, path: Path) -> tuple[dict[str, Any], lis
 
 
 def _when(client: Client, site: str, job_id: str) -> tuple[dict[str, Any], list[str]]:
-    answer, lines = client.when(site, job_id), []
+    answer, lines, last_reason = client.when(site, job_id), [], None
     for job in answer["jobs"]:
-        events = [("start", job["start"] if job["status"] == "waiting" else None), ("end", job["end"])]
-        times = [
-            f"{name} {_clock(at['p50'])} ({_clock(at['p10'])} to {_clock(at['p90'])})"
-            for name, at in events
-            if at
-        ]
+        times = [f"{name} {_range(job[name])}" for name in ("start", "end") if job[name]]
         lines.append(f"{job['job_id']} {job['status']}: " + (", ".join(times) or str(job["reason"])))
-    if answer["stale"]:
-        lines.append(f"This forecast is stale: it is from {_clock(answer['moment'])}.")
-    return answer, lines
+        if times and job["reason"] not in (None, last_reason):
+            lines.append(f"    {job['reason']}")
+        last_reason = job["reason"]
+    # A service of an earlier release has neither of these fields.
+    if answer.get("live"):
+        seconds = answer["age_seconds"]
+        age = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
+        lines.append(f"The data is {age} old.")
+    stale = [f"This forecast is stale: it is from {_clock(answer['moment'])}."] if answer["stale"] else []
+    return answer, lines + answer.get("notes", stale)
+
+
+def _range(at: Mapping[str, str]) -> str:
+    low, middle, high = (_clock(at[level]) for level in ("p10", "p50", "p90"))
+    return middle if low == high else f"{middle} ({low} to {high})"
 
 
 def _plain(text: str) -> str:

@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
-from jobcast.errors import JobcastError
 from jobcast.units import format_bytes, format_duration, iso, parse_moment
 
 Moment = Annotated[
@@ -52,15 +51,6 @@ class JobForecast(JobTimes):
     user: str | None
     name: str | None
     cpus: float
-
-
-class When(BaseModel):
-    """What anyone may know of a job: no names."""
-
-    moment: Moment
-    timezone: str | None
-    stale: bool
-    jobs: list[JobTimes]
 
 
 class Band(BaseModel):
@@ -151,16 +141,6 @@ class Forecast(BaseModel):
         """How much longer the median waiting job should wait."""
         starts = [job.next_event for job in self.jobs if job.status == "waiting"]
         return max(median_low(starts) - self.moment, 0) if starts else None
-
-    def when(self, job_id: str) -> When:
-        """Of a forecast that was loaded for `job_id` alone."""
-        if not self.jobs:
-            raise JobcastError(
-                f"Job {job_id} was not in the queue of {self.site} at {clock(self.moment, self.timezone)}, when "
-                "the last forecast was made. If it was submitted since, it will be in the next one."
-            )
-        jobs = [JobTimes(**dict(job)) for job in self.jobs]
-        return When(moment=self.moment, timezone=self.timezone, stale=self.stale, jobs=jobs)
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

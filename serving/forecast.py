@@ -1,17 +1,16 @@
-"""Serves the latest forecast: as JSON, as a page, one job at a time, and as metrics."""
+"""Serves the latest forecast: as JSON, as a page, and as metrics."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from jobcast.errors import JobcastError
-from jobcast.forecast import NO_FORECAST, Forecast, When
+from jobcast.forecast import NO_FORECAST, Forecast
 from jobcast.home import Home
 from jobcast.serving.cache import is_lost
-from jobcast.serving.turns import one_at_a_time
 from jobcast.store.database import open_database
 from jobcast.store.forecasts import latest_forecast
 from jobcast.store.sites import site_names
@@ -36,13 +35,13 @@ def forecast_routes(home: Home, alone: Any) -> APIRouter:
     """`alone` is the dependency that lets only one costly request run at a time."""
     router = APIRouter()
 
-    def latest(site: str, job_id: str | None = None) -> Forecast:
+    def latest(site: str) -> Forecast:
         # The store's own refusal would name the other sites.
         if site not in site_names(open_database(home)):
             if is_lost(home, site):
                 raise JobcastError(f"The store has lost the site {site}.")
             raise HTTPException(404, f"There is no site {site!r}.")
-        if (found := latest_forecast(home, site, job_id)) is None:
+        if (found := latest_forecast(home, site)) is None:
             raise HTTPException(404, NO_FORECAST.format(site=site))
         return found
 
@@ -51,15 +50,6 @@ def forecast_routes(home: Home, alone: Any) -> APIRouter:
         """The latest forecast: each queued job's start and end, the bandwidth, and the bursts."""
         # Written here, since FastAPI would do it on the event loop.
         return Response(latest(site).model_dump_json(), media_type="application/json")
-
-    @router.get("/v1/when", response_model=When, dependencies=[Depends(one_at_a_time(), scope="function")])
-    def when(site: Name, job_id: Name) -> Response:
-        """When a job, or each task of an array, should start and end."""
-        found = latest(site, job_id)
-        try:
-            return Response(found.when(job_id).model_dump_json(), media_type="application/json")
-        except JobcastError as error:
-            raise HTTPException(404, str(error)) from None
 
     @router.get("/forecast", response_class=HTMLResponse, include_in_schema=False, dependencies=[alone])
     def page(site: Name, find: Annotated[str, Query(max_length=200)] = "") -> str:

@@ -24,6 +24,7 @@ from jobcast.serving.predictions import Predictions
 from jobcast.serving.recorder import Recorder
 from jobcast.serving.schemas import Failure, PredictRequest, PredictResponse, fault_message
 from jobcast.serving.turns import one_at_a_time
+from jobcast.serving.when.route import when_routes
 from jobcast.store.database import DatabaseError
 
 _FAILURES: dict[int | str, dict[str, Any]] = {
@@ -39,6 +40,7 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
     )
     alone = Depends(one_at_a_time(), scope="function")
     app.include_router(forecast_routes(home, alone))
+    app.include_router(when_routes(champions))
     predictions = Predictions(champions, recorder)
 
     # The body is read here, whatever its content type, so that `curl -d` works and parsing is done once.

@@ -35,11 +35,10 @@ def test_the_latest_forecast_is_served(url):
     assert call(f"{url}/v1/forecast?site=old")[1]["stale"]
 
 
-def test_when_gives_times_and_reasons_but_no_names(url):
-    status, body = call(f"{url}/v1/when?site=test&job_id=8")
-    assert status == 200 and [job["job_id"] for job in body["jobs"]] == ["8_1", "8_2"]
-    assert set(body["jobs"][0]) == {"job_id", "status", "reason", "start", "end"}
-    assert call(f"{url}/v1/when?site=test&job_id=80")[1]["jobs"][0]["reason"] == "It is held (JobHeldUser)."
+def test_when_tells_of_the_stores_jobs_and_not_of_a_forecasts(url):
+    status, body = call(f"{url}/v1/when?site=bare&job_id=1")
+    assert status == 200
+    assert body["jobs"][0]["end"]["p50"] == iso(NOW - DAY + HOUR)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +46,7 @@ def test_when_gives_times_and_reasons_but_no_names(url):
     [
         ("/v1/forecast?site=bare", 404, "no forecast yet"),
         ("/forecast?site=none", 404, "no site 'none'"),
-        ("/v1/when?site=test&job_id=5", 404, "was not in the queue"),
+        ("/v1/when?site=test&job_id=7", 404, "is not in the log"),
         ("/v1/when?site=test", 422, "job_id"),
     ],
 )

@@ -20,7 +20,7 @@ from jobcast.pipeline.training.train import train_site
 from jobcast.store.database import open_database
 from jobcast.store.forecasts import load_forecast
 from jobcast.units import iso
-from support.command import jobcast, jobcast_here, jobcast_json
+from support.command import jobcast
 from support.queues import DAY, HOUR, NOW, example_forecast, finished, running, site_of, waiting
 from support.service import serving
 from support.sites import configured, store
@@ -174,20 +174,10 @@ def test_no_one_job_stops_a_forecast(served):
 def test_a_site_without_io_is_told_so_and_the_commands_tell_a_person(served, site_jobs):
     home, url = served
     store(home, "plain", site_jobs.assign(read_bytes=np.nan, write_bytes=np.nan))
-    assert "no forecast yet" in jobcast_here("when", "1", "--site", "plain", home=home, ok=False).stderr
     at = iso(forecast_moment(home, "plain"))
     printed = jobcast("forecast", "--site", "plain", "--at", at, "--url", url, home=home).stdout
     forecast = latest_forecast(home, "plain")
     assert forecast.io is None and NO_IO in printed and "Next to start" in printed
-    job = next(job for job in forecast.jobs if job.status == "waiting")
-    assert (
-        f"Job {job.job_id} should start"
-        in jobcast_here("when", job.job_id, "--site", "plain", home=home).stdout
-    )
-    assert jobcast_json("when", job.job_id, "--site", "plain", home=home)["jobs"][0]["end"]["p90"] == iso(
-        job.end.p90
-    )
-    assert "was not in the queue" in jobcast_here("when", "0", "--site", "plain", home=home, ok=False).stderr
     with pytest.raises(JobcastError, match="is outside the log of"):
         forecast_site(home, "plain", url, 0)
     with pytest.raises(JobcastError, match="Choose a later time"):

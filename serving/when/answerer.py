@@ -1,0 +1,219 @@
+"""Answers from the service's own history of a site. The store is asked only for what that lacks, and may be down."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from jobcast.errors import JobcastError
+from jobcast.features.history import History
+from jobcast.forecast import LIVE_WITHIN_SECONDS, clock
+from jobcast.forecasting.outliers import ARRAY_TASKS, CLOCK_SLACK_SECONDS
+from jobcast.jobs import is_queued, is_running, is_waiting
+from jobcast.serving.champions import Champions, NotFoundError, SiteState
+from jobcast.serving.partitions import site_partitions
+from jobcast.serving.when import finding, statuses
+from jobcast.serving.when.outlook import Outlook
+from jobcast.settings.forecast import Cluster
+from jobcast.simulation.cluster import peak_cpus, pooled
+from jobcast.store.database import open_database
+from jobcast.store.listings import listed_until
+from jobcast.store.named import jobs_named
+from jobcast.store.sites import site_info
+from jobcast.targets import RUNTIME, WAIT
+from jobcast.units import format_duration
+from jobcast.when import JobStatus, When
+
+T = TypeVar("T")
+
+STORE_SECONDS = 3.0
+# Where polls are further apart than this, the queue is simulated again between them.
+OUTLOOK_SECONDS = 120
+
+_PAST_COLUMNS = (
+    *("job_id", "raw_id", "array_id", "user", "state"),
+    *("submit", "eligible", "start", "end", "suspended_seconds"),
+)
+_NO_WAIT_MODEL = "No model of waits is trained yet, so starts come from simulating the queue."
+_NO_CLUSTER = "The cluster's size is taken from its log, and only CPUs are counted."
+
+
+@dataclass(frozen=True)
+class _Clock:
+    """`moment` is what counts as now: for a log that is not live, its end."""
+
+    moment: float
+    polled_at: float
+    is_live: bool
+
+    @classmethod
+    def of(cls, history: History, listed_at: float) -> "_Clock":
+        now, events = time.time(), history.last_moments()
+        # One wrong date must not move everything years ahead.
+        latest = max(listed_at, events.max(initial=0, where=events < now + CLOCK_SLACK_SECONDS))
+        if latest <= now - LIVE_WITHIN_SECONDS:
+            return cls(math.floor(latest) + 1, latest, False)
+        return cls(math.ceil(max(now, latest)), min(latest, now) // 1, True)
+
+
+class WhenAnswerer:
+    """For one caller at a time. With `store_seconds` of None, it waits for the store however long that takes."""
+
+    def __init__(self, champions: Champions, store_seconds: float | None = STORE_SECONDS) -> None:
+        self._champions, self._home, self._store_seconds = champions, champions.home, store_seconds
+        self._listed_at: dict[str, float] = {}
+        self._waiting: dict[str, tuple[Hashable, statuses.WaitingJobs, bool]] = {}
+        self._readers: dict[str, threading.Thread] = {}
+
+    def answer(self, site: str, job_id: str) -> When:
+        state, has_store = self._latest_state(site)
+        now = _Clock.of(state.history, self._listed_at.get(site, 0))
+        settings, job_id = self._home.settings.site(site), finding.plain_id(job_id)
+        timezone = settings.timezone or (state.info.timezone if state.info else None)
+        jobs = self._jobs(site, state.history, job_id, has_store)
+        if jobs.empty:
+            raise NotFoundError(_not_found(site, job_id, now, timezone))
+        notes = []
+        if len(jobs) > ARRAY_TASKS:
+            notes.append(
+                f"Only {ARRAY_TASKS:,} of its {len(jobs):,} tasks are listed. Ask for others by their ids."
+            )
+            jobs = jobs.take(np.sort(np.argsort(~is_queued(jobs), kind="stable")[:ARRAY_TASKS]))
+        found = statuses.of_past_jobs(jobs[~is_queued(jobs)])
+        if (running := is_running(jobs)).any():
+            found += statuses.of_running_jobs(state, jobs[running], now.moment)
+        if (waiting := is_waiting(jobs)).any():
+            found += self._of_waiting_jobs(site, state, jobs[waiting], timezone, notes)
+        age = max(time.time() - now.polled_at, 0) // 1
+        is_old = now.is_live and age > 3600 * settings.forecast.stale_after_hours
+        if is_old:
+            notes.append(f"No new data has come for {format_duration(age)}, so much may have changed.")
+        if not has_store:
+            notes.append("The store does not answer, so later polls may be missing.")
+        if not now.is_live and is_queued(jobs).any():
+            notes.append(f"The log ends on {clock(now.polled_at, timezone)}. This is how things stood then.")
+        return When(
+            moment=now.moment,
+            timezone=timezone,
+            stale=is_old or not has_store,
+            jobs=sorted(found, key=lambda job: (len(job.job_id), job.job_id)),
+            live=now.is_live,
+            polled_at=now.polled_at,
+            age_seconds=age,
+            models={
+                name: state.models[name].model.name
+                for name in (RUNTIME.name, WAIT.name)
+                if name in state.models
+            },
+            notes=notes,
+        )
+
+    def _latest_state(self, site: str) -> tuple[SiteState, bool]:
+        """It does not wait for the service's next refresh. Also whether the store answered."""
+        held = self._champions.state(site)
+
+        def caught_up() -> SiteState:
+            engine = open_database(self._home)
+            listed_at = listed_until(engine, site)
+            is_latest = site_info(engine, site).revision == held.revision and "store" not in held.faults
+            state = held if is_latest else self._champions.refresh(site)
+            if "store" not in state.faults:
+                self._listed_at[site] = listed_at
+            return state
+
+        state = self._from_store(site, caught_up)
+        return state or held, state is not None and "store" not in state.faults
+
+    def _from_store(self, site: str, read: Callable[[], T]) -> T | None:
+        """None if the store fails or is slow. While one reading hangs, no other is begun."""
+        if site in self._readers and self._readers[site].is_alive():
+            return None
+        outcome: Future[T] = Future()
+
+        def attempt() -> None:
+            with suppress(Exception):  # The service's refresh reports what is wrong with the store.
+                outcome.set_result(read())
+
+        self._readers[site] = threading.Thread(target=attempt, daemon=True)
+        self._readers[site].start()
+        self._readers[site].join(self._store_seconds)
+        return outcome.result() if outcome.done() else None
+
+    def _jobs(self, site: str, history: History, job_id: str, has_store: bool) -> pd.DataFrame:
+        held = finding.named(history.table_of(finding.candidates(history, job_id)), job_id)
+        if held.empty and not has_store:
+            raise JobcastError("The store is down, and the service does not hold that job.")
+        if history.is_whole or not has_store or held["job_id"].tolist() == [job_id]:
+            return held
+        stored = self._from_store(
+            site, lambda: jobs_named(open_database(self._home), site, job_id, _PAST_COLUMNS)
+        )
+        if stored is None:
+            return self._jobs(site, history, job_id, has_store=False)
+        older = stored[~is_queued(stored) & ~stored["job_id"].isin(held["job_id"])]
+        both = pd.concat([older, held], ignore_index=True).sort_values("submit", kind="stable")
+        return finding.named(both, job_id)
+
+    def _of_waiting_jobs(
+        self, site: str, state: SiteState, jobs: pd.DataFrame, timezone: str | None, notes: list[str]
+    ) -> list[JobStatus]:
+        listed_at = self._listed_at.get(site, 0)
+        moment = _Clock.of(state.history, listed_at).moment
+        poll = listed_at, _queue_digest(state.history), [served.stamp for served in state.models.values()]
+        held = self._waiting.get(site)
+        if held is None or held[0] != poll or moment > held[1].moment + OUTLOOK_SECONDS:
+            cluster, is_described = self._cluster(site, state)
+            outlook = Outlook(state, cluster, moment, self._home.settings.site(site).forecast)
+            held = self._waiting[site] = poll, statuses.WaitingJobs(outlook, timezone), is_described
+        if WAIT.name not in state.models:
+            notes.append(_NO_WAIT_MODEL)
+        if not held[2]:
+            notes.append(_NO_CLUSTER)
+        return held[1].statuses(state, jobs, _Clock.of(state.history, listed_at).moment)
+
+    def _cluster(self, site: str, state: SiteState) -> tuple[Cluster, bool]:
+        """Also whether its size is known, and not a guess."""
+        history = state.history
+        known = site_partitions(self._home, site, history, state.info)
+        if known.cluster.partitions:
+            return known.cluster, True
+        if known.capacity_cpus:
+            return pooled(known.cluster, known.capacity_cpus), True
+        columns = {name: history.column(name) for name in ("start", "end", "nodes", "cpus", "allocated_cpus")}
+        running = pd.Categorical.from_codes(history.queued().astype(int), ["", "running"])
+        return pooled(known.cluster, peak_cpus(pd.DataFrame(columns | {"state": running}))), False
+
+
+def _queue_digest(history: History) -> int:
+    """A poll is several ingests, each of which makes a new history. Only one of them changes the queue."""
+
+    def digest() -> int:
+        rows = np.flatnonzero(history.queued())
+        numbers = ("submit", "eligible", "start", "priority", "cpus", "requested_seconds", "limit_seconds")
+        texts = ("job_id", "pending_reason", "dependency", "allocated_queue")
+        return hash(
+            (
+                *(history.column(name)[rows].tobytes() for name in numbers),
+                *(tuple(history.column(name)[rows]) for name in texts),
+            )
+        )
+
+    return history.cached("queue digest", digest)
+
+
+def _not_found(site: str, job_id: str, now: _Clock, timezone: str | None) -> str:
+    at = clock(now.polled_at, timezone)
+    if not now.is_live:
+        return f"Job {job_id} is not in the log of {site}, which ends on {at}."
+    return (
+        f"Job {job_id} was not in the queue of {site} on {at}, and no earlier job has that id. That is the "
+        f"latest data, and it is {format_duration(time.time() - now.polled_at)} old. "
+        "If you have just submitted the job, ask again after the next poll."
+    )
