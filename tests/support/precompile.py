@@ -5,12 +5,12 @@ from concurrent.futures import ProcessPoolExecutor
 from jobcast.features.history import History
 from jobcast.models.families import family_named
 from jobcast.pipeline.demo.generate import generate_site
-from jobcast.targets import RUNTIME
+from jobcast.targets import RUNTIME, WAIT
 
 
-def use_precedent():
-    history, model = History(generate_site(seed=0, jobs=200)), family_named("precedent")(RUNTIME)
-    examples = history.examples(RUNTIME, float("inf"), 200)
+def use_model(family, target):
+    history, model = History(generate_site(seed=0, jobs=200)), family_named(family)(target)
+    examples = history.examples(target, float("inf"), 200)
     model.fit(examples, history)
     model.predict(examples.queries, history)
 
@@ -23,5 +23,6 @@ def use_the_simulator():
 
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
-        for started in [pool.submit(use) for use in (use_precedent, use_the_simulator)]:
+        models = [pool.submit(use_model, *own) for own in (("precedent", RUNTIME), ("queue_state", WAIT))]
+        for started in [*models, pool.submit(use_the_simulator)]:
             started.result()
