@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Generic
 
 from fastapi import HTTPException, Request, Response
@@ -18,7 +17,7 @@ from jobcast.serving.plan.route import written_plans
 from jobcast.serving.plan.schemas import PlanRequest
 from jobcast.serving.recorder import Note, Recorder, notes_of
 from jobcast.serving.schemas import PredictRequest
-from jobcast.serving.turns import Turns
+from jobcast.serving.turns import Turns, after_predictions
 from jobcast.steps import Steps
 
 # A body within both of these is parsed in well under a millisecond, whatever it holds.
@@ -45,7 +44,7 @@ class Predictions:
 
     async def plan(self, http: Request) -> Response:
         """One plan is as much work as several predictions."""
-        return await self._respond(http, _Route(PlanRequest, partial(written_plans, self._champions.home), 1))
+        return await self._respond(http, _Route(PlanRequest, self._planned, 1))
 
     async def _respond(self, http: Request, route: _Route[R]) -> Response:
         body, turns = await http.body(), self._turns
@@ -82,6 +81,9 @@ class Predictions:
             return Response(b"".join(parts), media_type="application/json")
         length = {"Content-Length": str(sum(map(len, parts)))}
         return StreamingResponse(_one_by_one(parts), headers=length, media_type="application/json")
+
+    def _planned(self, request: PlanRequest, state: SiteState) -> Steps[list[bytes]]:
+        return after_predictions(written_plans(self._champions.home, request, state))
 
     def _written(self, request: PredictRequest, state: SiteState) -> Steps[list[bytes]]:
         """The answer's JSON, in parts. As text it is smaller, and the garbage collector need not walk it."""

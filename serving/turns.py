@@ -32,6 +32,8 @@ PAUSE_SECONDS, GIVING_WAY_SECONDS = 0.05, 30.0
 
 _between_small_turns = threading.Event()
 _between_small_turns.set()
+_between_first_turns = threading.Event()
+_between_first_turns.set()
 
 
 class Turns:
@@ -54,7 +56,7 @@ class Turns:
     ) -> T:
         """With `at_once`, the first turn is on the event loop. Work stops when its client has gone."""
         loop = asyncio.get_running_loop()
-        done = _small_turn(steps, FIRST_TURN_SECONDS) if at_once else []
+        done = _first_turn(steps) if at_once else []
         while not done:
             if await is_abandoned():
                 raise ClientDisconnect
@@ -99,6 +101,17 @@ def giving_way() -> Iterator[None]:
             sys.setprofile(None)
 
 
+def after_predictions(steps: Steps[T]) -> Steps[T]:
+    """The same steps, each of which first lets a prediction on the event loop finish. It must not run there itself."""
+    try:
+        while True:
+            _between_first_turns.wait(PAUSE_SECONDS)
+            yield next(steps)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+
+
 def prepare_interpreter() -> None:
     """Call it after the imports, and before any site is loaded."""
     # A prediction lets go of the GIL hundreds of times, and each time a busy thread keeps it for this long.
@@ -106,6 +119,14 @@ def prepare_interpreter() -> None:
     # A full collection stops every thread. This keeps the libraries' own objects out of it.
     gc.collect()
     gc.freeze()
+
+
+def _first_turn(steps: Steps[T]) -> list[T]:
+    _between_first_turns.clear()
+    try:
+        return _small_turn(steps, FIRST_TURN_SECONDS)
+    finally:
+        _between_first_turns.set()
 
 
 def _small_turn(steps: Steps[T], seconds: float = TURN_SECONDS) -> list[T]:

@@ -84,6 +84,7 @@ class Planner:
         yield
         changed = list(self._changes(case)) if case.obstacle is None else []
         own, *others = yield from self._starts(case, [case.job, *changed])
+        yield
         outlook = self._outlook(case, case.job, own)
         tried = [
             (self._outlook(case, each, start), start) for each, start in zip(changed, others, strict=True)

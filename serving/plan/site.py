@@ -92,7 +92,7 @@ class SiteNow:
         for first in range(0, len(rows), _BATCH_JOBS):
             yield
             batch = rows[first : first + _BATCH_JOBS]
-            found |= zip(batch, self._timed(jobs.take(np.array(batch)), eligible), strict=True)
+            found |= zip(batch, (yield from self._timed(jobs.take(np.array(batch)), eligible)), strict=True)
         return [found[row] for row in range(len(jobs))]
 
     def _misfits(self, jobs: Submissions) -> dict[int, Start]:
@@ -102,7 +102,7 @@ class SiteNow:
         found = {row: Start("blocked", reason=reason) for row, reason in blocked.items()}
         return found | {row: Start("never", reason=reason) for row, reason in never.items()}
 
-    def _timed(self, jobs: Submissions, eligible: float) -> list[Start]:
+    def _timed(self, jobs: Submissions, eligible: float) -> Steps[list[Start]]:
         waits, doubtful = None, np.full(len(jobs), True)
         if self.champion:
             prediction = self.champion.predict(wait_queries(jobs, self.seen), self._history, False, False)
@@ -110,7 +110,9 @@ class SiteNow:
             is_blind = not waits.reads_queue and self._running.waiting > 0
             if prediction.little_evidence is not None and not is_blind and eligible == self.moment:
                 doubtful = prediction.little_evidence
+        yield
         bounds = np.maximum(self.moment + self._running.within_limits(jobs, self.cluster), eligible)
+        yield
         starts = start_quantiles(waits, jobs, self._room, bounds)
         return [
             self._start(own, bool(doubt) or self.places.is_little_known(queue))

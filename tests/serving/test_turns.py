@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import pytest
 from starlette.requests import ClientDisconnect
 
-from jobcast.serving.turns import LARGE_AT_ONCE, Turns, giving_way
+from jobcast.serving.turns import LARGE_AT_ONCE, Turns, after_predictions, giving_way
 
 
 async def never():
@@ -76,3 +76,22 @@ def test_long_work_pauses_during_a_small_turn_unless_that_waits_for_it(monkeypat
     begun.wait()
     assert asyncio.run(Turns().run(request(), never)) == int(shares_a_lock)
     assert over.wait(10)
+
+
+def test_a_plan_takes_no_step_while_a_prediction_has_the_event_loop(monkeypatch):
+    monkeypatch.setattr("jobcast.serving.turns.PAUSE_SECONDS", 60)
+    order = []
+
+    def plan():
+        yield order.append("plan")
+
+    planning = threading.Thread(target=lambda: list(after_predictions(plan())))
+
+    def prediction():
+        planning.start()
+        planning.join(0.05)
+        yield order.append("prediction")
+
+    asyncio.run(Turns().run(prediction(), never, at_once=True))
+    planning.join()
+    assert order == ["prediction", "plan"]
