@@ -85,7 +85,7 @@ def _simulate_copies(
     needs, capacities = _scarce_amounts(workload)
     jobs = _job_states(workload, owners, policy)
     jobs["withdrawn"] = (needs > capacities[jobs["partition"]]).any(axis=1)
-    opening = Opening(float(workload.begin), jobs, capacities, _owner_states(workload))
+    opening = Opening(float(workload.begin), jobs, _owner_states(workload))
     fixed = np.isfinite(jobs["start"])
     releases = np.atleast_2d(
         np.where(fixed, jobs["start"], jobs["release"] if releases is None else releases)
@@ -94,7 +94,8 @@ def _simulate_copies(
     arrivals = np.argsort(releases, axis=1, kind="stable")
     futures = np.array(jobs["runtime"] if runtimes is None else runtimes, np.float64, ndmin=2, order="C")
     reservations = np.flatnonzero(fixed & (jobs["start"] > workload.begin))
-    run_futures(_state(workload, policy, opening, needs), opening, futures, releases, arrivals, reservations)
+    state = _state(workload, policy, opening, needs, capacities)
+    run_futures(state, opening, futures, releases, arrivals, reservations)
     return futures[0] if runtimes is None else futures
 
 
@@ -108,7 +109,10 @@ def _scarce_amounts(workload: Workload) -> tuple[Floats, Floats]:
     totals = np.column_stack([np.bincount(partition, need, len(capacities)) for need in needs.T])
     scarce = totals > capacities
     scarce[:, 0] = True
-    kept = np.argsort(~scarce, axis=1, kind="stable")[:, : scarce.sum(axis=1).max(initial=1)]
+    width, anywhere = scarce.sum(axis=1).max(initial=1), scarce.any(axis=0)
+    if anywhere.sum() == width:
+        return np.compress(anywhere, needs, axis=1), np.compress(anywhere, capacities, axis=1)
+    kept = np.argsort(~scarce, axis=1, kind="stable")[:, :width]
     kept_needs = np.take_along_axis(needs, kept[partition], axis=1)
     return np.ascontiguousarray(kept_needs), np.ascontiguousarray(
         np.take_along_axis(capacities, kept, axis=1)
@@ -142,14 +146,14 @@ def _rules(policy: Policy, given: Priorities | None) -> Rules:
     return Rules(*order, True, *age, float(given.fair_share_weight), float(given.half_life_seconds))
 
 
-def _state(workload: Workload, policy: Policy, opening: Opening, needs: Floats) -> State:
+def _state(workload: Workload, policy: Policy, opening: Opening, needs: Floats, capacities: Floats) -> State:
     size, partitions = len(needs), np.zeros(len(workload.partitions), PARTITION_STATE)
     partitions["closes"] = workload.partitions["closes"]
     follower, leader, at_end = workload.dependencies.T
     events = np.where(leader < 0, 2 * size + ~leader, 2 * leader + at_end)
     barriers = np.zeros(-follower.min(initial=0), BARRIER)
     barriers["leaders"] = np.bincount(~follower[follower < 0])
-    sieves = np.zeros(len(workload.limits.allowances) + opening.capacities.size, SIEVE)
+    sieves = np.zeros(len(workload.limits.allowances) + len(partitions) * (needs.shape[1] + 1), SIEVE)
     sieves["any"][: len(workload.limits.allowances)] = workload.limits.allowances
     return State(
         rules=_rules(policy, workload.priorities),
@@ -157,10 +161,10 @@ def _state(workload: Workload, policy: Policy, opening: Opening, needs: Floats) 
         partitions=partitions,
         counts=np.zeros(1, COUNTS),
         needs=needs,
-        free=np.empty_like(opening.capacities),
+        capacities=capacities,
+        free=np.empty_like(capacities),
         sieves=sieves,
         spare=np.empty_like(needs),
-        expected=np.empty(needs.shape[1]),
         room=workload.limits.allowances.copy(),
         limit_ids=np.ascontiguousarray(workload.limits.ids),
         limit_amounts=np.ascontiguousarray(workload.limits.amounts),

@@ -17,7 +17,14 @@ import numpy as np
 from jobcast.jobs import Floats, Rows
 from jobcast.simulation.compiled import allocation_free
 from jobcast.simulation.kernel_priority import charge
-from jobcast.simulation.kernel_promises import add_needs, claim, delays_nothing, fits, want_promise
+from jobcast.simulation.kernel_promises import (
+    add_needs,
+    claim,
+    copy_amounts,
+    delays_nothing,
+    fits,
+    want_promise,
+)
 from jobcast.simulation.kernel_queue import (
     admit,
     close_gaps,
@@ -63,8 +70,7 @@ def _reset(s: Any, opening: Any) -> None:
     )
     for number, partition in enumerate(s.partitions):
         partition.queued, partition.smallest = 0, np.nan
-        for resource in range(s.free.shape[1]):
-            s.free[number, resource] = opening.capacities[number, resource]
+        copy_amounts(s.capacities[number], s.free[number])
     for barrier in s.barriers:
         barrier.awaited = barrier.leaders
     for number in range(len(s.owners)):

@@ -6,6 +6,7 @@ import numpy as np
 
 from jobcast.jobs import Floats
 from jobcast.simulation.kernel_state import step
+from jobcast.simulation.workload import IO_SHARES
 
 
 @step
@@ -26,22 +27,31 @@ def want_promise(s: Any, row: int) -> None:
 
 @step
 def delays_nothing(s: Any, row: int, now: float) -> bool:
-    """What is spare falls only where a promise begins, so only those times need a look."""
-    job, counts = s.jobs[row], s.counts[0]
+    counts = s.counts[0]
     while counts.promised < counts.wanted:
         _promise(s, s.to_promise[counts.promised], now)
         counts.promised += 1
-    for place in range(counts.changes):
+    return _first_delayed(s, row, now, 0) < 0
+
+
+@step
+def _first_delayed(s: Any, row: int, start: float, first: int) -> int:
+    """Of the changes from `first` on, the first promise that the job would delay by this start, or -1.
+
+    What is spare falls only where a promise begins, so only those times need a look.
+    """
+    job = s.jobs[row]
+    for place in range(first, s.counts[0].changes):
         change = s.changes[place]
-        if change.time >= now + job.estimate:
+        if change.time >= start + job.estimate:
             break
         if change.sign < 0:
             if s.jobs[change.job].partition != job.partition:
                 if job.io > max(change.io, 0):
-                    return False
+                    return place
             elif not fits(s, row, s.spare[change.promise], change.io):
-                return False
-    return True
+                return place
+    return -1
 
 
 @step
@@ -65,7 +75,10 @@ def add_needs(s: Any, row: int, sign: float, amounts: Floats) -> None:
 @step
 def _promise(s: Any, row: int, now: float) -> None:
     counts = s.counts[0]
-    start, io = _earliest(s, row, now, s.spare[counts.promised])
+    if np.isnan(s.jobs[row].start):
+        start, io = _earliest(s, row, now, s.spare[counts.promised])
+    else:
+        start, io = s.jobs[row].start, _free_at(s, row, s.spare[counts.promised])
     for time, sign in ((start, -1.0), (start + s.jobs[row].estimate, 1.0)):
         place = counts.changes
         while place and s.changes[place - 1].time > time:
@@ -78,40 +91,72 @@ def _promise(s: Any, row: int, now: float) -> None:
 
 
 @step
-def _earliest(s: Any, row: int, now: float, free_then: Floats) -> tuple[float, float]:
-    """When the job first fits for as long as it needs (a reservation: its own time), and the bandwidth free then.
+def _free_at(s: Any, row: int, free_then: Floats) -> float:
+    """Puts in `free_then` what is free when a reservation opens, and gives the bandwidth.
 
-    The rest of what is free then is put in `free_then`.
+    It counts down from the whole partition, since few running jobs last that long.
     """
-    job, counts = s.jobs[row], s.counts[0]
-    _copy(s.free[job.partition], s.expected)
-    running, changed, time, io, found = counts.running, 0, now, counts.free_io, (np.inf, 0.0)
-    while True:
-        due = s.jobs[s.running[running - 1]].due if running else np.inf
-        following = min(due, s.changes[changed].time if changed < counts.changes else np.inf)
-        if following > time:
-            is_fixed = not np.isnan(job.start)
-            if following > job.start if is_fixed else following == np.inf or fits(s, row, s.expected, io):
-                if found[0] == np.inf:
-                    found = job.start if is_fixed else time, io
-                    _copy(s.expected, free_then)
-                if is_fixed or changed == counts.changes or following >= found[0] + job.estimate:
-                    return found
-            else:
-                found = np.inf, 0.0
-            time = following
-        if due == following:
-            running -= 1
-            other, sign = s.running[running], 1.0
-        else:
-            other, sign = s.changes[changed].job, s.changes[changed].sign
-            changed += 1
-        io += sign * s.jobs[other].io
+    job, counts, io = s.jobs[row], s.counts[0], IO_SHARES
+    copy_amounts(s.capacities[job.partition], free_then)
+    for other in s.running[: _due_after(s, job.start)]:
+        io -= s.jobs[other].io
         if s.jobs[other].partition == job.partition:
-            add_needs(s, other, sign, s.expected)
+            add_needs(s, other, -1.0, free_then)
+    for change in s.changes[: counts.changes]:
+        if change.time <= job.start:
+            io += change.sign * s.jobs[change.job].io
+            if s.jobs[change.job].partition == job.partition:
+                add_needs(s, change.job, change.sign, free_then)
+    return io
 
 
 @step
-def _copy(source: Floats, target: Floats) -> None:
+def _earliest(s: Any, row: int, now: float, free: Floats) -> tuple[float, float]:
+    """When the job first fits for as long as it needs, and the bandwidth free then. The rest is put in `free`."""
+    job, counts = s.jobs[row], s.counts[0]
+    copy_amounts(s.free[job.partition], free)
+    running, changed, time, io = counts.running, 0, now, counts.free_io
+    while True:
+        due = s.jobs[s.running[running - 1]].due if running else np.inf
+        following = min(due, s.changes[changed].time if changed < counts.changes else np.inf)
+        in_way = -1
+        if following > time and (following == np.inf or fits(s, row, free, io)):
+            in_way = _first_delayed(s, row, time, changed)
+            if in_way < 0:
+                return time, io
+        if in_way >= 0 and s.jobs[s.changes[in_way].job].partition == job.partition:
+            # No start before that promise will do, and what is free at it is known.
+            change = s.changes[in_way]
+            copy_amounts(s.spare[change.promise], free)
+            time, io, running = change.time, change.io, _due_after(s, change.time)
+            while changed < counts.changes and s.changes[changed].time <= time:
+                changed += 1
+        else:
+            if due == following:
+                running -= 1
+                other, sign = s.running[running], 1.0
+            else:
+                other, sign = s.changes[changed].job, s.changes[changed].sign
+                changed += 1
+            time, io = max(time, following), io + sign * s.jobs[other].io
+            if s.jobs[other].partition == job.partition:
+                add_needs(s, other, sign, free)
+
+
+@step
+def _due_after(s: Any, time: float) -> int:
+    """How many running jobs are due after `time`. They are the first ones."""
+    count, stop = 0, s.counts[0].running
+    while count < stop:
+        middle = (count + stop) // 2
+        if s.jobs[s.running[middle]].due > time:
+            count = middle + 1
+        else:
+            stop = middle
+    return count
+
+
+@step
+def copy_amounts(source: Floats, target: Floats) -> None:
     for resource in range(len(source)):
         target[resource] = source[resource]

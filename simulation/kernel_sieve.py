@@ -13,26 +13,33 @@ from jobcast.simulation.kernel_state import step
 
 @step
 def first_sieve(s: Any, partition: int) -> int:
-    """That of the partition's CPUs. Those of its other resources follow."""
-    return int(len(s.room) + partition * s.needs.shape[1])
+    """A partition has a sieve for each resource, by its first promise. The first of these is for the CPUs.
+
+    One more follows for the CPUs, by the promise that leaves the fewest, which is often a later maintenance.
+    """
+    return int(len(s.room) + partition * (s.needs.shape[1] + 1))
 
 
 @step
 def set_sieves(s: Any, number: int) -> None:
     """Of one partition. Less and less can start as a pass goes on, so sieves that are not set again stay right."""
-    partition = s.partitions[number]
+    partition, resources = s.partitions[number], s.needs.shape[1]
     behind = partition.waiting >= s.rules.promises
-    promise, until = -1, np.inf
-    for change in s.changes[: s.counts[0].changes if behind else 0]:
+    earliest, tightest, fewest = -1, -1, np.inf
+    for place in range(s.counts[0].changes if behind else 0):
+        change = s.changes[place]
         if change.sign < 0 and s.jobs[change.job].partition == number:
-            promise, until = change.promise, change.time
-            break
-    for resource in range(s.needs.shape[1]):
-        sieve = s.sieves[first_sieve(s, number) + resource]
+            earliest = place if earliest < 0 else earliest
+            if max(s.spare[change.promise, 0], 0) < fewest:
+                tightest, fewest = place, max(s.spare[change.promise, 0], 0)
+    for offset in range(resources + 1):
+        resource, place = (offset, earliest) if offset < resources else (0, tightest)
+        sieve = s.sieves[first_sieve(s, number) + offset]
         free = max(s.free[number, resource], 0) if s.rules.backfills or not behind else -1
-        sieve.any, sieve.brief, sieve.until = free if behind else np.inf, free, until
-        if promise >= 0:
-            sieve.any = min(free, max(s.spare[promise, resource], 0))
+        sieve.any, sieve.brief = free if behind else np.inf, free
+        if place >= 0:
+            change = s.changes[place]
+            sieve.any, sieve.until = min(free, max(s.spare[change.promise, resource], 0)), change.time
     partition.open_cpus = s.sieves[first_sieve(s, number)].brief
 
 
@@ -61,11 +68,14 @@ def sift(s: Any, place: int, now: float) -> int:
 def _is_short(s: Any, entry: Any, now: float) -> bool:
     """Whether the sieve of any resource stops the job. The entry then keeps the one that does so most clearly."""
     first, least = first_sieve(s, s.jobs[entry.job].partition), 1.0
-    for resource in range(s.needs.shape[1]):
-        sieve, amount = s.sieves[first + resource], s.needs[entry.job, resource]
+    for offset in range(s.needs.shape[1] + 1):
+        sieve, amount = (
+            s.sieves[first + offset],
+            s.needs[entry.job, offset if offset < s.needs.shape[1] else 0],
+        )
         most = max(sieve.any, sieve.brief) if now + entry.estimate <= sieve.until else sieve.any
         if amount > most and most <= least * amount:
-            entry.sieve, entry.amount, least = first + resource, amount, max(most, 0) / max(amount, 1)
+            entry.sieve, entry.amount, least = first + offset, amount, max(most, 0) / max(amount, 1)
     return least < 1
 
 

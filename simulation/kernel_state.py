@@ -76,7 +76,6 @@ class Opening(NamedTuple):
 
     time: float
     jobs: Records
-    capacities: Floats
     owners: Records
 
 
@@ -87,10 +86,10 @@ class State(NamedTuple):
     counts: Records
     # These have a column for each resource that can run short. The first is the CPUs.
     needs: Floats  # by job
+    capacities: Floats  # by partition
     free: Floats  # by partition
     spare: Floats  # by promise: what its partition has left when it begins
-    expected: Floats  # one row, for working out a promise
-    sieves: Records  # one for each limit, and then one for each resource of each partition
+    sieves: Records  # one for each limit, and then those of each partition
     room: Floats
     limit_ids: Rows
     limit_amounts: Floats
