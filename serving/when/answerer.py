@@ -37,11 +37,11 @@ STORE_SECONDS = 3.0
 # Where polls are further apart than this, the queue is simulated again between them.
 OUTLOOK_SECONDS = 120
 
-_PAST_COLUMNS = (
+_COLUMNS = (
     *("job_id", "raw_id", "array_id", "user", "state"),
     *("submit", "eligible", "start", "end", "suspended_seconds"),
 )
-_NO_WAIT_MODEL = "No model of waits is trained yet, so starts come from simulating the queue."
+_NO_WAIT_MODEL = "The site has no model of waits, so starts come from simulating the queue."
 _NO_CLUSTER = "The cluster's size is taken from its log, and only CPUs are counted."
 
 
@@ -86,10 +86,13 @@ class WhenAnswerer:
                 f"Only {ARRAY_TASKS:,} of its {len(jobs):,} tasks are listed. Ask for others by their ids."
             )
             jobs = jobs.take(np.sort(np.argsort(~is_queued(jobs), kind="stable")[:ARRAY_TASKS]))
-        found = statuses.of_past_jobs(jobs[~is_queued(jobs)])
-        if (running := is_running(jobs)).any():
-            found += statuses.of_running_jobs(state, jobs[running], now.moment)
-        if (waiting := is_waiting(jobs)).any():
+        running, waiting = is_running(jobs), is_waiting(jobs)
+        queued = running | waiting
+        found = [] if queued.all() else statuses.of_past_jobs(jobs[~queued])
+        if running.any():
+            table = state.history.table_of(jobs["row"][running].to_numpy(np.int64))
+            found += statuses.of_running_jobs(state, table, now.moment)
+        if waiting.any():
             found += self._of_waiting_jobs(site, state, jobs[waiting], timezone, notes)
         age = max(time.time() - now.polled_at, 0) // 1
         is_old = now.is_live and age > 3600 * settings.forecast.stale_after_hours
@@ -97,7 +100,7 @@ class WhenAnswerer:
             notes.append(f"No new data has come for {format_duration(age)}, so much may have changed.")
         if not has_store:
             notes.append("The store does not answer, so later polls may be missing.")
-        if not now.is_live and is_queued(jobs).any():
+        if not now.is_live and queued.any():
             notes.append(f"The log ends on {clock(now.polled_at, timezone)}. This is how things stood then.")
         return When(
             moment=now.moment,
@@ -147,14 +150,15 @@ class WhenAnswerer:
         return outcome.result() if outcome.done() else None
 
     def _jobs(self, site: str, history: History, job_id: str, has_store: bool) -> pd.DataFrame:
-        held = finding.named(history.table_of(finding.candidates(history, job_id)), job_id)
+        """Their `_COLUMNS`, and for those that the history holds, their `row` in it."""
+        rows = finding.candidates(history, job_id)
+        table = pd.DataFrame({name: history.column(name)[rows] for name in _COLUMNS} | {"row": rows})
+        held = finding.named(table, job_id)
         if held.empty and not has_store:
             raise JobcastError("The store is down, and the service does not hold that job.")
         if history.is_whole or not has_store or held["job_id"].tolist() == [job_id]:
             return held
-        stored = self._from_store(
-            site, lambda: jobs_named(open_database(self._home), site, job_id, _PAST_COLUMNS)
-        )
+        stored = self._from_store(site, lambda: jobs_named(open_database(self._home), site, job_id, _COLUMNS))
         if stored is None:
             return self._jobs(site, history, job_id, has_store=False)
         older = stored[~is_queued(stored) & ~stored["job_id"].isin(held["job_id"])]

@@ -34,6 +34,8 @@ def candidates(history: History, job_id: str) -> Rows:
 def named(jobs: pd.DataFrame, job_id: str) -> pd.DataFrame:
     """The latest attempt of each job that has this id, or is a part of what has it. `jobs` are by submission."""
     ids = jobs["job_id"]
+    if len(jobs) == 1 and ids.iloc[0] == job_id:
+        return jobs
     own = (ids == job_id) | ids.str.startswith(tuple(job_id + mark for mark in _PART_MARKS))
     # An array may have a number of its own, and so may each of its tasks.
     for name in ("array_id", "raw_id"):

@@ -112,6 +112,9 @@ def _predict(champion: Served, queries: Queries, history: History) -> Prediction
 def _situation(history: History, cluster: Cluster, moment: float) -> Situation:
     """Its past has only the jobs that matter, since a table of the whole history is slow to make."""
     jobs = cut_down(without_excess_tasks(history.table_of(np.flatnonzero(history.queued())))[0])[0]
+    # A begin time may have passed since the poll.
+    has_begun = (jobs["pending_reason"] == "BeginTime") & (jobs["eligible"] <= moment)
+    jobs = jobs.assign(pending_reason=jobs["pending_reason"].mask(has_begun))
     texts = jobs["dependency"].dropna().unique()
     awaited = [hash(job_id) for text in texts for kind, job_id in conditions(text) or () if kind == "afterok"]
     rows = np.flatnonzero(np.isin(history.hashes("job_id"), awaited)) if awaited else None

@@ -22,6 +22,7 @@ NAMED_JOBS = 5
 
 _EVENTS = {"after": "start", "afterok": "succeed", "afterokarray": "succeed", "aftercorr": "succeed"}
 _HOLDERS = {"user": "Its user", "account": "Its account", "qos": "Its QOS", "queue": "Its partition"}
+_NO_ROOM = "The scheduler finds no nodes with room for it (Resources)."
 _UNKNOWN = "The scheduler gives a reason that jobcast does not know. See the scheduler's own list of jobs."
 
 
@@ -67,7 +68,7 @@ class Explainer:
             return fields | {"reason": " ".join(holds)}
         parts = [*self._obstacles(job), *map(_lack, lacks), _place(job.shortage.ahead)]
         if len(parts) == 1:
-            parts.insert(0, "Enough seems to be free for it, so it waits for its turn.")
+            parts.insert(0, _NO_ROOM if job.said == reasons.NO_ROOM else "Enough seems to be free for it.")
         short_of = list(dict.fromkeys(lack.resource for lack in lacks))
         return fields | {"reason": " ".join(parts), "short_of": short_of, "place": job.shortage.ahead + 1}
 

@@ -7,8 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from jobcast.client import jobcast_client
+from jobcast.features.history import History
 from jobcast.home import Home
 from jobcast.jobs import TIME_COLUMNS, job_table
 from jobcast.models.baselines import LastWait
@@ -24,7 +27,7 @@ from jobcast.targets import WAIT
 from jobcast.units import iso, parse_moment
 from support.command import jobcast_here
 from support.inputs import ingest, queued, squeue
-from support.queues import DAY, HOUR, NOW, finished, running, waiting
+from support.queues import DAY, HOUR, NOW, finished, odd_columns, running, waiting
 from support.sites import store
 
 GIB = 2**30
@@ -61,6 +64,8 @@ QUEUE = [
     waiting("213+0", 4, queue="cpu"),
     waiting("213+1", queue="gpu"),
     waiting("214", queue="gpu"),
+    waiting("215", queue="gpu", eligible=NOW - 10, pending_reason="BeginTime"),
+    waiting("216", queue="gpu", pending_reason="Resources"),
 ]
 PAST = [
     *(finished(str(n), (40 - n) * DAY, 2, submit=NOW - (40 - n) * DAY - 600) for n in range(1, 31)),
@@ -130,7 +135,9 @@ def hours(times, began):
         ("205", [], "time limit of 5 h, it would run into a reservation from", 24),
         ("206", [], "It waits for job 100 to succeed.", 0.5),
         ("207", [], "may not start before its begin time", 3),
-        ("214", [], "waits for its turn", 0),
+        ("214", [], "Enough seems to be free", 0),
+        ("215", [], "Enough seems to be free", 0),
+        ("216", [], "no nodes with room for it", 0),
     ],
 )
 def test_a_waiting_job_is_told_why_and_when(client, began, job_id, short_of, words, least_hours):
@@ -240,7 +247,7 @@ def test_each_poll_counts_at_once_and_is_simulated_once(client, service, began, 
         ingest(service.home, squeue(*listed, at=int(began) - 50 + after), site="polled")
 
     built, build = [], answerer.Outlook
-    monkeypatch.setattr(answerer, "Outlook", lambda *given: built.append(given) or build(*given))
+    monkeypatch.setattr(answerer, "Outlook", lambda *parts: built.append(parts) or build(*parts))
     poll(0, (1, {"priority": 9, "state_reason": "Licenses"}))
     assert "ask again after the next poll" in ask(client, "2", "polled")["error"]
     poll(1, (1, {"priority": 9, "state_reason": "Licenses"}), (2, {"priority": 5}))
@@ -289,3 +296,18 @@ def test_the_light_client_tells_the_reason_and_the_age(client, monkeypatch):
     assert lines[0].startswith("202 waiting: start ")
     assert "It waits for memory" in lines[1]
     assert lines[2].startswith("The data is ")
+
+
+@settings(max_examples=8)
+@given(odd=odd_columns, is_started=st.booleans())
+def test_an_odd_job_gets_an_answer_and_costs_no_other_job_its_own(service, began, odd, is_started):
+    own = (running if is_started else waiting)("7", queue="gpu")
+    jobs = shifted([*PAST[:3], own, waiting("8", queue="cpu")], began)
+    for name, value in odd.items():
+        jobs.loc[3, name] = value
+    held = service.state("s")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(service.states, "s", replace(held, history=History(jobs)))
+        asked = WhenAnswerer(service)
+        assert len(asked.answer("s", "7").model_dump_json()) < 2_000
+        assert asked.answer("s", "8").jobs[0].start.p10 >= began
