@@ -25,7 +25,7 @@ def lay_out(
         opens, closes = reservation.start.timestamp(), reservation.end.timestamp()
         if closes <= moment:
             continue
-        held, inside = _held(reservation, resources, cluster), jobs.reservation == reservation.name
+        held, inside = held_by(reservation, resources, cluster), jobs.reservation == reservation.name
         records["partition"][inside] = len(sizes)
         records["release"][inside] = np.maximum(records["release"][inside], opens)
         sizes.append((held["cpus"].sum(), held["gpus"].sum(), closes))
@@ -35,7 +35,7 @@ def lay_out(
     return partition_records(sizes, np.array(capacities)), np.concatenate(taken), reserved
 
 
-def _held(reservation: Reservation, resources: Resources, cluster: Cluster) -> Records:
+def held_by(reservation: Reservation, resources: Resources, cluster: Cluster) -> Records:
     """A job for each partition that it takes from. With part of the CPUs, it takes that part of the memory.
 
     Its GPUs have a type only if it has all that the partition has.

@@ -27,8 +27,10 @@ from jobcast.jobs import Floats, Mask, Rows, Submissions, eligible_times, is_wai
 from jobcast.models.families import WAIT_BASELINES
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.simulation.engine import simulate
-from jobcast.simulation.workload import POLICIES
+from jobcast.simulation.resources import NEXT_END
+from jobcast.simulation.workload import AMOUNTS, POLICIES
 
+LIMITED_FUTURES = 20
 _NOT_ELIGIBLE = "dependency|jobheld|begintime"
 
 
@@ -130,23 +132,39 @@ class QueueStarts:
 
     @cached_property
     def _bounds(self) -> Floats:
-        """Each job's start if only the limits on running jobs, and the earlier jobs of its sweep, held it up."""
-        size, shares = len(self._jobs), self._shares[1] * self._by_model[:, None]
-        in_line = np.broadcast_to(np.arange(size, dtype=np.float64), self._runtimes.shape)
-        bounds = self.room.moment + _work_ahead(in_line, self._runtimes, self._sweeps, shares)
-        workload = self._snapshot.with_arrivals(np.zeros(0, dtype=np.int64))
+        """By future and job, the bounds that come from the rest of the queue and from what the scheduler says."""
+        shares = self._shares[1] * self._by_model[:, None]
+        in_line = np.broadcast_to(np.arange(len(self._jobs), dtype=np.float64), self._runtimes.shape)
+        after_sweep = self.room.moment + _work_ahead(in_line, self._runtimes, self._sweeps, shares)
+        return np.fmax(np.fmax(after_sweep, self._within_limits()), self._after_next_end())
+
+    def _within_limits(self) -> Floats | float:
+        """Each job's start if only the limits on running jobs held it up. A few futures stand for all."""
+        size, workload = len(self._jobs), self._snapshot.with_arrivals(np.zeros(0, dtype=np.int64))
         if not workload.limits.amounts[:size][self._by_model].any():
-            return bounds
-        boundless = workload.partitions.copy()
-        boundless["cpus"] = boundless["gpus"] = np.inf
-        runtimes = np.tile(workload.jobs["runtime"], (len(bounds), 1))
-        runtimes[:, :size] = self._runtimes
-        releases = np.tile(workload.jobs["release"], (len(bounds), 1))
-        releases[:, :size] = np.where(
-            self._by_model, self._releases, np.nan_to_num(self._simulated, nan=np.inf)
+            return 0
+        boundless, simulated = workload.partitions.copy(), self._simulated[:LIMITED_FUTURES]
+        for name in AMOUNTS:
+            boundless[name] = np.inf
+        runtimes, releases = (
+            np.tile(workload.jobs[name], (len(simulated), 1)) for name in ("runtime", "release")
         )
+        runtimes[:, :size] = self._runtimes[:LIMITED_FUTURES]
+        releases[:, :size] = np.where(self._by_model, self._releases, np.nan_to_num(simulated, nan=np.inf))
         limited = simulate(replace(workload, partitions=boundless), POLICIES["easy"], runtimes, releases)
-        return np.fmax(bounds, np.minimum(limited[:, :size], self._simulated))
+        return np.resize(np.minimum(limited[:, :size], simulated), self._simulated.shape)
+
+    def _after_next_end(self) -> Floats:
+        """A job that seems to fit, but that the scheduler says is short of resources, waits for some job to end."""
+        records, columns = self._snapshot.workload.jobs[: len(self._jobs)], self._snapshot.resources
+        bounds, running = np.zeros(self._simulated.shape), np.isfinite(records["start"])
+        if NEXT_END in columns:
+            short = (records["resources"][:, columns.index(NEXT_END)] > 0) & ~running
+            for number in np.unique(records["partition"][short]):
+                own = records["partition"] == number
+                ends = self._simulated[:, own & running] + self._runtimes[:, own & running]
+                bounds[:, own & short] = ends.min(axis=1, keepdims=True, initial=np.inf)
+        return np.minimum(bounds, self._simulated)
 
     def _past_reservations(self, rows: Rows, starts: Floats) -> Floats:
         """The jobs that a reservation holds up do not all fit at its end. The simulation tells their order."""

@@ -78,6 +78,10 @@ def test_a_start_still_goes_with_the_runtime_of_the_job_ahead_and_a_sweep_starts
         ([running("0", 3, hours=3, besteffort=1)], cluster_of(), 0),
         ([running("0", 1, hours=3)], cluster_of({"down_cpus": 2}), 3),
         ([running("0", 1, hours=3, gpus=1)], cluster_of({"gpus": 1}), 3),
+        ([running("0", hours=3, requested_memory_bytes=7e9)], cluster_of({"memory_bytes": 8e9}), 3),
+        ([running("0", hours=3, requested_memory_bytes=5e9)], cluster_of({"memory_bytes": 8e9}), 0),
+        ([running("0", hours=3, gpus=1, gpu_type="a")], cluster_of({"gpu_types": {"a": 1, "b": 1}}), 3),
+        ([running("0", hours=3, gpus=1, gpu_type="b")], cluster_of({"gpu_types": {"a": 1, "b": 1}}), 0),
         ([running("0", 1, hours=3)], cluster_of(reservations=[reservation(-1, 2, cpus=2)]), 2),
         ([], cluster_of(reservations=[reservation(0.5, 6)]), 6),
         ([], cluster_of(reservations=[reservation(0.5, 6), reservation(6.5, 8)]), 8),
@@ -88,8 +92,14 @@ def test_a_start_still_goes_with_the_runtime_of_the_job_ahead_and_a_sweep_starts
     ],
 )
 def test_a_champion_that_says_now_is_overruled_only_by_what_stands_in_the_way(others, cluster, hours):
-    job = new("1", 2, gpus=1, user="ada", array_id="9")
+    job = new("1", 2, gpus=1, gpu_type="a", requested_memory_bytes=2e9, user="ada", array_id="9")
     assert medians([*others, job], {}, cluster) == {"1": hours}
+
+
+def test_a_job_that_seems_to_fit_waits_for_an_end_if_the_scheduler_says_that_it_is_short_of_resources():
+    jobs = [running("0", hours=3), running("00", hours=5), new("1", pending_reason="Resources")]
+    jobs = [job | {"requested_memory_bytes": 1e9} for job in jobs]
+    assert medians(jobs, {}, cluster_of({"memory_bytes": 8e9})) == {"1": 3}
 
 
 def test_a_job_that_names_two_partitions_needs_room_in_only_one():
