@@ -3,18 +3,18 @@
 import re
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import pytest
 
 from jobcast.client.jobcast_client import Client
-from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.training.manual import promote_family
 from support.sites import eventually
 from support.slurm.checks.basics import run_client
 from support.slurm.cluster import HOOKS
-from support.slurm.site import LIGHT, PORT
+from support.slurm.site import LIGHT, LONG, PORT, await_records, await_state
 
 SETTINGS = 'site = "live", deadline_seconds = 20, pause_seconds = 600, '
 ADVICE = r"jobcast: a job like this runs \d+ s, .* --time=5 should be enough.*\n"
@@ -81,11 +81,18 @@ class TestHooks:
                 "plans"
             ][0]
 
-        if not Registry(site.home, "live").champion("wait"):
-            promote_family(site.home, "live", "wait", "last_wait")
+        # A model of waits needs some jobs that have waited.
+        await_state(cluster, blocker := cluster.submit(LONG, "--ntasks=48"), "RUNNING")
+        for _ in range(12):
+            last = cluster.submit("#!/bin/sh\ntrue\n")
+        time.sleep(2)
+        assert cluster.job(last, "State") == "PENDING"
+        cluster.run("scancel", blocker)
+        await_records(cluster)
+        site.poll()
+        promote_family(site.home, "live", "wait", "last_wait")
         cluster.write("job.sh", LIGHT)
         cluster.set_hooks("cli_filter.lua", settings=SETTINGS)
-        site.poll()
         eventually(lambda: not planned()["little_evidence"])
         assert re.fullmatch(ADVICE + r"jobcast: it should start (at once|in \d min).*\n", said())
         assert "its first task should start" in said("--array=1-2")
