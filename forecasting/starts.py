@@ -30,7 +30,7 @@ from jobcast.simulation.engine import simulate
 from jobcast.simulation.resources import NEXT_END
 from jobcast.simulation.workload import AMOUNTS, POLICIES
 
-LIMITED_FUTURES = 20
+LIMITED_FUTURES = 10
 _NOT_ELIGIBLE = "dependency|jobheld|begintime"
 
 

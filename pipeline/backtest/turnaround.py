@@ -1,8 +1,8 @@
 """Turnaround forecasts at each submission, as in section 6.2 of the PRIONN paper.
 
-Each is the forecast that is served, of the queue at the last ingest and the new job. The first test is the
-paper's: the log is that of a simulated system, which runs the same scheduler as the forecast and so needs no
-model of waits. The second takes the real log, whose scheduler had rules of its own.
+Each is the forecast that is served. The first test is the paper's: it sees the queue of a simulated system as
+it is at the submission. That system runs the same scheduler as the forecast, so it needs no model of waits.
+The second sees the real log's queue as it was at the last ingest, and the new job. In both, the models lag.
 """
 
 from collections.abc import Iterator
@@ -50,8 +50,8 @@ def backtest_turnarounds(site: Site, hindcaster: Hindcaster, count: int) -> dict
     simulated = simulated.reset_index(drop=True)
     on_paper = replace(hindcaster, history=History(simulated), wait_family=None)
     found = {
-        "simulated": _Test(replace(site, jobs=simulated), on_paper).run(places, "simulated"),
-        "logged": _Test(site, hindcaster).run(fits[places], "logged"),
+        "simulated": _Test(replace(site, jobs=simulated), on_paper, 0).run(places, "simulated"),
+        "logged": _Test(site, hindcaster, hindcaster.lag_seconds).run(fits[places], "logged"),
     }
     return {truth: test for truth, test in found.items() if len(test.actual)}
 
@@ -70,8 +70,10 @@ def _simulated_log(site: Site, rows: Rows) -> pd.DataFrame:
 
 
 class _Test:
-    def __init__(self, site: Site, hindcaster: Hindcaster) -> None:
-        self._site, self._hindcaster = numbered(site), hindcaster
+    """The queue that a forecast sees is `lag_seconds` old."""
+
+    def __init__(self, site: Site, hindcaster: Hindcaster, lag_seconds: float) -> None:
+        self._site, self._hindcaster, self._lag_seconds = numbered(site), hindcaster, lag_seconds
         history = hindcaster.history
         self._submit, self._start, self._end = history.jobs.submit, history.start, history.end
         self._requests = requested(RUNTIME, history.jobs, DEFAULT_RUNTIME_SECONDS)
@@ -99,7 +101,7 @@ class _Test:
         return Turnarounds(
             actual_wait=self._start[rows] - moments,
             actual=self._end[rows] - moments,
-            unchanged=self._last_waits(moments - self._hindcaster.lag_seconds) + self._requests[rows],
+            unchanged=self._last_waits(moments - self._lag_seconds) + self._requests[rows],
             by_request=by_request[timed] - moments,
             waits=np.maximum(starts[timed] - moments[:, None], 0),
             turnarounds=ends[timed] - moments[:, None],
@@ -114,7 +116,7 @@ class _Test:
 
     def _queues(self, rows: Rows) -> tuple[pd.DataFrame, Rows]:
         """For each job, the queue at the last ingest and then the job itself. Also the place in `rows` of each."""
-        known = self._submit[rows] - self._hindcaster.lag_seconds
+        known = self._submit[rows] - self._lag_seconds
         there = [
             np.flatnonzero((self._submit[:row] <= moment) & (self._left[:row] >= moment))
             for row, moment in zip(rows, known, strict=True)
@@ -132,7 +134,7 @@ class _Test:
 
     def _situations(self, rows: Rows, queues: pd.DataFrame, places: Rows) -> Iterator[Situation]:
         """The past is the queue, and the jobs that had left it in the days that a forecast borrows."""
-        jobs, lag = self._site.jobs, self._hindcaster.lag_seconds
+        jobs, lag = self._site.jobs, self._lag_seconds
         both = pd.concat([jobs.assign(priority=np.nan, pending_reason=None), queues], ignore_index=True)
         both, first = both.astype(jobs.dtypes), self._site.at(self._submit[0])
         edges = len(jobs) + np.searchsorted(places, np.arange(len(rows) + 1))
