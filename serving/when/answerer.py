@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -69,7 +69,7 @@ class WhenAnswerer:
     def __init__(self, champions: Champions, store_seconds: float | None = STORE_SECONDS) -> None:
         self._champions, self._home, self._store_seconds = champions, champions.home, store_seconds
         self._listed_at: dict[str, float] = {}
-        self._waiting: dict[str, tuple[Hashable, statuses.WaitingJobs, bool]] = {}
+        self._waiting: dict[str, tuple[object, statuses.WaitingJobs, bool]] = {}
         self._readers: dict[str, threading.Thread] = {}
 
     def answer(self, site: str, job_id: str) -> When:
@@ -191,7 +191,7 @@ class WhenAnswerer:
         if known.capacity_cpus:
             return pooled(known.cluster, known.capacity_cpus), True
         columns = {name: history.column(name) for name in ("start", "end", "nodes", "cpus", "allocated_cpus")}
-        running = pd.Categorical.from_codes(history.queued().astype(int), ["", "running"])
+        running = pd.Categorical.from_codes(history.queued().astype(int), pd.Index(["", "running"]))
         return pooled(known.cluster, peak_cpus(pd.DataFrame(columns | {"state": running}))), False
 
 

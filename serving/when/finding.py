@@ -46,9 +46,8 @@ def named(jobs: pd.DataFrame, job_id: str) -> pd.DataFrame:
         return latest.tail(1)
     newest, users = latest.iloc[-1], latest["user"].fillna("")
     together = (users == users.iloc[-1]) & (latest["submit"] > newest["submit"] - SAME_ARRAY_SECONDS)
-    parts = latest[(together | is_queued(latest)) & (latest["job_id"] != job_id)]
-    order = parts.assign(length=parts["job_id"].str.len()).sort_values(["length", "job_id"]).index
-    return parts.loc[order]
+    parts: pd.DataFrame = latest[(together | is_queued(latest)) & (latest["job_id"] != job_id)]
+    return parts.take(np.lexsort((parts["job_id"].to_numpy(str), parts["job_id"].str.len())))
 
 
 def _stem(job_id: str) -> str:

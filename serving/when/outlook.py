@@ -97,8 +97,7 @@ def runtimes(state: SiteState, jobs: pd.DataFrame, moment: float, most: int) -> 
 
 
 def _kinds(jobs: pd.DataFrame, columns: tuple[str, ...]) -> Rows:
-    kinds: Rows = jobs.groupby(list(columns), dropna=False, sort=False).ngroup().to_numpy()
-    return kinds
+    return np.asarray(jobs.groupby(list(columns), dropna=False, sort=False).ngroup(), dtype=np.int64)
 
 
 def _predict(champion: Served, queries: Queries, history: History) -> Prediction:

@@ -42,7 +42,11 @@ class Explainer:
             column_array(outlook.now.queue, name) for name in ("pending_reason", "eligible")
         )
         # The tasks of an array would each cost as much again.
-        self._code, self._sentence, self._awaited = map(cache, (known_code, sentence, self._dependency))
+        self._code, self._sentence, self._awaited = (
+            cache(known_code),
+            cache(sentence),
+            cache(self._dependency),
+        )
         self._queued_ids = {job_id.partition("+")[0].partition(".")[0] for job_id in self._jobs.job_id}
         self._queued_ids.update(self._jobs.array_id, self._jobs.raw_id)
 

@@ -64,7 +64,7 @@ def simulated(
 def _is_head(workload: Workload, size: int) -> Mask:
     """The running jobs, and `HEAD_JOBS` of the waiting ones, of which each partition has an equal share."""
     jobs = workload.jobs[:size]
-    is_head = np.isfinite(jobs["start"])
+    is_head: Mask = np.isfinite(jobs["start"])
     waiting = np.flatnonzero(~is_head & np.isfinite(jobs["release"]))
     places = pd.Series(waiting).groupby(jobs["partition"][waiting]).cumcount().to_numpy()
     is_head[waiting[np.argsort(places, kind="stable")[:HEAD_JOBS]]] = True
