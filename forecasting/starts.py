@@ -78,7 +78,7 @@ class QueueStarts:
         )
         self._reopenings = [reservation.end.timestamp() for reservation in now.cluster.reservations]
         self._leaders: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        timed = np.isfinite(simulated).all(axis=0)
+        timed = np.isfinite(simulated.sum(axis=0))
         for follower, leader, at_end in snapshot.workload.dependencies.tolist():
             if follower < 0 or timed[follower]:
                 self._leaders[follower].append((leader, at_end))

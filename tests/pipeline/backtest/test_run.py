@@ -85,7 +85,14 @@ def test_a_measured_series_is_the_truth():
 
 
 @pytest.mark.parametrize(
-    ("family", "waits"), [("last2", "queue_state"), ("rf", "last_wait"), ("mlp", None), ("precedent", None)]
+    ("family", "waits"),
+    [
+        ("last2", "no_wait"),
+        pytest.param("last2", "queue_state", marks=pytest.mark.stack),
+        ("rf", "last_wait"),
+        ("mlp", None),
+        ("precedent", None),
+    ],
 )
 def test_later_outcomes_do_not_move_earlier_forecasts(site_jobs, family, waits, situations):
     jobs, count = site_jobs[:500], 100
@@ -174,6 +181,8 @@ def test_the_command_prints_tables_and_writes_the_plots(home, tmp_path):
     assert (tmp_path / "b.html").read_text().count("<img") == 6
     bare = job_table(regular_site())
     store(home, "bare", bare.assign(write_bytes=np.nan, submit=bare["start"]))
-    found = jobcast_json("backtest", "--site", "bare", "--model", "request", "--jobs", 4)
+    found = jobcast_json(
+        "backtest", "--site", "bare", "--model", "request", "--wait-model", "no_wait", "--jobs", 4
+    )
     assert found["io"] == {} and found["wait_model"] is None
     assert found["turnaround"]["logged"]["jobs"] == 4
