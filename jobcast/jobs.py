@@ -150,8 +150,9 @@ def runtime_seconds(jobs: pd.DataFrame, until: float | None = None) -> Floats:
 
 def eligible_times(jobs: pd.DataFrame) -> Floats:
     """When each job's wait began: at its submission, or when its hold or dependency ended."""
-    times: Floats = np.fmax(column_array(jobs, "submit"), column_array(jobs, "eligible"))
-    return np.fmin(times, np.fmax(column_array(jobs, "submit"), jobs["start"].fillna(np.inf).to_numpy()))
+    submit, eligible, start = (column_array(jobs, name) for name in ("submit", "eligible", "start"))
+    times: Floats = np.fmax(submit, np.where(eligible > start, start, eligible))
+    return times
 
 
 def wait_seconds(jobs: pd.DataFrame) -> Floats:
