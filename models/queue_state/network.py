@@ -22,8 +22,9 @@ def _named(*parts: str) -> Any:
 
 
 _SIMULATED, _PAST_WAITS = _named("start."), _named("last_wait", "median_wait")
+# The last candidate is the time that the job has already waited.
 _CANDIDATES = np.concatenate(
-    [_PAST_WAITS, _SIMULATED, _named("by_pace", "same_hour", "oldest_age", "waited")]
+    [_PAST_WAITS, _SIMULATED, _named("by_pace", "same_hour", "oldest_age"), _named("waited")]
 )
 _SECONDS = np.union1d(_CANDIDATES, _named("limit", "runtime", "since_", "_age", "_wait"))
 _OFTEN_UNKNOWN = _named("last_wait", "oldest_age", "limit")
@@ -73,4 +74,7 @@ def mixtures(xp: Any, weights: Mapping[str, Any], inputs: Any, centres: Any) -> 
     outputs = layer("components", first + silu(layer("second", first)))
     logits, shifts, widths = (outputs[..., n * COMPONENTS : (n + 1) * COMPONENTS] for n in range(3))
     widths = NARROWEST + 0.5 * xp.log1p(xp.exp(widths.clip(-20, 20) - 1))
-    return logits - 50 * (centres < 0), centres + shifts * weights["reach"], widths
+    waited, shifted = centres[..., -ANCHORS - 1, None], centres + shifts * weights["reach"]
+    # The longer a job has waited, the less likely it is to start just now, however well it seems to fit.
+    doubt = weights["doubt"] * (waited - shifted.clip(0, None)).clip(0, None)
+    return logits - doubt - 50 * (centres < 0), shifted, widths

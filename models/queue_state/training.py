@@ -35,6 +35,7 @@ def train(
     }
     arrays["components"] *= 0.2
     arrays |= {f"{name} bias": np.zeros((networks, 1, shape[1])) for name, shape in layers.items()}
+    arrays["doubt"] = np.ones((networks, 1, COMPONENTS))
     learned = {
         name: torch.tensor(array, dtype=torch.float32, requires_grad=True) for name, array in arrays.items()
     }

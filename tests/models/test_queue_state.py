@@ -62,3 +62,11 @@ def test_the_answers_are_those_of_the_mixture_itself(seed):
         return np.exp(-np.abs(np.log((np.expm1(logs) + slack) / (np.expm1(at) + slack)))).mean()
 
     assert accuracy(point[0]) > max(map(accuracy, np.linspace(0, 8, 40))) - 0.003
+
+
+def test_a_job_that_has_waited_for_days_though_it_fits_is_not_expected_to_start_at_once():
+    """Nothing in the log is like it, so this is the model's own doubt."""
+    history, model = History(queueing_jobs(200)), QueueState(WAIT, 0, OPTIONS)
+    model.fit(history.examples(WAIT, np.inf, 200), history)
+    jobs, waited = history.jobs.take(np.array([199])), np.array([5 * 86_400.0])
+    assert model.predict(Queries(jobs, jobs.submit + waited, waited), history).share_below(waited + 600) < 0.1
