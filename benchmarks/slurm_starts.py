@@ -2,7 +2,7 @@
 
 Six users submit sleep jobs whose limits are overstated. jobcast is trained on the first of them. While the rest
 queue, both are asked about every waiting job, again and again. Slurm is asked last, so its knowledge is fresher.
-It takes about 10 minutes, most of them asleep.
+It takes 10 to 14 minutes, most of them asleep.
 
 Usage: PYTHONPATH=tests python benchmarks/slurm_starts.py [--jobs-out FILE.csv]
 """

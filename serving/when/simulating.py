@@ -1,6 +1,6 @@
 """Simulates a queue while someone waits for the answer.
 
-With backfill, one future of 20,000 jobs takes seconds. So a long queue gets few futures, and only the head of each
+With backfill, one future of 20,000 jobs can take seconds. So a long queue gets few futures, and only the head of each
 partition's line is simulated in full, much as Slurm's own backfill looks only so deep. The other jobs go in turn.
 """
 
@@ -51,7 +51,7 @@ def simulated(
     of_head = _starts(
         snapshot, runtimes, np.where(_is_head(workload, size), -np.inf, np.inf), settings.policy
     )
-    # The simulator looks at each job that is at a limit after every event, so bounds take the limits' place.
+    # Given limits, `QueueStarts` would simulate the whole queue once more. So bounds take their place.
     earliest, snapshot = (
         limit_bounds(workload, runtimes),
         replace(snapshot, workload=_without_limits(workload)),
