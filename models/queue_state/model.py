@@ -72,21 +72,32 @@ class QueueState(Model):
         self._levels = calibrated_levels(needed, asked.shares)
 
     def _predict(self, queries: Queries, history: History) -> Prediction:
-        evidence, parts = self._evidence(queries, history), []
+        evidence, waited, parts = self._evidence(queries, history), queries.elapsed_seconds, []
         top = float(self._to_log(np.array(max(3 * self._longest_seconds, LONGEST_SECONDS))))
+        slack = self.target.slack / self._scale_seconds
         for first in range(0, len(queries), CHUNK_JOBS):
-            # Every product is taken job by job, so that rounding does not depend on the rest of the batch.
-            inputs, centres = (part[first : first + CHUNK_JOBS, None, None] for part in evidence)
-            logits, centres, widths = mixtures(np, self._weights, self._standardised(inputs), centres)
-            mixed = (softmax(np, logits) / logits.shape[1], centres, widths)
-            by_job = (part.reshape(len(inputs), -1).astype(np.float64) for part in mixed)
-            parts.append(
-                np.column_stack(
-                    summarise(*by_job, top, self._levels, self.target.slack / self._scale_seconds)
-                )
-            )
-        waits = queries.elapsed_seconds[:, None] + self._scale_seconds * np.expm1(np.concatenate(parts))
+            chunk = slice(first, first + CHUNK_JOBS)
+            mixture = self._mixture(evidence.inputs[chunk], evidence.centres[chunk], waited[chunk])
+            parts.append(np.column_stack(summarise(*mixture, top, self._levels, slack)))
+        waits = waited[:, None] + self._scale_seconds * np.expm1(np.concatenate(parts))
         return Prediction(waits[:, 0], waits[:, 1:])
+
+    def _mixture(self, inputs: Any, centres: Any, waited: Floats) -> tuple[Floats, Floats, Floats]:
+        """The shares, centres and widths of all the networks' components, and of one more.
+
+        That one takes over once a job has waited longer than any that was learned from. It puts the job at a
+        random point of its wait, so the median of what is left is as long again.
+        """
+        # Every product is taken job by job, so that rounding does not depend on the rest of the batch.
+        inputs, centres = self._standardised(inputs[:, None, None]), centres[:, None, None]
+        logits, centres, widths = mixtures(np, self._weights, inputs, centres)
+        unforeseen = 1 - 1 / (1 + (waited / (self._longest_seconds + self._scale_seconds)) ** 2)
+        shares = softmax(np, logits).reshape(len(waited), -1) * (1 - unforeseen[:, None]) / logits.shape[1]
+        return (
+            np.column_stack([shares, unforeseen]),
+            np.column_stack([centres.reshape(shares.shape), self._to_log(waited)]),
+            np.column_stack([widths.reshape(shares.shape), np.ones(len(waited))]),
+        )
 
     def _evidence(self, queries: Queries, history: History) -> Evidence:
         waited, top = queries.elapsed_seconds, float(self._to_log(np.array(self._longest_seconds)))
