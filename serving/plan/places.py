@@ -44,12 +44,11 @@ class Places:
         return self.size(name).default_seconds or self.partitions.described.get(name, {}).get("max_seconds")
 
     def gives_less_time(self, name: str, than: str | None) -> bool:
-        """To a job that asks for none. With no description, the longest limit in the log stands in."""
-        new, old = (
-            self.limit_seconds(each) or self._logged.get(each or "", {}).get("max_seconds") or inf
-            for each in (name, than)
-        )
-        return new < old
+        """To a job that asks for none. If neither has a known default, the longest limits in the log stand in."""
+        new, old = self.limit_seconds(name), self.limit_seconds(than)
+        if not new and not old:
+            new, old = (self._logged.get(each or "", {}).get("max_seconds") for each in (name, than))
+        return (new or inf) < (old or inf)
 
     def is_little_known(self, queue: str | None) -> bool:
         names = queue_names(queue)

@@ -199,7 +199,7 @@ class Planner:
             queue=job["queue"],
             requested_seconds=limit,
         )
-        if case.obstacle and start.status in ("planned", "unknown"):
+        if case.obstacle and start.status == "planned":
             outlook.status, outlook.reason = "blocked", case.obstacle
         if seconds is None or job["reservation"]:
             return outlook
@@ -219,7 +219,7 @@ class Planner:
         offers = []
         for other, start in tried:
             sooner = _sooner_seconds(own, start)
-            only_way = own.status in ("never", "blocked") and start.status in ("planned", "unknown")
+            only_way = own.status != "planned" and start.status == "planned"
             if sooner or only_way:
                 is_open = other.queue is None or self._places.is_surely_open(other.queue, case.job)
                 risk = case.advice["risk"] if case.advice else 0
@@ -235,6 +235,8 @@ class Planner:
             yield f"The job names no partition, so the plan is for {outlook.queue}."
         if outlook.requested_seconds and not job.requested_seconds:
             yield f"The job has no time limit, so it gets its partition's {format_duration(outlook.requested_seconds)}."
+            if reported(case.runtime)["p50"] > outlook.requested_seconds:
+                yield words.NEEDS_LONGER
         if outlook.wait_seconds is None:
             return
         if "array" in case.script.conditions or job.array_id:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from jobcast.forecast import Moment, Range
 from jobcast.serving.schemas import JobPrediction, PredictRequest, TargetName
 
-Status = Literal["planned", "blocked", "never", "unknown"]
+Status = Literal["planned", "blocked", "never"]
 
 
 class PlanRequest(PredictRequest):
@@ -35,7 +35,7 @@ class Outlook(BaseModel):
 
     status: Status = Field(
         description="Only a job that is `planned` has a start and an end. One that is `blocked` first waits for "
-        "something with no known time. The status is `unknown` if the site has no model of waits."
+        "something with no known time."
     )
     little_evidence: bool = Field(description="True if too few jobs have started to rely on the times.")
     wait_seconds: Wait | None = Field(

@@ -21,11 +21,12 @@ from jobcast.serving.answers import wait_queries
 from jobcast.serving.champions import SiteState
 from jobcast.serving.partitions import site_partitions
 from jobcast.serving.plan import words
+from jobcast.serving.plan.line import Line, full_cluster, line_at, simulated_waits
 from jobcast.serving.plan.places import Columns, Places
 from jobcast.serving.plan.running import running_at
 from jobcast.serving.plan.schemas import PlanRequest, Status
-from jobcast.settings.forecast import Cluster
-from jobcast.simulation.cluster import pooled
+from jobcast.simulation.cluster import pooled, without_todays_state
+from jobcast.simulation.workload import POLICIES
 from jobcast.steps import Steps
 from jobcast.targets import RUNTIME, WAIT
 
@@ -64,21 +65,25 @@ class SiteNow:
 
         partitions = site_partitions(home, request.site, state.history, state.info)
         self.places, cluster = Places(partitions, self.seen), partitions.cluster
+        self._is_sized = bool(cluster.partitions or partitions.capacity_cpus)
         if not cluster.partitions:
             cluster = pooled(cluster, partitions.capacity_cpus or _BOUNDLESS_CPUS)
-        self.cluster = _with_all_nodes_up(cluster) if self._is_past else cluster
+        self.cluster = without_todays_state(cluster) if self._is_past else cluster
         self.champion = state.models.get(WAIT.name)
         self._running = running_at(state.history, self.seen, state.models[RUNTIME.name])
         ends = self.moment + self._running.left_seconds
         self._room = Room(self.cluster, self.moment, self._running.jobs, ends)
+        self._policy, self._line = POLICIES[settings.forecast.policy], None
+        if self.champion is None or self.champion.model.name in WAIT_BASELINES:
+            self._line = line_at(state.history, self.seen, state.models[RUNTIME.name], self._is_past)
 
     def notes(self) -> list[str]:
         notes = [words.stale(self.moment - self.seen)] if self.stale else []
         if self._has_later_models:
             notes.append(words.LATER_MODELS)
-        if self.champion is None and not self._running.waiting:
+        if self.champion is None:
             notes.append(words.NO_MODEL)
-        elif self.champion and self.champion.model.name in WAIT_BASELINES:
+        elif self._line:
             notes.append(words.by_baseline(self.champion.model.name))
         return notes
 
@@ -104,31 +109,40 @@ class SiteNow:
 
     def _timed(self, jobs: Submissions, eligible: float) -> Steps[list[Start]]:
         waits, doubtful = None, np.full(len(jobs), True)
+        line = self._line if self._line and len(self._line.jobs) else None
         if self.champion:
             prediction = self.champion.predict(wait_queries(jobs, self.seen), self._history, False, False)
             waits = Waits(self.champion.model.name, np.full(len(jobs), eligible), prediction)
-            is_blind = not waits.reads_queue and self._running.waiting > 0
+            is_blind = line is not None and not self._is_sized
             if prediction.little_evidence is not None and not is_blind and eligible == self.moment:
                 doubtful = prediction.little_evidence
         yield
         bounds = np.maximum(self.moment + self._running.within_limits(jobs, self.cluster), eligible)
         yield
-        starts = start_quantiles(waits, jobs, self._room, bounds)
-        return [
-            self._start(own, bool(doubt) or self.places.is_little_known(queue))
-            for own, doubt, queue in zip(starts, doubtful, jobs.queue, strict=True)
-        ]
+        starts = alone = start_quantiles(waits, jobs, self._room, bounds)
+        if line:
+            simulated = self.moment + (yield from self._simulated(jobs, eligible, line))
+            starts = start_quantiles(waits, jobs, self._room, np.maximum(bounds, simulated))
+        found = []
+        for row, queue in enumerate(jobs.queue):
+            reason = self._set_back(alone[row]) or self._set_back(starts[row])
+            is_rough = bool(doubtful[row]) or self.places.is_little_known(queue)
+            found.append(Start("planned", starts[row] - self.moment, reason, is_rough, reason is not None))
+        return found
 
-    def _start(self, quantiles: Floats, little_evidence: bool) -> Start:
+    def _simulated(self, jobs: Submissions, eligible: float, line: Line) -> Steps[Floats]:
+        running, now = self._running, self.moment
+        cluster = self.cluster if self._is_sized else full_cluster(self.cluster, running, line, jobs)
+        return simulated_waits(jobs, eligible - now, running, line, cluster, self._policy, now)
+
+    def _set_back(self, quantiles: Floats) -> str | None:
+        """Of the reservations at whose end the job may well start, the last."""
         reason, likely = None, quantiles[_LIKELY]
-        for each in self.cluster.reservations:
+        for each in sorted(self.cluster.reservations, key=lambda reservation: reservation.end):
             opens, closes = each.start.timestamp(), each.end.timestamp()
             if closes > self.moment and closes in likely:
                 reason = words.set_back(opens - self.moment, closes - self.moment, likely[0] >= closes)
-        # With no model, what is known is when there is room. That is the start only if no other job waits.
-        if self.champion is None and self._running.waiting:
-            return Start("unknown", None, f"{words.NO_MODEL}. {reason}" if reason else words.NO_MODEL, True)
-        return Start("planned", quantiles - self.moment, reason, little_evidence, reason is not None)
+        return reason
 
 
 @cache
@@ -142,10 +156,3 @@ def _polled_at(home: Home, site: str) -> float:
     with suppress(OSError):
         return (home.path / "sites" / site / "cluster.json").stat().st_mtime
     return 0
-
-
-def _with_all_nodes_up(cluster: Cluster) -> Cluster:
-    """The description tells which nodes are down today, and not which were."""
-    whole = {"down_cpus": 0, "down_gpus": 0, "down_memory_bytes": 0, "down_gpu_types": {}}
-    partitions = {name: each.model_copy(update=whole) for name, each in cluster.partitions.items()}
-    return cluster.model_copy(update={"partitions": partitions})

@@ -7,7 +7,10 @@ from jobcast.client.jobcast_client import format_time_limit
 from jobcast.serving.plan.schemas import Outlook, Wait
 from jobcast.units import format_duration
 
-NO_MODEL = "The site has no model of waits yet. Its operator can train one with: jobcast train"
+NO_MODEL = "The site has no model of waits, so the start comes from simulating the queue."
+NEEDS_LONGER = (
+    "Jobs like this often run for longer than that, and it would then be stopped. Give it a time limit."
+)
 LITTLE_EVIDENCE = "There is little evidence for these times, so they are a rough guess."
 LATER_QUEUE = "The times assume that the queue at the job's begin time is as it is now."
 LATER_MODELS = "The models may have learned from jobs after this moment."
@@ -71,7 +74,7 @@ def set_back(opens_in: float, closes_in: float, is_sure: bool) -> str:
         return f"Its nodes are reserved, for example for maintenance, for another {closes}."
     return (
         f"Its nodes are reserved, for example for maintenance, from {format_duration(opens_in)} until {closes} "
-        f"from now. It {'cannot' if is_sure else 'may not'} start before that, because its time limit must end first."
+        f"from now. Its time limit {'runs' if is_sure else 'may run'} into that, and then it starts only afterwards."
     )
 
 
@@ -81,7 +84,7 @@ def stale(age_seconds: float) -> str:
 
 
 def by_baseline(family: str) -> str:
-    return f"The site's model of waits is {family}, which does not read the queue."
+    return f"The site's model of waits is only {family}, so the queue is simulated too, and the later start counts."
 
 
 def rough(seconds: float) -> str:

@@ -207,6 +207,18 @@ def test_a_job_with_no_limit_is_not_sent_where_it_would_get_a_shorter_one_unadvi
     assert tried(found) == [("fat", 72)]
 
 
+def test_a_job_with_no_limit_at_all_is_not_sent_where_it_would_get_one(plan):
+    sizes = SIZES | {"cpu": {"cpus": 64, "is_default": True}}
+    models = MODELS | {"runtime": Served(Request(RUNTIME), None)}
+    assert tried(plan("-n 1", CLUSTER | {"sizes": sizes}, models=models)) == []
+
+
+def test_a_default_limit_that_is_too_short_is_said(plan):
+    sizes = SIZES | {"short": NODES | {"default_seconds": HOUR}}
+    assert "would then be stopped" in plan("-p short", CLUSTER | {"sizes": sizes})["notes"][1]
+    assert len(plan("-p cpu")["notes"]) == 1
+
+
 @pytest.mark.parametrize(
     ("directives", "reason", "cure"),
     [
@@ -248,7 +260,7 @@ def test_down_nodes_and_a_stopped_partition_block_a_job(plan):
 def test_a_shorter_limit_fits_before_maintenance(plan):
     found = plan(cluster=CLUSTER | {"reservations": [MAINTENANCE]}, compare_partitions=False)
     assert hours(found["start"]) == [48, 48, 48]
-    assert "from 6 h until 2 d from now. It cannot start before that" in found["summary"]
+    assert "from 6 h until 2 d from now. Its time limit runs into that" in found["summary"]
     assert list(sentences(found)) == [
         "With 4 h instead of 24 h it should start 47 h sooner; 1 in 20 such jobs need longer."
     ]
@@ -296,21 +308,65 @@ def test_no_job_starts_before_running_jobs_and_limits_leave_room(plan):
     assert hours(plan("-p short -t 60", CLUSTER, own)["start"])[1] == 0
 
 
-def test_with_no_model_of_waits_there_is_a_start_only_if_nobody_waits(plan):
-    models = {"runtime": MODELS["runtime"]}
-    alone, behind = plan(models=models), plan(models=models, queue=[waiting("1", queue="cpu")])
-    assert hours(alone["start"]) == [0, 0, 0]
-    assert alone["little_evidence"]
-    assert behind["status"] == "unknown"
-    assert "jobcast train" in behind["summary"]
-    assert behind["alternatives"] == []
+# Jobs use their whole limits. For 5 h half of `cpu` is free, and then a job takes all of it for 2 h.
+NO_WAITS = {"runtime": Served(Request(RUNTIME), None)}
+HALF_FREE = running("1", cpus=32, hours=5, queue="cpu", user="bob")
+WHOLE = {"cpus": 64, "hours": 2, "queue": "cpu", "user": "bob"}
 
 
-def test_a_baseline_is_not_relied_on_while_jobs_wait(plan, history):
+@pytest.mark.parametrize(
+    ("directives", "others", "expected"),
+    [
+        ("-p cpu -t 600", [], 0),
+        ("-p cpu -t 600", [waiting("2", **WHOLE)], 7),
+        ("-p cpu -t 240", [waiting("2", **WHOLE)], 0),
+        ("-p cpu,fat -t 600", [waiting("2", **WHOLE)], 0),
+        ("-p cpu -t 600 --begin=now+9hours", [waiting("2", **WHOLE)], 9),
+        ("-p cpu -t 600", [waiting("2", pending_reason="JobHeldUser", **WHOLE)], 0),
+        ("-p cpu -t 600", [waiting("2", pending_reason="QOSMaxJobsPerUserLimit", **WHOLE)], 0),
+        ("-p cpu -t 600", [waiting("2", **WHOLE | {"cpus": 65})], 0),
+        ("-p cpu -t 600", [waiting(str(2 + number), **WHOLE) for number in range(250)], 505),
+    ],
+)
+def test_with_no_model_of_waits_the_queue_is_simulated(plan, directives, others, expected):
+    found = plan(directives, models=NO_WAITS, queue=[HALF_FREE, *others])
+    assert hours(found["start"])[1] == pytest.approx(expected, abs=0.01)
+    assert found["little_evidence"]
+    assert "simulating the queue" in found["notes"][0]
+
+
+def test_a_simulated_job_waits_behind_its_users_own_and_behind_those_that_maintenance_holds_up(plan):
+    own = [running("1", queue="cpu", user="ada"), waiting("2", hours=2, queue="cpu", user="ada")]
+    own[1]["pending_reason"] = "QOSMaxJobsPerUserLimit"
+    found = plan("-p cpu -t 60", CLUSTER | {"limits": [{"jobs": 1}]}, own, NO_WAITS)
+    assert hours(found["start"])[1] == pytest.approx(3)
+    found = plan(
+        "-p cpu -t 600",
+        CLUSTER | {"reservations": [MAINTENANCE]},
+        [HALF_FREE, waiting("2", **WHOLE)],
+        NO_WAITS,
+    )
+    assert hours(found["start"])[1] == pytest.approx(50)
+    assert "maintenance" in found["summary"]
+
+
+def test_a_machine_of_unknown_size_is_taken_to_be_full_while_jobs_wait(plan):
+    queue = [HALF_FREE, waiting("2", **WHOLE | {"cpus": 32})]
+    assert hours(plan("-p cpu -t 60", {}, queue, NO_WAITS)["start"])[1] == pytest.approx(7)
+
+
+def test_a_baseline_is_bounded_by_the_simulated_start_which_shows_what_a_shorter_limit_gains(plan, history):
     (model := LastWait(WAIT)).fit(history.examples(WAIT, NOW, 100), history)
-    models = MODELS | {"wait": served(model)}
-    assert not plan(models=models)["little_evidence"]
-    assert plan(models=models, queue=[waiting("1", queue="cpu")])["little_evidence"]
+    models, queue = (
+        MODELS | {"wait": served(model)},
+        [running("1", 32, 24, queue="cpu"), waiting("2", **WHOLE)],
+    )
+    queue[0] |= {"start": NOW - 60, "requested_seconds": 24 * HOUR}
+    found = plan(models=models, queue=queue, compare_partitions=False)
+    assert not found["little_evidence"]
+    assert hours(found["start"])[1] > 2.75
+    assert hours(found["alternatives"][0]["start"])[1] == 0
+    assert plan(cluster={}, models=models, queue=queue)["little_evidence"]
 
 
 def test_stale_data_is_said_and_no_start_is_in_the_past(plan):
@@ -351,10 +407,11 @@ EXTREME_JOBS = st.fixed_dictionaries(
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(EXTREME_JOBS, st.sampled_from([0, NOW, LAST_MOMENT]), st.booleans())
-def test_every_valid_job_gets_an_ordered_answer(plan, job, as_of, is_described):
+@given(EXTREME_JOBS, st.sampled_from([0, NOW, LAST_MOMENT]), st.booleans(), st.booleans())
+def test_every_valid_job_gets_an_ordered_answer(plan, job, as_of, is_described, is_simulated):
     cluster = CLUSTER | {"reservations": [MAINTENANCE], "limits": [{"cpus": 8}]} if is_described else {}
-    found = plan("#!/bin/sh", cluster, job=job, as_of=as_of)
+    site = {"queue": [HALF_FREE, waiting("2", **WHOLE)], "models": NO_WAITS} if is_simulated else {}
+    found = plan("#!/bin/sh", cluster, job=job, as_of=as_of, **site)
     json.dumps(found, allow_nan=False)
     assert found["summary"]
     for each in found, *found["compared"]:
