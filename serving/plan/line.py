@@ -5,6 +5,7 @@ simulated, and of a long line only the head.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from jobcast.features.history import History, Queries
 from jobcast.forecasting import reasons
 from jobcast.forecasting.choices import Choices
 from jobcast.forecasting.reservations import lay_out
-from jobcast.jobs import Floats, Mask, Rows, Submissions
+from jobcast.jobs import Floats, Mask, Rows, Submissions, job_table
 from jobcast.serving.answers import Served
 from jobcast.serving.plan.running import FUTURES, PREDICTED_JOBS, Running, concatenated, spread_levels
 from jobcast.settings.forecast import Cluster
@@ -108,11 +109,8 @@ class _Queue:
         running, head, now = self.running, self.ahead[:HEAD_JOBS], self.now
         jobs = concatenated(running.jobs, self.line.jobs.take(head), new)
         first = len(jobs) - len(new)
-        table = pd.DataFrame(
-            dict.fromkeys(("suspended_seconds", "eligible", "allocated_cpus"), np.nan)
-            | {"start": np.append(now - running.elapsed_seconds, np.full(len(head) + len(new), np.nan))}
-            | {"pending_reason": ""}
-        )
+        started = np.append(now - running.elapsed_seconds, np.full(len(head) + len(new), np.nan))
+        table = unstarted(1).take(np.zeros(len(jobs), dtype=np.int64)).assign(start=started)
         choices = Choices.of(table, jobs, self.cluster, {})
         placed, blocked, never = choices.best(np.full(len(jobs), True))
         records, whole = placed.jobs, running.elapsed_seconds + running.left_seconds
@@ -142,6 +140,12 @@ class _Queue:
             for name, amounts in (("cpus", needs.cpus), ("gpus", needs.gpus))
         )
         return np.maximum(cpus, gpus)
+
+
+@cache
+def unstarted(count: int) -> pd.DataFrame:
+    """Jobs to which nothing has happened yet. Making a job table takes longer than all the rest of a plan."""
+    return job_table([{}] * count)
 
 
 def _runtimes(jobs: Submissions, history: History, moment: float, runtime: Served) -> Floats:

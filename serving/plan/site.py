@@ -5,23 +5,21 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-import pandas as pd
 
 from jobcast.forecasting.choices import Choices
 from jobcast.forecasting.room import Room
 from jobcast.forecasting.starts import Waits, start_quantiles
 from jobcast.home import Home
-from jobcast.jobs import Floats, Submissions, job_table
+from jobcast.jobs import Floats, Submissions
 from jobcast.models.families import WAIT_BASELINES
 from jobcast.prediction import LEVELS
 from jobcast.serving.answers import wait_queries
 from jobcast.serving.champions import SiteState
 from jobcast.serving.partitions import site_partitions
 from jobcast.serving.plan import words
-from jobcast.serving.plan.line import Line, full_cluster, line_at, simulated_waits
+from jobcast.serving.plan.line import Line, full_cluster, line_at, simulated_waits, unstarted
 from jobcast.serving.plan.places import Columns, Places
 from jobcast.serving.plan.running import running_at
 from jobcast.serving.plan.schemas import PlanRequest, Status
@@ -102,7 +100,7 @@ class SiteNow:
 
     def _misfits(self, jobs: Submissions) -> dict[int, Start]:
         """By the rules of the hourly forecast."""
-        choices = Choices.of(_unstarted(len(jobs)), jobs, self.cluster, {})
+        choices = Choices.of(unstarted(len(jobs)), jobs, self.cluster, {})
         _, blocked, never = choices.best(np.full(len(jobs), True))
         found = {row: Start("blocked", reason=reason) for row, reason in blocked.items()}
         return found | {row: Start("never", reason=reason) for row, reason in never.items()}
@@ -143,12 +141,6 @@ class SiteNow:
             if closes > self.moment and closes in likely:
                 reason = words.set_back(opens - self.moment, closes - self.moment, likely[0] >= closes)
         return reason
-
-
-@cache
-def _unstarted(count: int) -> pd.DataFrame:
-    """Jobs to which nothing has happened yet. Making a job table takes longer than all the rest of a plan."""
-    return job_table([{}] * count)
 
 
 def _polled_at(home: Home, site: str) -> float:
