@@ -50,9 +50,11 @@ def _row(target: Target, own: Fields) -> list[str]:
 def _wait(wait: Fields) -> str:
     """A hold, a begin time or a dependency comes before the wait, so no time of day is promised."""
     likely = "under a minute" if wait["estimate"] < 60 else f"about {format_duration(wait['estimate'])}"
-    line = f"As the queue is now, it should wait {likely} for its turn."
+    line = f"It should wait {likely} for its turn."
     if format_duration(wait["p90"]) != format_duration(wait["estimate"]) and wait["p90"] >= 60:
         line += f" 1 in 10 such jobs wait longer than {format_duration(wait['p90'])}."
+    if wait["little_evidence"]:
+        line += " This is a rough guess: the site's data is old, or has too few jobs of this user."
     return f"{line} `jobcast plan` gives start times."
 
 

@@ -20,6 +20,7 @@ from jobcast.prediction import REPORTED_LEVELS, Prediction
 from jobcast.serving.advice import MemoryForm, advice_columns, memory_form
 from jobcast.serving.partitions import site_partitions
 from jobcast.serving.schemas import Job, PredictRequest
+from jobcast.serving.seen import stale_since
 from jobcast.steps import Steps, finish
 from jobcast.store.sites import SiteInfo
 from jobcast.targets import IO_TARGETS, TARGETS, WAIT, Target
@@ -97,6 +98,9 @@ class Answerer:
         self._partitions = (
             site_partitions(home, request.site, history, info) if request.check_partition else None
         )
+        self._is_queue_stale = WAIT.name in self._models and bool(
+            stale_since(home, request.site, history, self._as_of)
+        )
         self._directives: dict[str, ScriptRequest] = {}
         self._redacted: dict[str | None, str] = {None: ""}
 
@@ -159,6 +163,8 @@ class Answerer:
     ) -> dict[str, list[Any]]:
         request, history = self._request, self._history
         prediction = self._models[target.name].predict(queries, history, request.explain, request.past_limit)
+        if target is WAIT and self._is_queue_stale:
+            prediction = replace(prediction, little_evidence=np.full(len(queries), True))
         columns = _numbers(prediction, request.quantiles)
         if target.name in LIMITS:
             risk = request.risk or self._settings.advice_risk

@@ -64,6 +64,9 @@ def unstarted(history: History, since: float, moment: float) -> tuple[Submission
     began = np.where(is_eligible, jobs["eligible"], jobs["submit"])
     waited = np.minimum(jobs["left"], moment) - began
     was_free = is_eligible | ((jobs["depends"] == 0) & (not has_eligible))
+    # A job that is put on hold keeps its eligible time. The holds are of the present, so no earlier fit reads them.
+    if not (log.starts.times > moment).any():
+        was_free &= ~(log.holds > 0)
     rows = np.flatnonzero(was_free & (jobs["start"] > moment) & (jobs["left"] >= since) & (waited > 0))
     return replace(history.jobs.take(rows), submit=began[rows]), waited[rows]
 

@@ -20,7 +20,7 @@ from jobcast.pipeline.training.contest import Contest, Entry, enter, frozen_repl
 from jobcast.pipeline.training.data import fingerprint, past_sample
 from jobcast.pipeline.training.leftovers import PAST_OUTCOME, drop_abandoned, end_unfinished, owner_tags
 from jobcast.pipeline.training.runs import log_replay
-from jobcast.targets import TARGETS
+from jobcast.targets import TARGETS, WAIT
 from jobcast.units import iso
 
 
@@ -123,7 +123,9 @@ class Judge:
                     return version
         model, lag = entry.model(), contest.settings.ingest_lag_seconds
         window = contest.refit_schedule(model.name).window
-        model.fit(history.examples(model.target, np.inf, window, lag), history)
+        # After one mistaken start in the future, every job in the queue would seem to have waited until then.
+        before = time.time() if model.target is WAIT else np.inf
+        model.fit(history.examples(model.target, before, window, lag), history)
         with turn(self._home, self._site, "swap"):
             version = registry.register(model, run_id, latest_moment(history.table), recipe, reason)
         try:

@@ -106,3 +106,12 @@ def test_an_updated_history_gives_the_figures_of_one_built_afresh():
     updated = old.updated(np.arange(100) < 80, History(jobs[80:]))
     assert np.array_equal(queue_figures(queries, updated), queue_figures(queries, whole), equal_nan=True)
     assert not np.array_equal(before, queue_figures(queries, whole), equal_nan=True)
+
+
+@pytest.mark.parametrize("eligible", [-500, None])
+def test_a_job_that_is_on_hold_has_not_been_waiting(eligible):
+    """But a hold of the present says nothing about an earlier moment."""
+    queue = [job(-500, eligible=eligible, pending_reason=reason) for reason in ("JobHeldAdmin", "Priority")]
+    history = history_of(job(-900, -800), *queue, job(-100, -90))
+    assert unstarted(history, NOW - 1_000, NOW - 90)[0].job_id.tolist() == ["2"]
+    assert unstarted(history, NOW - 1_000, NOW - 200)[0].job_id.tolist() == ["1", "2"]

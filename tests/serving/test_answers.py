@@ -1,5 +1,6 @@
 """The wait in an answer. The other targets are tested through the service, in test_service.py."""
 
+import numpy as np
 import pytest
 
 from jobcast.features.history import History
@@ -52,3 +53,19 @@ def test_a_running_job_gets_no_wait_and_the_others_get_their_own(ask):
     assert [own.get("wait", {}).get("estimate") for own in answers] == [None, 2 * HOUR, None, 900]
     assert all("runtime" in own for own in answers)
     assert ask(running, targets=["wait"], explain=True, quantiles=[0.7]) == [{"job_id": None}]
+
+
+def test_a_wait_has_little_evidence_unless_the_queue_was_seen_lately(home):
+    history, model = History(steady_jobs(0, 100, by_user)), LastWait(WAIT)
+    model.fit(history.examples(WAIT, np.inf, 100), history)
+
+    def is_doubted(hours):
+        request = {"site": "s", "as_of": history.latest_moment + hours * HOUR, "jobs": [{"user": "u1"}]}
+        models = {"wait": Served(model, Stamp(1, 0))}
+        (own,) = answer(home, PredictRequest.model_validate(request), models, history, None)
+        return own["wait"]["little_evidence"]
+
+    assert not is_doubted(1)
+    assert is_doubted(24)
+    (home.folder("sites", "s") / "cluster.json").write_text("{}")
+    assert not is_doubted(24)

@@ -1,5 +1,7 @@
 """The wait's contest: who enters it, which logs have none, and its way from the training to a person."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -83,13 +85,18 @@ def test_a_log_of_only_the_jobs_that_waited_is_trained_with_a_warning():
 def test_the_wait_is_trained_tracked_reported_and_told_to_a_person(new_home, tmp_path, monkeypatch):
     home = new_home(SETTINGS)
     monkeypatch.setenv("JOBCAST_HOME", str(home.path))
-    store(home, "s", queueing_jobs(600))
+    jobs = queueing_jobs(600)
+    jobs.loc[0, ["start", "end", "state"]] = time.time() + 10**8, np.nan, "running"
+    store(home, "s", jobs)
     decision = train_site(home, "s").decisions[1]
     assert decision.promoted
     assert tuple(decision.scores) == EVERY_FAMILY
     assert decision.scores[decision.family]["mean_accuracy"] >= decision.scores["last_wait"]["mean_accuracy"]
 
     registry = Registry(home, "s")
+    assert decision.family == "queue_state"
+    # The start that is years in the future is not learned from.
+    assert registry.load(registry.champion("wait"))._longest_seconds < 10**7
     run = registry.tracking.run(registry.champion("wait").run_id)
     assert "p90_coverage_longest_tenth" in run.scores
     assert all(f"| `{name}` |" in run.tags[NOTE] for name in run.scores)
@@ -101,6 +108,8 @@ def test_the_wait_is_trained_tracked_reported_and_told_to_a_person(new_home, tmp
     assert '<th class="number">last_wait</th><th class="number">no_wait</th>' in page
 
     (script := tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH -n 4 -t 60\ntrue\n")
-    assert "As the queue is now, it should wait " in jobcast_here("predict", script, "--site", "s").stdout
+    told = " ".join(jobcast_here("predict", script, "--site", "s").stdout.split())
+    assert "It should wait " in told
+    assert "This is a rough guess: the site's data is old" in told
     assert f"waits come from {decision.family} v1" in jobcast_here("status").stdout
     assert "in longest tenth" in jobcast_here("replay", "--site", "s", "--model", "last_wait").stdout
