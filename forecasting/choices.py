@@ -27,8 +27,26 @@ class Choices:
 
     @classmethod
     def of(cls, table: pd.DataFrame, jobs: Submissions, cluster: Cluster, throttles: dict[str, int]) -> Self:
-        free = table["start"].isna().to_numpy()
-        jobs, owners = choices_of(jobs, cluster, free)
+        in_line = table["pending_reason"].isin(reasons.IN_LINE).to_numpy()
+        choices = cls._as_asked(table, jobs, cluster, throttles, in_line)
+        # The description may have another name for a type of GPU, and a moved job may have been given another.
+        doubted = (in_line | table["allocated_queue"].notna().to_numpy()) & (jobs.gpu_type != "")
+        doubted[np.delete(choices.owners, list(choices.never))] = False
+        if not doubted.any():
+            return choices
+        untyped = replace(jobs, gpu_type=np.where(doubted, "", jobs.gpu_type))
+        return cls._as_asked(table, untyped, cluster, throttles, in_line)
+
+    @classmethod
+    def _as_asked(
+        cls,
+        table: pd.DataFrame,
+        jobs: Submissions,
+        cluster: Cluster,
+        throttles: dict[str, int],
+        in_line: Mask,
+    ) -> Self:
+        jobs, owners = choices_of(jobs, cluster, table["start"].isna().to_numpy())
         start, suspended, eligible, allocated = (
             column_array(table, name)[owners]
             for name in ("start", "suspended_seconds", "eligible", "allocated_cpus")
@@ -47,12 +65,15 @@ class Choices:
             start=start + np.nan_to_num(suspended),
         )
         limits = limits_of(jobs, needs.cpus, cluster, throttles)
-        blocked, never = reasons.misfits(jobs, needs, limits, cluster, waiting, np.zeros_like(waiting))
-        # A job that fits nowhere, and is in line all the same, has an exemption that only the scheduler knows.
-        in_line = table["pending_reason"].isin(reasons.IN_LINE).to_numpy()[owners]
-        vouched = in_line & ~np.isin(owners, np.delete(owners, list(never)))
-        if vouched.any():
-            blocked, never = reasons.misfits(jobs, needs, limits, cluster, waiting, vouched)
+        none = np.zeros_like(waiting)
+        blocked, never = reasons.misfits(jobs, needs, limits, cluster, waiting, none, none)
+        fits_nowhere = ~np.isin(owners, np.delete(owners, list(never)))
+        # Slurm lists the fewest nodes that a job may get, and refuses at submission one that no nodes can hold.
+        accepted = fits_nowhere & table["submit"].notna().to_numpy()[owners]
+        if accepted.any():
+            # One that is in line has an exemption that only the scheduler knows.
+            vouched = accepted & in_line[owners]
+            blocked, never = reasons.misfits(jobs, needs, limits, cluster, waiting, vouched, accepted)
         return cls(records, limits, resources, owners, blocked, never)
 
     def best(self, single: Mask) -> tuple[Workload, dict[int, str], dict[int, str]]:

@@ -45,11 +45,18 @@ def passed_on(reason: str) -> str:
 
 
 def misfits(
-    jobs: Submissions, needs: Needs, limits: Limits, cluster: Cluster, waiting: Mask, vouched: Mask
+    jobs: Submissions,
+    needs: Needs,
+    limits: Limits,
+    cluster: Cluster,
+    waiting: Mask,
+    vouched: Mask,
+    may_spread: Mask,
 ) -> tuple[dict[int, str], dict[int, str]]:
     """The waiting jobs that do not fit as things stand, and those that never will.
 
-    The scheduler has `vouched` for some. They may be over the time limit, or take more nodes than they seem to.
+    The scheduler has `vouched` for some. They may be over the time limit, or have more memory than a node.
+    Those that `may_spread` can take more nodes than they state.
     """
 
     def by_row(rows: Rows, reason: str) -> dict[int, str]:
@@ -66,8 +73,9 @@ def misfits(
         partition, size = partitions[number], cluster.sizes.get(queue, PartitionSize())
         node_bytes = size.node_memory_bytes or partition.node_memory_bytes
         if partition.memory_bytes and node_bytes:
-            # With no stated number of nodes, a job may have one for each CPU.
-            nodes = np.where(jobs.nodes[rows] > 0, jobs.nodes[rows], np.fmax(jobs.cpus[rows], 1))
+            stated = jobs.nodes[rows]
+            most = np.fmax(np.fmax.reduce([stated, jobs.cpus[rows], jobs.gpus[rows]]), 1)
+            nodes = np.where((stated > 0) & ~may_spread[rows], stated, most)
             over = (jobs.requested_memory_bytes[rows] > nodes * node_bytes) & ~vouched[rows]
             reason = f"It needs more memory on one node than its partition's largest has ({format_bytes(node_bytes)})."
             never |= by_row(rows[over], reason)

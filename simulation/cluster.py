@@ -11,6 +11,7 @@ import pandas as pd
 from jobcast.fitting import TOTAL_COLUMNS, excess_of, total_needs
 from jobcast.jobs import Floats, Mask, Rows, Submissions, Texts, cores, is_running
 from jobcast.settings.forecast import Cluster, Partition
+from jobcast.simulation.slots import Nodes
 from jobcast.simulation.workload import LimitKind, Limits
 from jobcast.targets import MIN_JOBS
 
@@ -68,10 +69,21 @@ def in_service(partition: Partition) -> tuple[int, int]:
     return max(partition.cpus - partition.down_cpus, 0), max(gpus_of(partition) - down_gpus, 0)
 
 
+def memory_in_service(partition: Partition) -> float:
+    return max(float(np.floor((partition.memory_bytes or 0) - partition.down_memory_bytes)), 0)
+
+
 def own_cpus(queue: str, partition: Partition, cluster: Cluster) -> int | None:
     """Those of a queue that has only some of its partition's nodes."""
     cpus = cluster.sizes[queue].cpus if queue in cluster.sizes else None
     return cpus if cpus and cpus < partition.cpus else None
+
+
+def _is_part(queue: str, partition: Partition, cluster: Cluster) -> bool:
+    """Whether the queue has only some of its partition's nodes: by their CPUs, or else by their kind."""
+    if (size := cluster.sizes.get(queue)) is None:
+        return False
+    return size.cpus < partition.cpus if size.cpus else bool(size.node_memory_bytes or size.gpu_types)
 
 
 def choices_of(jobs: Submissions, cluster: Cluster, free: Mask) -> tuple[Submissions, Rows]:
@@ -130,7 +142,7 @@ def _places_named(queues: Iterable[str], cluster: Cluster) -> list[list[tuple[in
         places: dict[int | str, tuple[int, str]] = {}
         for name in sorted(map(str.strip, queue.split(",")), key=lambda name: name not in numbers):
             if (number := numbers.get(name, others)) != UNKNOWN_QUEUE:
-                is_part = name in cluster.sizes and own_cpus(name, partitions[number], cluster)
+                is_part = _is_part(name, partitions[number], cluster)
                 places.setdefault(name if is_part else number, (number, name))
         found.append(list(places.values()) or [(UNKNOWN_QUEUE, queue)])
     return found
@@ -143,14 +155,22 @@ def needs_of(jobs: Submissions, cluster: Cluster) -> Needs:
     numbers = np.array([places[0][0] for places in named], dtype=np.int64)[codes]
     names = np.array([places[0][1] if len(places) == 1 else "" for places in named], dtype=object)[codes]
     cpus, gpus, memory = _asked_cpus(jobs), np.nan_to_num(jobs.gpus), np.zeros(len(jobs))
-    for number, partition in enumerate(cluster.partitions.values()):
+    for number, (name, partition) in enumerate(cluster.partitions.items()):
         own = numbers == number
         if partition.gpus is None and not partition.gpu_types:
             gpus[own] = 0
         memory[own] = _memory_bytes(jobs.requested_memory_bytes[own], cpus[own], partition)
+        if nodes := Nodes.of(name, cluster):
+            # Slurm lists `--mem=0` as if all of a job's nodes were like the first, which may be the largest.
+            fits = own & (jobs.nodes <= nodes.count) & (memory <= jobs.nodes * nodes.memory_bytes)
+            memory[fits] = np.minimum(memory[fits], memory_in_service(partition))
         if node_cpus := partition.whole_node_cpus:
-            shares = np.fmax(cpus[own] / node_cpus, memory[own] / (partition.node_memory_bytes or np.inf))
-            cpus[own] = node_cpus * np.fmax(np.ceil(shares), jobs.nodes[own])
+            for_memory = np.ceil(memory[own] / (partition.node_memory_bytes or np.inf))
+            least = np.maximum(cpus[own], node_cpus * np.fmax(for_memory, jobs.nodes[own]))
+            has = [own_cpus(places[0][1], partition, cluster) or partition.cpus for places in named]
+            # Where nodes differ, `node_cpus` is the smallest. Rounding up to it must not make a job too large.
+            most = np.maximum(least, np.array(has)[codes[own]])
+            cpus[own] = np.minimum(node_cpus * np.ceil(least / node_cpus), most)
     return Needs(numbers, names, cpus, gpus, memory)
 
 
@@ -159,7 +179,7 @@ def _memory_bytes(asked: Floats, cpus: Floats, partition: Partition) -> Floats:
     if not (total := partition.memory_bytes):
         return np.zeros(len(asked))
     # A guess alone must never make a job too large.
-    guess = np.minimum(cpus * total / partition.cpus, max(total - partition.down_memory_bytes, 0))
+    guess = np.minimum(cpus * total / partition.cpus, memory_in_service(partition))
     if partition.default_memory_per_cpu_bytes:
         guess = cpus * partition.default_memory_per_cpu_bytes
     # Sums of whole bytes are exact, as long as no amount is absurd.

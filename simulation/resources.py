@@ -9,7 +9,7 @@ import pandas as pd
 
 from jobcast.jobs import Floats, Mask, Submissions
 from jobcast.settings.forecast import Cluster, Partition
-from jobcast.simulation.cluster import Needs, own_cpus
+from jobcast.simulation.cluster import Needs, memory_in_service, own_cpus
 from jobcast.simulation.slots import Nodes
 
 Kind = Literal["memory", "slots", "gpu_type", "queue_cpus", "next_end"]
@@ -72,11 +72,7 @@ def _memory(
 ) -> Iterator[_Count]:
     if not partition.memory_bytes:
         return
-    yield (
-        MEMORY,
-        needs.memory_bytes[own],
-        max(np.floor(partition.memory_bytes - partition.down_memory_bytes), 0),
-    )
+    yield MEMORY, needs.memory_bytes[own], memory_in_service(partition)
     yield NEXT_END, 0.0, np.inf
     if nodes and not partition.whole_node_cpus:
         is_known = (jobs.requested_memory_bytes[own] > 0) | bool(partition.default_memory_per_cpu_bytes)

@@ -10,6 +10,7 @@ from jobcast.ingest.logs.queues import scheduler_batch, suspended_seconds
 from jobcast.ingest.parsing.durations import Dialect, duration
 from jobcast.ingest.parsing.sizes import size
 from jobcast.ingest.parsing.values import number, positive
+from jobcast.ingest.requests.request import only_type
 from jobcast.ingest.source import Source
 
 _BEGINNING = re.compile(r"(?:[^:\n]*:){5}\d+:[^:]*:-?\d+:(?:\d+:){5}")
@@ -76,7 +77,7 @@ def _job(record: tuple[list[str], re.Match[str]]) -> dict[str, Any]:
         "cpus": slots,
         "allocated_cpus": slots if start > 0 else math.nan,
         "gpus": number(_set(asked, "gpu", "gpus", "ngpus")),
-        "gpu_type": (_set(asked, "gpu_type", "gpu_model") or "").lower() or None,
+        "gpu_type": only_type([_set(asked, "gpu_type", "gpu_model") or ""]),
         "requested_seconds": limit,
         "requested_memory_bytes": size(_set(asked, "m_mem_free", "h_rss", "h_vmem", "mem_free")) * slots,
         "cpu_seconds": positive(fields[36]),

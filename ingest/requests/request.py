@@ -81,10 +81,10 @@ def memory_size(text: str, bare_unit: float = 1) -> float | None:
 def only_type(gpu_types: Iterable[str]) -> str | None:
     """None unless all are the same. It is in lower case, as Slurm's accounting writes it.
 
-    A shell's variable is not a type, since no scheduler expands one in a directive.
+    A pattern or a choice, such as `a100|h100`, is not a type. Nor is a shell's variable, which no scheduler expands.
     """
     name, *others = {name.strip().lower() for name in gpu_types} or {""}
-    return None if others or not name or "$" in name else name
+    return None if others or name in ("", "any") or set(name) & set("$|*?!,") else name
 
 
 def times(amount: float | None, count: float | None) -> float | None:

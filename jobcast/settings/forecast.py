@@ -1,6 +1,6 @@
 """How a site's queue is forecast, and the cluster that the simulator stands in for."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AwareDatetime,
@@ -15,6 +15,9 @@ from pydantic import (
 
 from jobcast.settings.base import Section
 from jobcast.settings.sizes import PartitionSize
+
+_Bytes = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Partition(Section):
@@ -32,10 +35,10 @@ class Partition(Section):
     whole_node_cpus: PositiveInt | None = None
     max_seconds: PositiveFloat | None = None
     queues: list[str] = Field(default_factory=list)
-    memory_bytes: PositiveFloat | None = None
-    down_memory_bytes: NonNegativeFloat = 0
-    node_memory_bytes: PositiveFloat | None = None
-    default_memory_per_cpu_bytes: PositiveFloat | None = None
+    memory_bytes: _Bytes | None = None
+    down_memory_bytes: _Amount = 0
+    node_memory_bytes: _Bytes | None = None
+    default_memory_per_cpu_bytes: _Bytes | None = None
     gpu_types: dict[str, NonNegativeInt] = Field(default_factory=dict)
     down_gpu_types: dict[str, NonNegativeInt] = Field(default_factory=dict)
 
@@ -89,9 +92,9 @@ class Priority(Section):
     `half_life_seconds`, and for ever if that is 0.
     """
 
-    age_weight: NonNegativeFloat = 0
+    age_weight: _Amount = 0
     max_age_seconds: PositiveFloat = 7 * 86_400
-    fair_share_weight: NonNegativeFloat = 0
+    fair_share_weight: _Amount = 0
     half_life_seconds: NonNegativeFloat = 7 * 86_400
     fair_shares: list[FairShare] = Field(default_factory=list)
 

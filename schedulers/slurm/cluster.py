@@ -161,12 +161,13 @@ def _partition(nodes: set[_Node], shown: Sequence[Shown], names: list[str], conf
     )
     if not _largest_memory(nodes) or not any(_schedules_memory(each, config) for each in shown):
         return partition
-    usual = max(shown, key=lambda each: each.get("Default") == "YES")
+    # Of several, the smallest: another partition's default must not make a job too large.
+    defaults = [_default_memory_per_cpu(each, config) for each in shown]
     memory = {
         "memory_bytes": sum(node.memory_bytes for node in nodes),
         "down_memory_bytes": sum(node.memory_bytes for node in down),
         "node_memory_bytes": _largest_memory(nodes),
-        "default_memory_per_cpu_bytes": _default_memory_per_cpu(usual, config),
+        "default_memory_per_cpu_bytes": min(filter(None, defaults), default=None),
     }
     return partition.model_copy(update=memory)
 

@@ -1,8 +1,12 @@
 import pytest
 from hypothesis import given, settings
+from pydantic import ValidationError
 
+from jobcast.forecasting.choices import Choices
+from jobcast.jobs import Submissions, job_table
+from jobcast.settings.forecast import Cluster
 from support.outcomes import FOUR_NODES, GIB, memory, outcomes, reservation
-from support.queues import HOUR, odd_columns, running, waiting
+from support.queues import HOUR, NOW, odd_columns, running, waiting
 
 GPUS = {"cpus": 32, "gpus": 6, "gpu_types": {"A100": 2, "t4": 4}}
 DOWN = "blocked: It needs nodes that are down."
@@ -73,6 +77,74 @@ def test_a_job_takes_as_many_whole_nodes_as_its_memory_needs():
 )
 def test_too_much_memory(asked, outcome):
     assert outcomes([waiting("1", **asked)], FOUR_NODES | {"down_memory_bytes": 100 * GIB}) == [outcome]
+
+
+@pytest.mark.parametrize(
+    ("listed", "start"),
+    [
+        ({"cpus": 4}, 0),
+        ({"gpus": 2}, 0),
+        ({"cpus": 4, "pending_reason": "Dependency", "dependency": "afterok:0"}, 1),
+        ({"cpus": 4, "pending_reason": "BeginTime", "eligible": NOW + 2 * HOUR}, 2),
+    ],
+)
+def test_a_queued_job_may_spread_its_memory_over_more_nodes_than_slurm_lists(listed, start):
+    assert outcomes([running("0"), waiting("1", nodes=1, **memory(150), **listed)], FOUR_NODES) == [start]
+
+
+def test_a_job_spreads_only_if_no_partition_has_a_node_for_it():
+    jobs = [running("0", 4, hours=3, queue="big"), waiting("1", 4, nodes=1, queue="small,big", **memory(150))]
+    assert outcomes(jobs, partitions={"small": FOUR_NODES, "big": {"cpus": 4}}) == [3]
+
+
+def test_a_job_that_is_not_yet_submitted_keeps_to_its_nodes():
+    jobs = Submissions.of_records([waiting("1", 4, nodes=1, **memory(150))])
+    choices = Choices.of(job_table([{}]), jobs, Cluster(partitions={"main": FOUR_NODES}), {})
+    assert "more memory on one node" in choices.never[0]
+
+
+@pytest.mark.parametrize(("nodes", "outcome"), [(8, 0), (9, "never")])
+def test_all_the_memory_of_unequal_nodes_is_listed_as_that_of_the_largest(nodes, outcome):
+    job = waiting("1", nodes, nodes=nodes, **memory(100 * nodes))
+    (found,) = outcomes([job], FOUR_NODES, sizes={"main": {"nodes": 8, "cpus": 32}})
+    assert (found and found.partition(":")[0]) == outcome
+
+
+def test_whole_nodes_of_unequal_size_do_not_make_a_job_too_large():
+    pool = {"cpus": 22, "whole_node_cpus": 6, "queues": ["new"]}
+    jobs = [waiting("1", 16, queue="new"), waiting("2", 22), waiting("3", 17, queue="new")]
+    found = outcomes(jobs, pool, sizes={"new": {"cpus": 16}})
+    assert found == [0, 1, "never: It needs more than its partition's 16 CPUs."]
+
+
+@pytest.mark.parametrize("asked", [memory(90), {"gpus": 1, "gpu_type": "a100"}])
+def test_queues_of_one_partition_may_differ_only_in_their_kind_of_node(asked):
+    sizes = {"old": {"node_memory_bytes": 50 * GIB, "gpu_types": {"t4": 4}}}
+    pool = FOUR_NODES | GPUS | {"queues": ["old", "new"]}
+    assert outcomes([waiting("1", queue="old,new", **asked)], pool, sizes=sizes) == [0]
+
+
+def test_a_job_in_line_takes_any_gpu_if_the_description_lacks_its_type():
+    asked = {"gpus": 4, "gpu_type": "a100-80gb", "pending_reason": "Priority"}
+    assert outcomes([waiting("1", **asked), waiting("2", **asked)], GPUS) == [0, 1]
+
+
+def test_a_job_that_was_moved_to_gpus_of_another_type_takes_those():
+    partitions = {name: {"cpus": 4, "gpu_types": {name: 1}} for name in ("a100", "t4")}
+    moved = waiting("1", gpus=1, gpu_type="a100", queue="a100", allocated_queue="t4")
+    assert outcomes([running("0", hours=3, gpus=1, queue="t4"), moved], partitions=partitions) == [3]
+
+
+@pytest.mark.parametrize(
+    "cluster",
+    [
+        {"partitions": {"main": FOUR_NODES | {"memory_bytes": float("inf")}}},
+        {"priority": {"age_weight": float("inf")}},
+    ],
+)
+def test_memory_and_weights_are_finite(cluster):
+    with pytest.raises(ValidationError, match="finite"):
+        Cluster.model_validate(cluster)
 
 
 def test_a_job_waits_for_its_type_of_gpu_and_one_with_no_type_takes_any():

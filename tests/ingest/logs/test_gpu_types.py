@@ -102,11 +102,17 @@ def test_other_formats(content):
         ("PBS -l select=1:ngpus=1:gpu_type=a100+1:ncpus=2", "a100"),
         ("PBS -l ngpus=1,gpu_type=a100", "a100"),
         ("PBS -l ncpus=1,gpu_type=a100", None),
+        ("PBS -l ngpus=1,gpu_type=any", None),
         ('BSUB -gpu "num=2:gmodel=TeslaV100-32G:mode=shared"', "teslav100"),
     ],
 )
 def test_directives(line, expected):
     assert read_directives(f"#!/bin/sh\n#{line}\n", "job.sh").get("gpu_type") == expected
+
+
+@pytest.mark.parametrize("choice", ["a100|h100", "a*", "!t4"])
+def test_a_choice_of_types_in_grid_engine_is_not_a_type(choice):
+    assert types_in(sge(category=f"-l gpus=1,gpu_type={choice}")) == [(None, None)]
 
 
 def test_a_word_for_no_type_in_a_table_is_not_a_type():

@@ -72,6 +72,11 @@ def test_memory_is_described_only_where_slurm_schedules_it(tmp_path, config, sho
     assert partitions["c"].memory_bytes is None
 
 
+def test_a_pool_has_the_smallest_default_memory_of_its_partitions(tmp_path):
+    pool = described(tmp_path, MEMORY, a="Default=YES DefMemPerCPU=900").partitions["a"]
+    assert pool.default_memory_per_cpu_bytes == 100 * MIB
+
+
 def test_a_missing_command_leaves_things_out_but_a_silent_controller_is_an_error(tmp_path):
     slurm = slurm_whose(tmp_path, "scontrol", "true")
     assert describe_cluster(slurm, [], {}).partitions == {}
