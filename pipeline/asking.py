@@ -1,6 +1,8 @@
 """Asks the service about stored jobs, so that no one job can cost the others their answers."""
 
 import json
+import math
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,12 +34,17 @@ class Answers:
 
 @dataclass(frozen=True)
 class Asker:
-    """`options` are the request's other fields. `ServiceError` is raised only if no job could be answered."""
+    """`options` are the request's other fields. `ServiceError` is raised only if no job could be answered.
+
+    For answers that the caller can do without, there is a `deadline` on the monotonic clock. The error is then
+    raised when that has passed, and at the service's first fault.
+    """
 
     client: Client
     site: str
     limits: ServiceSettings
     options: Mapping[str, Any]
+    deadline: float = math.inf
 
     def blank(self) -> Answer:
         """The answer for a job of which nothing is known. It shows that the service works, and with which models."""
@@ -78,7 +85,7 @@ class Asker:
         try:
             answers.found += self._predict(jobs)
         except ServiceError as error:
-            if error.status in _NOT_ABOUT_A_JOB:
+            if error.status in _NOT_ABOUT_A_JOB or (self.deadline < math.inf and (error.status or 0) >= 500):
                 raise
             if len(jobs) > 1:
                 self._halving(jobs[: len(jobs) // 2], answers)
@@ -89,6 +96,8 @@ class Asker:
             answers.found.append(None)
 
     def _predict(self, jobs: list[_Job]) -> list[Answer]:
+        if time.monotonic() >= self.deadline:
+            raise ServiceError("The answers took too long.")
         return self.client.predict(self.site, jobs, **self.options)
 
 

@@ -58,10 +58,10 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
         with progress.stage(f"{site}: forecasting the queue"):
             questions = Questions(Asker(Client(url), site, home.settings.service, options))
             try:
-                predictions, waits = questions.predictions(now, targets), questions.waits(now)
+                predictions = questions.predictions(now, targets)
             except ServiceError as error:
                 raise _without_service(home, site, error, marks=at is None or not logs.is_live) from None
-            futures = sample_futures(now, predictions, logs.settings, waits)
+            futures = sample_futures(now, predictions, logs.settings, questions.waits(now))
             io = _io_forecast(logs, now, futures) if len(targets) > 1 or len(now.series) else None
             forecast = Forecast(
                 site=site,
@@ -80,7 +80,7 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
                 jobs=job_forecasts(now.queue, futures),
                 io=io,
             )
-            forecast.notes += untrained + notes_of(left_out + cut + questions.remarks)
+            forecast.notes += untrained + questions.notes + notes_of(left_out + cut + questions.remarks)
             if forecast.live:
                 forecast.notes += announce_bursts(engine, forecast, logs.settings.webhook_url)
             save_forecast(engine, forecast)
@@ -102,7 +102,7 @@ def _site_and_moment(home: Home, site: str, at: float | None) -> tuple[Site, flo
 
 def _default_moment(home: Home, site: Site) -> float | None:
     """A site that was live stays so: if its logs stop, a forecast of some old hour would only hide that."""
-    last = latest_forecast(home, site.name, job_id="")
+    last = latest_forecast(home, site.name, with_jobs=False)
     return None if site.is_live or (last and last.live) else site.busy_moment()
 
 

@@ -1,11 +1,13 @@
 """What a forecast asks the service about the queued jobs."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from jobcast.client.jobcast_client import ServiceError
 from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.limits import as_asked, within_lowered_limits
 from jobcast.forecasting.snapshot import Situation
@@ -16,45 +18,57 @@ from jobcast.prediction import LEVELS, Prediction
 from jobcast.remarks import Remark
 from jobcast.targets import WAIT
 
+# A forecast is due every hour. It gives the model of waits this long, and then does without it.
+MOST_SECONDS_FOR_WAITS = 600
+
 
 class Questions:
-    """It notes which `models` answer, and has `remarks` on the jobs that the service did not take as they are."""
+    """It records which `models` answer, and has `notes` if the waits could not be had.
+
+    Its `remarks` are on the jobs that the service did not take as they are.
+    """
 
     def __init__(self, asker: Asker) -> None:
         self._asker = asker
         self.models: dict[str, str] = {}
+        self.notes: list[str] = []
         self.remarks: list[Remark] = []
         self._families: dict[str, str] = {}
 
     def predictions(self, now: Situation, targets: Sequence[str]) -> QueuePredictions:
         if now.queue.empty:  # A service that is down must be noticed all the same.
-            self._asker.blank()
+            self._asking(targets).blank()
         asked = as_asked(now.queue, now.moment)
         elapsed = column_array(asked, "elapsed_seconds")
-        whole = self._ask(asked.drop(columns="elapsed_seconds"), targets)
-        running = self._ask(asked[elapsed > 0], ["runtime"])
+        whole = self._ask(asked.drop(columns="elapsed_seconds"), self._asking(targets))
+        running = self._ask(asked[elapsed > 0], self._asking(["runtime"]))
         return within_lowered_limits(
             QueuePredictions.of(whole, running["runtime"], elapsed), now.queue, now.moment
         )
 
     def waits(self, now: Situation) -> Waits | None:
-        """None if no job is eligible, or if the site has no `wait` champion."""
+        """None if no job is eligible, or if the site has no `wait` champion that answers in time."""
         # Scripts are most of a request, and say nothing of a wait.
         jobs = with_values_in_force(now.queue.take(eligible_rows(now.queue, now.moment))).drop(
             columns="script"
         )
-        if jobs.empty or WAIT.name not in self._asking([WAIT.name]).blank():
+        asker = replace(self._asking([WAIT.name]), deadline=time.monotonic() + MOST_SECONDS_FOR_WAITS)
+        try:
+            if jobs.empty or WAIT.name not in asker.blank():
+                return None
+            prediction = self._ask(jobs, asker).get(WAIT.name)
+        except ServiceError as error:
+            self.notes.append(f"The starts are only simulated, since the model of waits failed. {error}")
             return None
-        prediction = self._ask(jobs, [WAIT.name]).get(WAIT.name)
         return Waits(self._families[WAIT.name], eligible_times(jobs), prediction) if prediction else None
 
     def _asking(self, targets: Sequence[str]) -> Asker:
         return replace(self._asker, options={**self._asker.options, "targets": targets})
 
-    def _ask(self, jobs: pd.DataFrame, targets: Sequence[str]) -> dict[str, Prediction]:
-        answers = self._answers(jobs, self._asking(targets))
+    def _ask(self, jobs: pd.DataFrame, asker: Asker) -> dict[str, Prediction]:
+        answers = self._answers(jobs, asker)
         predictions = {}
-        for target in targets:
+        for target in asker.options["targets"]:
             own = [answer[target] for answer in answers if target in answer]
             if len(own) == len(jobs):
                 quantiles = np.array([each["quantiles"] for each in own]).reshape(-1, len(LEVELS))
