@@ -43,17 +43,24 @@ def coverage(actual: Floats, low: Floats, high: Floats, slack: float = SLACK_SEC
 class Turnarounds:
     """Seconds from each job's submission. `waits` and `turnarounds` have the columns p10, p50 and p90.
 
-    `unchanged` supposes that the job waits as long as the last one to start, then runs for its request.
+    `unchanged` supposes that the job waits as long as the last one to start, and `by_request` that every job runs
+    for its request. In both, the job then runs for its own: one of `requests`.
     """
 
     actual_wait: Floats
     actual: Floats
     unchanged: Floats
     by_request: Floats
+    requests: Floats
     waits: Floats
     turnarounds: Floats
 
     def figures(self) -> Figures:
+        waits = {
+            "wait_accuracy": self.waits[:, 1],
+            "request_wait_accuracy": self.by_request - self.requests,
+            "unchanged_wait_accuracy": self.unchanged - self.requests,
+        }
         return finite(
             {
                 "jobs": len(self.actual),
@@ -62,7 +69,7 @@ class Turnarounds:
                 **accuracy_figures(self.actual, self.unchanged, "unchanged_"),
                 "coverage": coverage(self.actual, self.turnarounds[:, 0], self.turnarounds[:, 2]),
                 "wait_coverage": coverage(self.actual_wait, self.waits[:, 0], self.waits[:, 2]),
-                "wait_accuracy": mean(WAIT.accuracy(self.actual_wait, self.waits[:, 1])),
+                **{name: mean(WAIT.accuracy(self.actual_wait, own)) for name, own in waits.items()},
                 "wait_mean_error_seconds": mean(np.abs(self.actual_wait - self.waits[:, 1])),
             }
         )

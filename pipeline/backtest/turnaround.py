@@ -103,6 +103,7 @@ class _Test:
             actual=self._end[rows] - moments,
             unchanged=self._last_waits(moments - self._lag_seconds) + self._requests[rows],
             by_request=by_request[timed] - moments,
+            requests=self._requests[rows],
             waits=np.maximum(starts[timed] - moments[:, None], 0),
             turnarounds=ends[timed] - moments[:, None],
         )

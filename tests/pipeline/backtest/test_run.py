@@ -143,6 +143,9 @@ def test_the_model_of_waits_learns_a_rule_that_the_simulator_lacks():
     assert found["last_wait"]["wait_model"] == "last_wait"
     assert found["last_wait"]["turnaround"]["logged"]["mean_accuracy"] == pytest.approx(1)
     assert found[None]["turnaround"]["logged"]["mean_accuracy"] == pytest.approx(1 / 4)
+    figures = found[None]["turnaround"]["logged"]
+    assert figures["unchanged_wait_accuracy"] == pytest.approx(1)
+    assert figures["wait_accuracy"] == figures["request_wait_accuracy"] == pytest.approx(1 / 19)
     assert found["last_wait"]["turnaround"]["simulated"] == found[None]["turnaround"]["simulated"]
 
 
