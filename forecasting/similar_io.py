@@ -7,12 +7,11 @@ hour, or one input read at the start), and only finished jobs show that.
 import numpy as np
 import pandas as pd
 
-from jobcast.forecasting.neighbours import Neighbours
+from jobcast.forecasting.neighbours import PENALTIES, Neighbours
 from jobcast.jobs import Floats, Submissions, column_array, runtime_seconds
 from jobcast.targets import IO_TARGETS
 
 LOOKED_BACK = 10_000
-PENALTIES = {"user": 5.0, "name": 2.0, "script": 2.0, "cpus": 3.0, "requested_seconds": 1.5}
 # Similar jobs that weigh this much in all are half trusted.
 NOVELTY = 1e-5
 # Runs whose lengths differ by less than about this share count as equally long.
@@ -33,7 +32,7 @@ class SimilarJobs:
         self._runtime = runtime_seconds(done)
         self._bytes = np.nan_to_num([column_array(done, name) for name in IO_TARGETS])
         self._rate = self._bytes.sum(axis=0) / self._runtime
-        self._neighbours = Neighbours(done, self._end, PENALTIES, LOOKED_BACK)
+        self._neighbours = Neighbours(done, LOOKED_BACK)
 
     def __len__(self) -> int:
         return len(self._end)
