@@ -37,14 +37,14 @@ def plan(
         return print_json(answer)
     say(f"{answer['job']['name']}, by {answer['job']['user']}", "bold")
     say(answer["summary"])
-    outlooks = [answer, *answer["compared"]]
-    if any(each["start"] for each in outlooks):
-        _print_outlooks(outlooks, answer)
+    changes = [each for each in answer["compared"] if each["start"]]
+    if answer["start"] or changes:
+        _print_outlooks([answer, *changes], answer)
     for offer in answer["alternatives"]:
         say(offer["sentence"], "green")
         for directive in offer["directives"]:
             say(f"    {directive}")
-    if answer["compared"] and not answer["alternatives"]:
+    if changes and not answer["alternatives"]:
         say("None of these changes is clearly better.")
     for line in (*answer["notes"], *answer["warnings"]):
         say(line, "yellow")

@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 DEFAULT_URL = "http://127.0.0.1:3000"
+LISTED_TASKS = 20
 # The service takes no longer script. Of one that is, the two ends are sent: they are what models read.
 MAX_SCRIPT, SCRIPT_END = 4 * 2**20, 2**17
 
@@ -110,7 +111,7 @@ def _plan(client: Client, site: str, path: Path) -> tuple[dict[str, Any], list[s
     lines = [plan["summary"]]
     for name in "start", "end":
         if at := plan[name]:
-            lines.append(f"{name}: {_clock(at['p50'])} ({_clock(at['p10'])} to {_clock(at['p90'])})")
+            lines.append(f"{name}: {_range(at)}")
     for offer in plan["alternatives"]:
         lines += [offer["sentence"], *(f"    {directive}" for directive in offer["directives"])]
     return answer, lines + plan["notes"] + plan["warnings"]
@@ -137,12 +138,22 @@ def _predict(client: Client, site: str, path: Path) -> tuple[dict[str, Any], lis
 
 def _when(client: Client, site: str, job_id: str) -> tuple[dict[str, Any], list[str]]:
     answer, lines, last_reason = client.when(site, job_id), [], None
-    for job in answer["jobs"]:
+    jobs = answer["jobs"]
+    if len(jobs) > LISTED_TASKS:  # Only the first and the last task of each status are shown.
+        ends = {
+            id(job)
+            for order in (jobs, jobs[::-1])
+            for job in {each["status"]: each for each in order}.values()
+        }
+        jobs = [job for job in jobs if id(job) in ends]
+    for job in jobs:
         times = [f"{name} {_range(job[name])}" for name in ("start", "end") if job[name]]
         lines.append(f"{job['job_id']} {job['status']}: " + (", ".join(times) or str(job["reason"])))
         if times and job["reason"] not in (None, last_reason):
             lines.append(f"    {job['reason']}")
         last_reason = job["reason"]
+    if len(jobs) < len(answer["jobs"]):
+        lines.append(f"These are {len(jobs)} of its {len(answer['jobs']):,} tasks. --json lists each.")
     # A service of an earlier release has neither of these fields.
     if answer.get("live"):
         seconds = answer["age_seconds"]

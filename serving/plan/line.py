@@ -1,11 +1,10 @@
 """The jobs that wait at a moment, and the simulated start of one more job behind them.
 
-This stands in for a model that reads the queue. A plan has milliseconds, so only the job's own partition is
-simulated, and of a long line only the head.
+A plan has milliseconds, so only the job's own partition is simulated, and of a long line only the head.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -110,7 +109,7 @@ class _Queue:
         jobs = concatenated(running.jobs, self.line.jobs.take(head), new)
         first = len(jobs) - len(new)
         started = np.append(now - running.elapsed_seconds, np.full(len(head) + len(new), np.nan))
-        table = unstarted(1).take(np.zeros(len(jobs), dtype=np.int64)).assign(start=started)
+        table = unstarted(len(jobs)).assign(start=started)
         choices = Choices.of(table, jobs, self.cluster, {})
         placed, blocked, never = choices.best(np.full(len(jobs), True))
         records, whole = placed.jobs, running.elapsed_seconds + running.left_seconds
@@ -142,10 +141,10 @@ class _Queue:
         return np.maximum(cpus, gpus)
 
 
-@cache
+@lru_cache(64)
 def unstarted(count: int) -> pd.DataFrame:
     """Jobs to which nothing has happened yet. Making a job table takes longer than all the rest of a plan."""
-    return job_table([{}] * count)
+    return job_table([{}]) if count == 1 else unstarted(1).take([0] * count).reset_index(drop=True)
 
 
 def _runtimes(jobs: Submissions, history: History, moment: float, runtime: Served) -> Floats:

@@ -3,8 +3,8 @@
 import math
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from jobcast.serving.plan.line import Line, full_cluster, line_at, simulated_wai
 from jobcast.serving.plan.places import Columns, Places
 from jobcast.serving.plan.running import running_at
 from jobcast.serving.plan.schemas import PlanRequest, Status
+from jobcast.serving.seen import latest_event, stale_since
 from jobcast.simulation.cluster import pooled, without_todays_state
 from jobcast.simulation.workload import POLICIES
 from jobcast.steps import Steps
@@ -31,6 +32,7 @@ from jobcast.targets import RUNTIME, WAIT
 # The size of a cluster of which nothing is known. It holds up no job.
 _BOUNDLESS_CPUS = 10**12
 _LIKELY = (LEVELS >= 0.1) & (LEVELS <= 0.9)
+_MEDIAN = np.searchsorted(LEVELS, 0.5)
 # What the model of waits is given at a time. It bounds the length of a step.
 _BATCH_JOBS = 8
 
@@ -53,12 +55,9 @@ class SiteNow:
         settings, self._history, now = home.settings.site(request.site), state.history, time.time()
         self.moment = float(math.ceil(now)) if request.as_of is None else request.as_of
         self.timezone = settings.timezone or (state.info.timezone if state.info else None)
-        moments = state.history.last_moments()
-        latest = float(moments.max(where=moments <= now + 60, initial=0))
-        known_until = max(latest, _polled_at(home, request.site))
-        self.stale = bool(latest) and self.moment - known_until > 3_600 * settings.forecast.stale_after_hours
-        self.seen = known_until + 1 if self.stale else self.moment
-        self._is_past = request.as_of is not None and request.as_of < latest
+        since = stale_since(home, request.site, state.history, self.moment)
+        self.stale, self.seen = since is not None, self.moment if since is None else since + 1
+        self._is_past = request.as_of is not None and request.as_of < latest_event(state.history)
         self._has_later_models = self._is_past and request.models_as_of is None
 
         partitions = site_partitions(home, request.site, state.history, state.info)
@@ -71,9 +70,12 @@ class SiteNow:
         self._running = running_at(state.history, self.seen, state.models[RUNTIME.name])
         ends = self.moment + self._running.left_seconds
         self._room = Room(self.cluster, self.moment, self._running.jobs, ends)
-        self._policy, self._line = POLICIES[settings.forecast.policy], None
-        if self.champion is None or self.champion.model.name in WAIT_BASELINES:
-            self._line = line_at(state.history, self.seen, state.models[RUNTIME.name], self._is_past)
+        self._policy, self._runtime = POLICIES[settings.forecast.policy], state.models[RUNTIME.name]
+        self._reads_queue = self.champion is not None and self.champion.model.name not in WAIT_BASELINES
+
+    @cached_property
+    def _line(self) -> Line:
+        return line_at(self._history, self.seen, self._runtime, self._is_past)
 
     def notes(self) -> list[str]:
         notes = [words.stale(self.moment - self.seen)] if self.stale else []
@@ -81,7 +83,7 @@ class SiteNow:
             notes.append(words.LATER_MODELS)
         if self.champion is None:
             notes.append(words.NO_MODEL)
-        elif self._line:
+        elif not self._reads_queue:
             notes.append(words.by_baseline(self.champion.model.name))
         return notes
 
@@ -107,20 +109,17 @@ class SiteNow:
 
     def _timed(self, jobs: Submissions, eligible: float) -> Steps[list[Start]]:
         waits, doubtful = None, np.full(len(jobs), True)
-        line = self._line if self._line and len(self._line.jobs) else None
         if self.champion:
             prediction = self.champion.predict(wait_queries(jobs, self.seen), self._history, False, False)
             waits = Waits(self.champion.model.name, np.full(len(jobs), eligible), prediction)
-            is_blind = line is not None and not self._is_sized
+            is_blind = not (self._reads_queue or self._is_sized) and len(self._line.jobs) > 0
             if prediction.little_evidence is not None and not is_blind and eligible == self.moment:
                 doubtful = prediction.little_evidence
         yield
         bounds = np.maximum(self.moment + self._running.within_limits(jobs, self.cluster), eligible)
         yield
-        starts = alone = start_quantiles(waits, jobs, self._room, bounds)
-        if line:
-            simulated = self.moment + (yield from self._simulated(jobs, eligible, line))
-            starts = start_quantiles(waits, jobs, self._room, np.maximum(bounds, simulated))
+        alone = start_quantiles(waits, jobs, self._room, bounds)
+        starts = yield from self._behind_the_line(jobs, eligible, alone)
         found = []
         for row, queue in enumerate(jobs.queue):
             reason = self._set_back(alone[row]) or self._set_back(starts[row])
@@ -128,10 +127,23 @@ class SiteNow:
             found.append(Start("planned", starts[row] - self.moment, reason, is_rough, reason is not None))
         return found
 
-    def _simulated(self, jobs: Submissions, eligible: float, line: Line) -> Steps[Floats]:
-        running, now = self._running, self.moment
+    def _behind_the_line(self, jobs: Submissions, eligible: float, alone: Floats) -> Steps[Floats]:
+        """The starts, none before the simulated one. A model that reads the queue needs that bound only
+        after a reservation: the jobs that it holds up do not all fit at its end.
+        """
+        doubted = np.full(alone.shape, True)
+        if self._reads_queue:
+            doubted = np.isin(alone, [each.end.timestamp() for each in self.cluster.reservations])
+        rows = np.flatnonzero(doubted[:, _MEDIAN])
+        if not len(rows) or not len(self._line.jobs):
+            return alone
+        jobs, running, line, now = jobs.take(rows), self._running, self._line, self.moment
         cluster = self.cluster if self._is_sized else full_cluster(self.cluster, running, line, jobs)
-        return simulated_waits(jobs, eligible - now, running, line, cluster, self._policy, now)
+        waits = yield from simulated_waits(jobs, eligible - now, running, line, cluster, self._policy, now)
+        simulated, starts = now + np.quantile(waits, LEVELS, axis=0, method="inverted_cdf"), alone.copy()
+        later = np.maximum(alone[rows].T, np.where(doubted[rows].T, simulated, 0))
+        starts[rows] = self._room.past_reservations(jobs, np.maximum.accumulate(later)).T
+        return starts
 
     def _set_back(self, quantiles: Floats) -> str | None:
         """Of the reservations at whose end the job may well start, the last."""
@@ -141,10 +153,3 @@ class SiteNow:
             if closes > self.moment and closes in likely:
                 reason = words.set_back(opens - self.moment, closes - self.moment, likely[0] >= closes)
         return reason
-
-
-def _polled_at(home: Home, site: str) -> float:
-    """A poll writes the cluster's description even when no job has changed."""
-    with suppress(OSError):
-        return (home.path / "sites" / site / "cluster.json").stat().st_mtime
-    return 0

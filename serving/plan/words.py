@@ -74,7 +74,7 @@ def set_back(opens_in: float, closes_in: float, is_sure: bool) -> str:
         return f"Its nodes are reserved, for example for maintenance, for another {closes}."
     return (
         f"Its nodes are reserved, for example for maintenance, from {format_duration(opens_in)} until {closes} "
-        f"from now. Its time limit {'runs' if is_sure else 'may run'} into that, and then it starts only afterwards."
+        f"from now. With its time limit, the job {'does' if is_sure else 'may'} not fit in before that."
     )
 
 

@@ -260,11 +260,18 @@ def test_down_nodes_and_a_stopped_partition_block_a_job(plan):
 def test_a_shorter_limit_fits_before_maintenance(plan):
     found = plan(cluster=CLUSTER | {"reservations": [MAINTENANCE]}, compare_partitions=False)
     assert hours(found["start"]) == [48, 48, 48]
-    assert "from 6 h until 2 d from now. Its time limit runs into that" in found["summary"]
+    assert "from 6 h until 2 d from now. With its time limit, the job does not fit" in found["summary"]
     assert list(sentences(found)) == [
         "With 4 h instead of 24 h it should start 47 h sooner; 1 in 20 such jobs need longer."
     ]
     assert "bob" not in json.dumps(found)
+
+
+def test_the_jobs_that_maintenance_holds_up_go_first_after_it(plan):
+    models, queue = MODELS | NO_WAITS, [waiting("2", **WHOLE | {"hours": 10})]
+    found = plan(cluster=CLUSTER | {"reservations": [MAINTENANCE]}, queue=queue, models=models)
+    assert hours(found["start"]) == pytest.approx([58, 58, 58])
+    assert hours(plan(queue=queue, models=models)["start"]) == pytest.approx([2.4, 4, 5.6])
 
 
 def test_no_limit_under_the_advice_is_offered_to_fit_before_maintenance(plan):
