@@ -26,7 +26,10 @@ def view_at(log: Log, rows: Any, as_of: float) -> View:
     usage, has_priorities = _usage(log, started, as_of)
     has_eligible = logs_eligible(log, started)
     view = View(as_of, started, ended, running, waiting, usage, has_priorities)
-    runtimes, found, request, rank = np.empty(RUNTIMES), 0, 0, 0.0
+    # Identical requests share one look-up, in a table that is indexed by their hash.
+    slots = len(rows) + 1
+    requests, found = np.zeros(slots, np.int64), np.zeros(slots, np.int64)
+    runtimes, ranks = np.empty((slots, RUNTIMES)), np.empty(slots)
     for row in rows:
         job = log.jobs[row]
         is_running = job.start < as_of
@@ -35,17 +38,16 @@ def view_at(log: Log, rows: Any, as_of: float) -> View:
             is_held = log.holds[row] > 0
         if job.submit > as_of or job.left < as_of or (is_held and not is_running):
             continue
-        if job.request != request:
-            request, found, rank = (
-                job.request,
-                past_runtimes(log, view, job, runtimes),
-                rank_of(log, view, job),
-            )
+        slot = job.request % slots
+        if job.request != requests[slot]:
+            requests[slot], ranks[slot] = job.request, rank_of(log, view, job)
+            found[slot] = past_runtimes(log, view, job, runtimes[slot])
         own = running[runners] if is_running else waiting[waiters]
         runners, waiters = runners + is_running, waiters + (not is_running)
-        describe(own, job, runtimes[:found], as_of - job.start if is_running else 0.0)
+        describe(own, job, runtimes[slot, : found[slot]], as_of - job.start if is_running else 0.0)
         own.row, own.since = row, job.eligible if job.eligible <= as_of else job.submit
-        own.rank = log.priorities[row] if is_live and has_priorities and log.priorities[row] >= 0 else rank
+        is_ranked = is_live and has_priorities and log.priorities[row] >= 0
+        own.rank = log.priorities[row] if is_ranked else ranks[slot]
     running, waiting = running[:runners], waiting[:waiters]
     _mark_passed(log, started, waiting)
     running, waiting = running[_order(running["expected"])], waiting[_order(waiting["since"])]
@@ -72,9 +74,11 @@ def past_runtimes(log: Log, view: View, job: Any, runtimes: Any) -> int:
     places, found = latest_of_user(log.ends, job.user, view.ended), 0
     for place in places:
         other = log.jobs[log.ends.rows[place]]
-        if other.request == job.request and found < len(runtimes):
+        if other.request == job.request:
             runtimes[found] = other.runtime
             found += 1
+            if found == len(runtimes):
+                break
     if found:
         return found
     for place in places[: len(runtimes)]:
