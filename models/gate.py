@@ -79,7 +79,8 @@ class Gate:
         for place, challenger in enumerate(better):
             refusal = self._refusal(challenger, incumbent)
             if refusal is None:
-                why = f"{self._format(challenger)} beats {self._format(incumbent)} and the baselines by more than noise"
+                others = "" if challenger in self._baselines else " and the baselines"
+                why = f"{self._format(challenger)} beats {self._format(incumbent)}{others} by more than noise"
                 return Verdict(challenger, why + self._tie(challenger, better[place:]))
             refusals.append(refusal)
         why = refusals[0] if refusals else f"{self._format(incumbent)} is still the best"

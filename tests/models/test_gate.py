@@ -106,3 +106,8 @@ def test_a_wait_champion_starts_clearly_ahead_of_last_wait_and_never_trails_it(
     accuracies = {"no_wait": no_wait, "last_wait": 0.8, "queue_state": queue_state}
     replays = {name: replay_of(name, "wait", np.full(JOBS, 1e9), own) for name, own in accuracies.items()}
     assert Gate(replays, history_with(sweep), "mean_accuracy").choose(incumbent).family == chosen
+
+
+def test_a_baseline_is_not_said_to_beat_the_baselines():
+    assert "and the baselines" in gate({"rf": 0.7}).choose("last2").reason
+    assert gate({}).choose("request").reason == "last2 (50.0 %) beats request (10.0 %) by more than noise"
