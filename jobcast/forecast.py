@@ -30,7 +30,7 @@ class Range(BaseModel):
     p90: Moment
 
 
-class JobTimes(BaseModel):
+class JobForecast(BaseModel):
     """A job that is `blocked`, or can `never` start, has a `reason` and no times."""
 
     job_id: str
@@ -38,19 +38,16 @@ class JobTimes(BaseModel):
     reason: str | None = None
     start: Range | None = None
     end: Range | None = None
+    submit: Moment
+    user: str | None
+    name: str | None
+    cpus: float
 
     @property
     def next_event(self) -> float:
         """When it should end if it is running, or else start."""
         event = self.end if self.status == "running" else self.start
         return event.p50 if event else math.inf
-
-
-class JobForecast(JobTimes):
-    submit: Moment
-    user: str | None
-    name: str | None
-    cpus: float
 
 
 class Band(BaseModel):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Engine, ScalarSelect, Select, delete, exists, insert, or_, select, update
+from sqlalchemy import Connection, Engine, ScalarSelect, Select, delete, exists, insert, select, update
 
 from jobcast.forecast import Burst, Forecast, JobForecast, Range, Score
 from jobcast.home import Home
@@ -43,9 +43,9 @@ def save_forecast(engine: Engine, forecast: Forecast) -> None:
 
 
 def load_forecast(
-    engine: Engine, site: str, moment: float | None = None, job_id: str | None = None
+    engine: Engine, site: str, moment: float | None = None, with_jobs: bool = True
 ) -> Forecast | None:
-    """The forecast of `moment`, or else the latest. With `job_id` it holds only that job, or that array."""
+    """The forecast of `moment`, or else the latest."""
     site_id = site_info(engine, site).id
     wanted = forecasts.c.id == _latest_id(site_id) if moment is None else forecasts.c.moment == moment
     query = select(forecasts).filter_by(site_id=site_id).where(wanted)
@@ -53,16 +53,16 @@ def load_forecast(
         row = connection.execute(query).first()
         if row is None:
             return None
-        jobs = _jobs(connection, row.id, job_id)
+        jobs = _jobs(connection, row.id) if with_jobs else []
         scored = select(forecasts.c.score).filter_by(site_id=site_id).where(forecasts.c.score.is_not(None))
         scored = scored.where(forecasts.c.moment <= row.moment).order_by(forecasts.c.moment.desc())
         score = connection.scalar(scored.limit(1))
     return Forecast(**row.document, jobs=jobs, score=score, stale=bool(row.failure), stale_reason=row.failure)
 
 
-def latest_forecast(home: Home, site: str, job_id: str | None = None) -> Forecast | None:
+def latest_forecast(home: Home, site: str, with_jobs: bool = True) -> Forecast | None:
     """The one that is served. That of a live queue also goes stale with age."""
-    forecast = load_forecast(open_database(home), site, job_id=job_id)
+    forecast = load_forecast(open_database(home), site, with_jobs=with_jobs)
     if forecast and forecast.live and not forecast.stale:
         age = time.time() - forecast.moment
         if age > 3600 * home.settings.site(site).forecast.stale_after_hours:
@@ -191,12 +191,8 @@ def _job_row(job: JobForecast) -> dict[str, Any]:
     return row | {name: ranges[name[:-4]].get(name[-3:]) for name in RANGE_COLUMNS}
 
 
-def _jobs(connection: Connection, forecast_id: int, job_id: str | None) -> list[JobForecast]:
+def _jobs(connection: Connection, forecast_id: int) -> list[JobForecast]:
     query = select(forecast_jobs).filter_by(forecast_id=forecast_id).order_by(forecast_jobs.c.place)
-    if job_id is not None:
-        ids = forecast_jobs.c.job_id
-        tasks = (ids.startswith(job_id + mark, autoescape=True) for mark in "_[")
-        query = query.where(or_(ids == job_id, *tasks))
 
     def times(row: Any, event: str) -> Range | None:
         levels = {level: row[f"{event}_{level}"] for level in Range.model_fields}

@@ -27,8 +27,7 @@ def test_a_forecast_comes_back_whole_and_a_rerun_replaces_it(engine):
         assert forecasts.load_forecast(engine, "test") == forecast
     assert forecasts.unscored(engine, "test", NOW + DAY) == [(NOW, NOW + DAY)]
     assert forecasts.load_forecast(engine, "other") is None
-    for job_id, found in ("8", ["8_1", "8_2"]), ("8_2", ["8_2"]), ("80", ["80"]), ("%", []), ("' OR 1", []):
-        assert [job.job_id for job in forecasts.load_forecast(engine, "test", job_id=job_id).jobs] == found
+    assert forecasts.load_forecast(engine, "test", with_jobs=False).jobs == []
     remove_site(engine, "test")
     with engine.connect() as connection:
         assert connection.scalar(select(func.count()).select_from(forecast_jobs)) == 0
