@@ -2,12 +2,14 @@
 
 Six users submit sleep jobs whose limits are overstated. jobcast is trained on the first of them. While the rest
 queue, both are asked about every waiting job, again and again. Slurm is asked last, so its knowledge is fresher.
+jobcast follows the cluster as two sites: one serves what the gate chose, and the other `queue_state`, promoted by hand.
 It takes 10 to 14 minutes, most of them asleep.
 
 Usage: PYTHONPATH=tests python benchmarks/slurm_starts.py [--jobs-out FILE.csv]
 """
 
 import argparse
+import itertools
 import subprocess
 import tempfile
 import time
@@ -22,6 +24,7 @@ from jobcast.client.jobcast_client import Client
 from jobcast.home import Home
 from jobcast.ingest.writing import write_jobs
 from jobcast.pipeline.slurm.poll import poll_slurm
+from jobcast.pipeline.training.manual import promote_family
 from jobcast.pipeline.training.train import train_site
 from jobcast.targets import WAIT
 from jobcast.units import parse_moment
@@ -29,7 +32,7 @@ from support.service import serving
 from support.slurm import real_slurm
 from support.slurm.site import Site, await_records
 
-SITE, POLL_SECONDS = "slurm", 6
+SITES, POLL_SECONDS = ("gated", "by_hand"), 6
 SETTINGS = f"""
 [defaults.training]
 targets = ["runtime", "wait"]
@@ -103,32 +106,29 @@ def slurm_estimates(cluster):
     }
 
 
-def estimates(cluster, home, client):
-    """Both estimates for each job that waits now."""
-    waiting, ours = slurm_estimates(cluster), {}
-    poll_slurm(home, SITE, None)
-    for job_id in waiting:
-        job = client.when(SITE, job_id)["jobs"][0]
-        if job["status"] not in ("running", "finished"):
-            ours[job_id] = {level: parse_moment(at) for level, at in (job["start"] or {}).items()}
+def estimates(cluster, home, client, turn):
+    """All the estimates for each job that waits now. The sites take turns at being asked first."""
+    waiting, ours = slurm_estimates(cluster), {site: {} for site in SITES}
+    for site in SITES[:: -1 if turn % 2 else 1]:
+        poll_slurm(home, site, None)
+        for job_id in waiting:
+            job = client.when(site, job_id)["jobs"][0]
+            if job["status"] not in ("running", "finished"):
+                start = {level: parse_moment(at) for level, at in (job["start"] or {}).items()}
+                ours[site][job_id] = {site: start.get("p50", np.nan), f"{site} p90": start.get("p90", np.nan)}
     theirs, now = slurm_estimates(cluster), time.time()
     return [
-        {
-            "job_id": job_id,
-            "at": now,
-            "slurm": theirs[job_id],
-            "jobcast": own.get("p50"),
-            "p90": own.get("p90"),
-        }
-        for job_id, own in ours.items()
-        if job_id in theirs
+        {"job_id": job_id, "at": now, "slurm": start} | ours["gated"][job_id] | ours["by_hand"][job_id]
+        for job_id, start in theirs.items()
+        if all(job_id in own for own in ours.values())
     ]
 
 
 def scores(pairs):
     """Of the whole wait. An estimate that lies in the past counts as "now", and so does a missing one of ours."""
     actual, rows = (pairs["start"] - pairs["submit"]).to_numpy(), {}
-    for name, column in ("jobcast", "jobcast"), ("squeue --start", "slurm"), ("always now", "at"):
+    ours = [(f"jobcast, {site}", site) for site in SITES]
+    for name, column in *ours, ("squeue --start", "slurm"), ("always now", "at"):
         waits = (np.fmax(pairs[column], pairs["at"]) - pairs["submit"]).to_numpy()
         errors = np.abs(waits - actual)
         rows[name] = {
@@ -146,12 +146,15 @@ def report(asked, jobs):
     print(
         f"{len(waits)} jobs were asked about {len(pairs)} times. Their median wait was {waits.median():.0f} s."
     )
-    print(f"jobcast had no estimate {pairs['jobcast'].isna().sum()} times.")
     print(
         f"Slurm had none {len(pairs) - len(both)} times, and never had one for "
         f"{len(waits) - both['job_id'].nunique()} jobs."
     )
-    print(f"{100 * (pairs['start'] <= pairs['p90']).mean():.0f} % of starts were at or under jobcast's p90.")
+    for site in SITES:
+        covered = 100 * (pairs["start"] <= pairs[f"{site} p90"]).mean()
+        print(
+            f"{site}: no estimate {pairs[site].isna().sum()} times, and {covered:.0f} % of starts at or under p90."
+        )
     for title, rows in ("The first time for each job", both.drop_duplicates("job_id")), ("Every time", both):
         print(f"\n{title} that Slurm had an estimate ({len(rows)}):\n{scores(rows)}")
 
@@ -170,25 +173,27 @@ def main():
         submit(cluster, workload(given.learn, random))
         await_records(cluster)
         Path(folder, "jobcast.toml").write_text(SETTINGS)
-        site = Site(cluster, Home(folder), SITE).add()
+        site, _ = (Site(cluster, Home(folder), name).add() for name in SITES)
         home, asked = site.home, []
-        for decision in train_site(home, SITE).decisions:
-            print(f"{decision.target}: {decision.reason}", flush=True)
+        for name in SITES:
+            for decision in train_site(home, name).decisions:
+                print(f"{name}, {decision.target}: {decision.reason}", flush=True)
+        promote_family(home, "by_hand", WAIT.name, "queue_state")
         with serving(home) as url, ThreadPoolExecutor(1) as thread:
-            client = Client(url)
-            models = client.when(SITE, site.jobs()["job_id"].iloc[0])["models"]
+            client, turns = Client(url), itertools.count()
+            models = {name: client.when(name, site.jobs()["job_id"].iloc[0])["models"] for name in SITES}
             print(f"Slurm {cluster.version}, {len(site.jobs())} jobs learned, and these champions: {models}")
             submitting = thread.submit(submit, cluster, workload(given.score, random))
             while not submitting.done() or slurm_estimates(cluster):
                 due = time.monotonic() + POLL_SECONDS
-                asked += estimates(cluster, home, client)
+                asked += estimates(cluster, home, client, next(turns))
                 time.sleep(max(due - time.monotonic(), 0))
             submitting.result()
         await_records(cluster)
-        poll_slurm(home, SITE, None)
+        poll_slurm(home, site.name, None)
         if given.jobs_out:
             write_jobs(site.jobs(), given.jobs_out)
-        report(pd.DataFrame(asked).astype({"jobcast": float, "p90": float}), site.jobs())
+        report(pd.DataFrame(asked), site.jobs())
 
 
 if __name__ == "__main__":
