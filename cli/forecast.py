@@ -256,10 +256,10 @@ def _format(times: "Range | None", timezone: str | None) -> str:
 
     assert times
     middle = clock(times.p50, timezone, "%a %d %b %H:%M")
-    low, high = (
-        clock(moment, timezone, "%a %d %b %H:%M").removeprefix(middle[:-5])
-        for moment in (times.p10, times.p90)
-    )
+    low, high = (clock(moment, timezone, "%a %d %b %H:%M") for moment in (times.p10, times.p90))
+    # After a date, a bare time would be read as on that date.
+    if low.startswith(day := middle[:-5]):
+        low, high = low.removeprefix(day), high.removeprefix(day)
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
@@ -273,10 +273,12 @@ def _worth_telling(jobs: list["JobStatus"]) -> list["JobStatus"]:
 
 def _tell(job: "JobStatus", answer: "When") -> str:
     start, end = (times and _format(times, answer.timezone) for times in (job.start, job.end))
-    should = "should" if answer.live else "was expected to"
+    due = {"waiting": job.start, "running": job.end}.get(job.status)
+    if not answer.live and due and due.p50 <= answer.moment:
+        return f"Job {job.job_id} was {job.status} when the data ended."
     what = {
-        "waiting": f"{should} start {start} and end {end}",
-        "running": f"{'has' if answer.live else 'had'} been running since {start} and {should} end {end}",
+        "waiting": f"should start {start} and end {end}",
+        "running": f"has been running since {start} and should end {end}",
         "finished": f"ran from {start} to {end}" if start and end else f"ended {end}" if end else "has ended",
         "blocked": "is waiting, and no start can be given",
         "never": "can never start",

@@ -11,7 +11,7 @@ class JobStatus(BaseModel):
     """A time that has happened is a range with one value. `reason` is for people, and the rest for programs.
 
     A job that is `blocked`, or can `never` start, has no times. One that is `unknown` is not in the queue, and no
-    log has told of its end.
+    log tells of its end.
     """
 
     job_id: str
@@ -33,7 +33,7 @@ class JobStatus(BaseModel):
 
 
 class When(BaseModel):
-    """Times are estimated at `moment`: now if the site is `live`, and otherwise at the end of its log.
+    """No estimate lies before `moment`, which is now. If not `live`, jobs are as they were when the data ended.
 
     `polled_at` is when the queue was last listed, or the last logged event if that is later. `notes` say why the
     answer is `stale`, or less sure than usual.

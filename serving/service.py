@@ -17,6 +17,7 @@ from jobcast.serving.recorder import Recorder
 from jobcast.serving.refresher import Refresher
 from jobcast.serving.routes import build_app
 from jobcast.serving.turns import prepare_interpreter
+from jobcast.serving.when.compiling import compile_simulator
 from jobcast.store.database import prepare_for_threads
 
 prepare_for_threads()
@@ -44,10 +45,15 @@ class OwnIndex:
 class Jobcast:
     def __init__(self) -> None:
         self._stopping = threading.Event()
+        self._stop_compiling: Callable[[], None] = lambda: None
         self._attempt(_tokens.refresh)
         self._begin(_tokens.refresh, _recorder.flush)
         if _refresher:
             self._begin(_refresher.refresh_all)
+            self._attempt(self._compile)
+
+    def _compile(self) -> None:
+        self._stop_compiling = compile_simulator()
 
     async def __is_ready__(self) -> bool:
         return _refresher is None or _refresher.is_ready
@@ -72,6 +78,7 @@ class Jobcast:
     @bentoml.on_shutdown  # type: ignore[untyped-decorator]
     def stop(self) -> None:
         self._stopping.set()
+        self._stop_compiling()
         self._attempt(_recorder.flush)
 
 

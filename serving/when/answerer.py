@@ -21,6 +21,7 @@ from jobcast.serving.champions import Champions, NotFoundError, SiteState
 from jobcast.serving.partitions import site_partitions
 from jobcast.serving.when import finding, statuses
 from jobcast.serving.when.outlook import Outlook
+from jobcast.serving.when.reasons import Known
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.cluster import peak_cpus, pooled
 from jobcast.store.database import open_database
@@ -47,7 +48,7 @@ _NO_CLUSTER = "The cluster's size is taken from its log, and only CPUs are count
 
 @dataclass(frozen=True)
 class _Clock:
-    """`moment` is what counts as now: for a log that is not live, its end."""
+    """The queue is simulated from `moment`: now, or the end of a log that is not live."""
 
     moment: float
     polled_at: float
@@ -69,7 +70,7 @@ class WhenAnswerer:
     def __init__(self, champions: Champions, store_seconds: float | None = STORE_SECONDS) -> None:
         self._champions, self._home, self._store_seconds = champions, champions.home, store_seconds
         self._listed_at: dict[str, float] = {}
-        self._waiting: dict[str, tuple[object, statuses.WaitingJobs, bool]] = {}
+        self._waiting: dict[str, tuple[object, statuses.WaitingJobs]] = {}
         self._readers: dict[str, threading.Thread] = {}
 
     def answer(self, site: str, job_id: str) -> When:
@@ -95,15 +96,20 @@ class WhenAnswerer:
         if waiting.any():
             found += self._of_waiting_jobs(site, state, jobs[waiting], timezone, notes)
         age = max(time.time() - now.polled_at, 0) // 1
-        is_old = now.is_live and age > 3600 * settings.forecast.stale_after_hours
-        if is_old:
+        is_old = not now.is_live or age > 3600 * settings.forecast.stale_after_hours
+        moment = now.moment if now.is_live else math.ceil(time.time())
+        if not now.is_live and queued.any():
+            found = [statuses.brought_forward(job, now.moment, moment) for job in found]
+            notes.append(
+                f"The data ends on {clock(now.polled_at, timezone)}, and this is how things stood then. "
+                "The job may have started or ended since."
+            )
+        elif is_old and any(job.status != "finished" for job in found):
             notes.append(f"No new data has come for {format_duration(age)}, so much may have changed.")
         if not has_store:
             notes.append("The store does not answer, so later polls may be missing.")
-        if not now.is_live and queued.any():
-            notes.append(f"The log ends on {clock(now.polled_at, timezone)}. This is how things stood then.")
         return When(
-            moment=now.moment,
+            moment=moment,
             timezone=timezone,
             stale=is_old or not has_store,
             jobs=sorted(found, key=lambda job: (len(job.job_id), job.job_id)),
@@ -173,26 +179,25 @@ class WhenAnswerer:
         poll = listed_at, _queue_digest(state.history), [served.stamp for served in state.models.values()]
         held = self._waiting.get(site)
         if held is None or held[0] != poll or moment > held[1].moment + OUTLOOK_SECONDS:
-            cluster, is_described = self._cluster(site, state)
+            cluster, known = self._cluster(site, state)
             outlook = Outlook(state, cluster, moment, self._home.settings.site(site).forecast)
-            held = self._waiting[site] = poll, statuses.WaitingJobs(outlook, timezone), is_described
+            held = self._waiting[site] = poll, statuses.WaitingJobs(outlook, timezone, known)
         if WAIT.name not in state.models:
             notes.append(_NO_WAIT_MODEL)
-        if not held[2]:
+        if held[1].known == "nothing":
             notes.append(_NO_CLUSTER)
         return held[1].statuses(state, jobs, _Clock.of(state.history, listed_at).moment)
 
-    def _cluster(self, site: str, state: SiteState) -> tuple[Cluster, bool]:
-        """Also whether its size is known, and not a guess."""
+    def _cluster(self, site: str, state: SiteState) -> tuple[Cluster, Known]:
         history = state.history
         known = site_partitions(self._home, site, history, state.info)
         if known.cluster.partitions:
-            return known.cluster, True
+            return known.cluster, "partitions"
         if known.capacity_cpus:
-            return pooled(known.cluster, known.capacity_cpus), True
+            return pooled(known.cluster, known.capacity_cpus), "size"
         columns = {name: history.column(name) for name in ("start", "end", "nodes", "cpus", "allocated_cpus")}
         running = pd.Categorical.from_codes(history.queued().astype(int), pd.Index(["", "running"]))
-        return pooled(known.cluster, peak_cpus(pd.DataFrame(columns | {"state": running}))), False
+        return pooled(known.cluster, peak_cpus(pd.DataFrame(columns | {"state": running}))), "nothing"
 
 
 def _queue_digest(history: History) -> int:
@@ -213,11 +218,10 @@ def _queue_digest(history: History) -> int:
 
 
 def _not_found(site: str, job_id: str, now: _Clock, timezone: str | None) -> str:
-    at = clock(now.polled_at, timezone)
     if not now.is_live:
-        return f"Job {job_id} is not in the log of {site}, which ends on {at}."
+        return f"Job {job_id} is not in the log of {site}, which ends on {clock(now.polled_at, timezone)}."
     return (
-        f"Job {job_id} was not in the queue of {site} on {at}, and no earlier job has that id. That is the "
-        f"latest data, and it is {format_duration(time.time() - now.polled_at)} old. "
+        f"Job {job_id} is not in the queue or the log of {site}. "
+        f"The latest data is {format_duration(max(time.time() - now.polled_at, 0))} old. "
         "If you have just submitted the job, ask again after the next poll."
     )

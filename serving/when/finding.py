@@ -19,6 +19,7 @@ _PART_MARKS = "_[+."
 def plain_id(asked: str) -> str:
     """`123_[4-99]`, as squeue shows an array, is `123`. The space that a URL makes of a plus is a plus again."""
     asked = re.sub(r"^(\d+) (\d+)$", r"\1+\2", asked.strip())
+    asked = re.sub(r"(?<=\d)\.(batch|extern)$", "", asked)  # sacct lists these steps under each job.
     array = _WHOLE_ARRAY.fullmatch(asked)
     return array[1] if array else asked
 

@@ -1,9 +1,10 @@
 """Why jobs wait, in plain words. Reservations and QOS go unnamed too: they often bear a user's or an account's name."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,8 +21,13 @@ from jobcast.units import format_bytes, format_duration
 
 NAMED_JOBS = 5
 
+# What is known of the cluster. Without its partitions, all jobs are in one line. Its size is else guessed from the log.
+Known = Literal["partitions", "size", "nothing"]
+
 _EVENTS = {"after": "start", "afterok": "succeed", "afterokarray": "succeed", "aftercorr": "succeed"}
 _HOLDERS = {"user": "Its user", "account": "Its account", "qos": "Its QOS", "queue": "Its partition"}
+_AWAITED_ID = re.compile(r"(?<=:)\d{1,20}(?:_\d{1,20})?", re.ASCII)
+_OUTRANKED = "Enough seems to be free for it, but jobs of higher priority go first (Priority)."
 _NO_ROOM = "The scheduler finds no nodes with room for it (Resources)."
 _UNKNOWN = "The scheduler gives a reason that jobcast does not know. See the scheduler's own list of jobs."
 
@@ -36,7 +42,11 @@ class _Facts:
 
 
 class Explainer:
-    def __init__(self, outlook: Outlook, timezone: str | None) -> None:
+    def __init__(self, outlook: Outlook, timezone: str | None, known: Known) -> None:
+        self._known, self._line = (
+            known,
+            "the queue of its partition" if known == "partitions" else "the queue",
+        )
         self._outlook, self._timezone, self._jobs = outlook, timezone, outlook.jobs
         self._said, self._eligible = (
             column_array(outlook.now.queue, name) for name in ("pending_reason", "eligible")
@@ -70,17 +80,22 @@ class Explainer:
         fields["status"], lacks = "waiting", job.shortage.lacks
         if holds := list(self._before_eligible(job)):
             return fields | {"reason": " ".join(holds)}
-        parts = [*self._obstacles(job), *map(_lack, lacks), _place(job.shortage.ahead)]
-        if len(parts) == 1:
-            parts.insert(0, _NO_ROOM if job.said == reasons.NO_ROOM else "Enough seems to be free for it.")
+        parts = [*self._obstacles(job), *map(_guessed_lack if self._known == "nothing" else _lack, lacks)]
+        if not parts:
+            said = {reasons.NO_ROOM: _NO_ROOM, "Priority": _OUTRANKED}
+            parts.append(said.get(job.said, "Enough seems to be free for it."))
+        parts.append(_place(job.shortage.ahead, self._line))
         short_of = list(dict.fromkeys(lack.resource for lack in lacks))
         return fields | {"reason": " ".join(parts), "short_of": short_of, "place": job.shortage.ahead + 1}
 
     def _why_stuck(self, job: _Facts, why: str) -> str:
         """The simulator's sentence, unless that only repeats the scheduler's words."""
-        if why != reasons.passed_on(job.said):
-            return why
-        return self._sentence(job.said) or _UNKNOWN
+        job_ids = list(dict.fromkeys(_AWAITED_ID.findall(self._jobs.dependency[job.row][:10_000])))
+        if why == reasons.passed_on(job.said):
+            why = self._sentence(job.said) or _UNKNOWN
+        if job_ids and self._code(job.said) == "Dependency" and not re.search(r"job \d", why):
+            return f"{why} Its dependency names {_listed(job_ids)}."
+        return why
 
     def _before_eligible(self, job: _Facts) -> Iterator[str]:
         yield from self._awaited(self._jobs.dependency[job.row], self._code(job.said) == "Dependency")
@@ -146,6 +161,12 @@ def _lack(lack: Lack) -> str:
     return f"It waits for {things}{kind}: it needs {lack.needed:,.0f}, and {free} free."
 
 
+def _guessed_lack(lack: Lack) -> str:
+    """What is free would be only a guess too."""
+    things = {"cpus": "CPUs", "gpus": "GPUs"}.get(lack.resource, lack.resource)
+    return f"The cluster seems to be too full, so it probably waits for {things}."
+
+
 def _limit(limit: HeldBy) -> str:
     things = {"jobs": "task" if limit.per == "array" else "job", "cpus": "CPU", "gpus": "GPU"}[limit.counted]
     allowed = f"{limit.allowed:,.0f} {things}{'' if limit.allowed == 1 else 's'}"
@@ -153,8 +174,8 @@ def _limit(limit: HeldBy) -> str:
     return f"A limit holds it. {holder} may have {allowed} running at once, and has {limit.in_use:,.0f}."
 
 
-def _place(ahead: int) -> str:
+def _place(ahead: int, line: str) -> str:
     if not ahead:
-        return "It is first in the queue of its partition."
+        return f"It is first in {line}."
     others = "1 job is" if ahead == 1 else f"{ahead:,} jobs are"
-    return f"It is number {ahead + 1:,} in the queue of its partition: {others} ahead of it."
+    return f"It is number {ahead + 1:,} in {line}: {others} ahead of it."

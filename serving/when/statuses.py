@@ -13,7 +13,7 @@ from jobcast.jobs import FINAL_STATES, Floats, column_array, eligible_times, run
 from jobcast.prediction import REPORTED_LEVELS
 from jobcast.serving.champions import SiteState
 from jobcast.serving.when.outlook import PREDICTED_A_REQUEST, Outlook, runtimes
-from jobcast.serving.when.reasons import Explainer
+from jobcast.serving.when.reasons import Explainer, Known
 from jobcast.units import format_duration
 from jobcast.when import JobStatus
 
@@ -27,7 +27,11 @@ _ENDINGS = {
     "node_fail": "was stopped because a node failed",
     "requeued": "was requeued",
 }
-_UNKNOWN = "It is not in the queue, and no log has told yet how it ended."
+_NO_START_LOGGED = {
+    "cancelled": "It was cancelled before it started.",
+    "timeout": "It reached its deadline or its time limit.",
+}
+_UNKNOWN = "It is not in the queue, and no log says yet how it ended."
 _NOT_SIMULATED = f"Only the first {ARRAY_TASKS:,} waiting tasks of an array get a time."
 
 
@@ -72,9 +76,9 @@ def of_running_jobs(state: SiteState, jobs: pd.DataFrame, moment: float) -> list
 class WaitingJobs:
     """Answers for the waiting jobs of one poll. Each job or array is worked out once."""
 
-    def __init__(self, outlook: Outlook, timezone: str | None) -> None:
-        self.moment = outlook.now.moment
-        self._outlook, self._explainer = outlook, Explainer(outlook, timezone)
+    def __init__(self, outlook: Outlook, timezone: str | None, known: Known) -> None:
+        self.moment, self.known = outlook.now.moment, known
+        self._outlook, self._explainer = outlook, Explainer(outlook, timezone, known)
         self._found: dict[tuple[int, ...], dict[int, tuple[Floats, Floats, dict[str, Any]]]] = {}
 
     def statuses(self, state: SiteState, jobs: pd.DataFrame, moment: float) -> list[JobStatus]:
@@ -89,8 +93,7 @@ class WaitingJobs:
             starts, ends, fields = worked_out[row]
             job = JobStatus(job_id=job_id, submit=submit, **fields)
             if job.status == "waiting":
-                later = np.maximum(moment - starts, 0)
-                job.start, job.end = _range(starts + later), _range(np.maximum.accumulate(ends + later))
+                job.start, job.end = _from(moment, starts, ends)
             if job.place:
                 job.waited_seconds = max(moment - since, 0)
             found.append(job)
@@ -106,10 +109,29 @@ class WaitingJobs:
         return self._found.get(key, {})
 
 
+def brought_forward(job: JobStatus, then: float, now: float) -> JobStatus:
+    """Of a job that was queued when the data ended. No estimate stays in the past, so the reason tells what it was."""
+    if job.status not in ("waiting", "running") or job.start is None or job.end is None:
+        return job
+    starts, ends = (np.array([times.p10, times.p50, times.p90]) for times in (job.start, job.end))
+    if job.status == "waiting":
+        expected, (start, end) = f"start in {format_duration(starts[1] - then)}", _from(now, starts, ends)
+    else:
+        expected, start = f"end in {format_duration(ends[1] - then)}", job.start
+        end = _range(np.maximum(ends, now))
+    reason = f"{job.reason or ''} When the data ended, it was expected to {expected}.".lstrip()
+    return job.model_copy(update={"start": start, "end": end, "reason": reason})
+
+
+def _from(moment: float, starts: Floats, ends: Floats) -> tuple[Range | None, Range | None]:
+    later = np.maximum(moment - starts, 0)
+    return _range(starts + later), _range(np.maximum.accumulate(ends + later))
+
+
 def _what_happened(job: JobStatus) -> str:
     ending = _ENDINGS.get(job.state or "", "ended")
     if job.waited_seconds is None:
-        return f"It {ending} before it started." if job.state == "cancelled" else f"It {ending}."
+        return _NO_START_LOGGED.get(job.state or "", f"It {ending}.")
     ran = "" if job.ran_seconds is None else f", ran for {format_duration(job.ran_seconds)}"
     return f"It waited for {format_duration(job.waited_seconds)}{ran} and {ending}."
 

@@ -10,8 +10,10 @@ from fastapi.testclient import TestClient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jobcast.cli.forecast import _format
 from jobcast.client import jobcast_client
 from jobcast.features.history import History
+from jobcast.forecast import Range
 from jobcast.home import Home
 from jobcast.jobs import TIME_COLUMNS, job_table
 from jobcast.models.baselines import LastWait
@@ -66,12 +68,15 @@ QUEUE = [
     waiting("214", queue="gpu"),
     waiting("215", queue="gpu", eligible=NOW - 10, pending_reason="BeginTime"),
     waiting("216", queue="gpu", pending_reason="Resources"),
+    waiting("217", queue="gpu", pending_reason="Priority"),
+    waiting("218", queue="gpu", pending_reason="Dependency", dependency="afternotok:100?after:101+5"),
 ]
 PAST = [
     *(finished(str(n), (40 - n) * DAY, 2, submit=NOW - (40 - n) * DAY - 600) for n in range(1, 31)),
     finished("31", DAY / 2, state="out_of_memory") | {"user": "other"},
     waiting("32", submit=NOW - 900, end=NOW - 800, state="cancelled"),
     waiting("33", submit=NOW - 900, state=None),
+    waiting("34", submit=NOW - 900, end=NOW - 800, state="timeout"),
     finished("201_0", 35 * DAY, array_id="201", submit=NOW - 35 * DAY),
     finished("90_1", 39 * DAY, array_id="90"),
     finished("90_2", 3 * HOUR, 2, array_id="90", submit=NOW - 39 * DAY),
@@ -138,6 +143,7 @@ def hours(times, began):
         ("214", [], "Enough seems to be free", 0),
         ("215", [], "Enough seems to be free", 0),
         ("216", [], "no nodes with room for it", 0),
+        ("217", [], "jobs of higher priority go first", 0),
     ],
 )
 def test_a_waiting_job_is_told_why_and_when(client, began, job_id, short_of, words, least_hours):
@@ -154,10 +160,12 @@ def test_a_waiting_job_is_told_why_and_when(client, began, job_id, short_of, wor
         ("208", "blocked", "It is held until its owner releases it (JobHeldUser)."),
         ("209", "blocked", "too little of its budget"),
         ("210", "blocked", "a reason that jobcast does not know"),
+        ("218", "blocked", "Its dependency names jobs 100 and 101."),
         ("211", "never", "8 CPUs"),
         ("212", "never", "needs job 31 to succeed"),
         ("31", "finished", "It waited for 0 s, ran for 1 h and ran out of memory."),
         ("32", "finished", "It was cancelled before it started."),
+        ("34", "finished", "its deadline"),
         ("33", "unknown", "not in the queue"),
     ],
 )
@@ -195,7 +203,7 @@ def test_tasks_start_in_turn_and_components_together(client):
     assert first["start"]["p50"] > starts[0]
 
 
-@pytest.mark.parametrize("seconds", [100, 5 * HOUR])
+@pytest.mark.parametrize("seconds", [100, 5 * HOUR, 5 * DAY])
 def test_no_time_is_in_the_past_however_old_the_poll(service, monkeypatch, seconds):
     own = WhenAnswerer(service)
     own.answer("s", "214")
@@ -232,12 +240,16 @@ def test_a_long_queue_keeps_to_limits_dependencies_and_reservations_behind_its_h
     np.testing.assert_allclose(starts(), exact, rtol=0, atol=HOUR / 2)
 
 
-def test_an_old_log_is_answered_as_at_its_end(client):
+def test_an_old_log_is_told_as_it_stood_but_with_no_estimate_in_the_past(client, began):
     answer = ask(client, "200", "old")
-    assert not answer["live"]
-    assert answer["moment"] == iso(NOW - 59)
-    assert 0.5 < hours(answer["jobs"][0]["start"], NOW)[1] < 1.1
-    assert "The log ends on Wed 12 Mar 2025" in answer["notes"][-1]
+    (job,) = answer["jobs"]
+    assert answer["stale"] and not answer["live"]
+    assert began <= parse_moment(answer["moment"]) == parse_moment(job["start"]["p10"])
+    assert job["reason"] == (
+        "The cluster seems to be too full, so it probably waits for CPUs. It is first in the queue. "
+        "When the data ended, it was expected to start in 1 h 1 min."
+    )
+    assert "The data ends on Wed 12 Mar 2025" in answer["notes"][-1]
     assert "not in the log of old" in ask(client, "7", "old")["error"]
 
 
@@ -285,7 +297,7 @@ def test_the_command_works_with_no_service(service):
     assert "In all: 25 waiting." in array
     assert "The data is " in array
     assert "It waited for 10 min, ran for 2 h and completed." in printed("1")
-    assert "Job 200 was expected to start Wed 12 Mar" in printed("200", "old")
+    assert "Job 200 was waiting when the data ended." in printed("200", "old")
     assert "ask again after the next poll" in printed("999", ok=False)
 
 
@@ -296,6 +308,12 @@ def test_the_light_client_tells_the_reason_and_the_age(client, monkeypatch):
     assert lines[0].startswith("202 waiting: start ")
     assert "It waits for memory" in lines[1]
     assert lines[2].startswith("The data is ")
+    assert "These are 2 of its 25 tasks. --json lists each." in jobcast_client._when(light, "s", "201")[1]
+
+
+def test_a_range_that_begins_the_day_before_has_both_dates():
+    times = Range(p10=NOW, p50=NOW + 18 * HOUR, p90=NOW + 27 * HOUR)
+    assert _format(times, "UTC") == "Thu 13 Mar 06:00 (Wed 12 Mar 12:00 to Thu 13 Mar 15:00)"
 
 
 @settings(max_examples=8)
