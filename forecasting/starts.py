@@ -23,6 +23,7 @@ from jobcast.features.sweeps import sweeps_of
 from jobcast.forecasting.draws import draw_levels
 from jobcast.forecasting.room import Room
 from jobcast.forecasting.snapshot import Situation, Snapshot
+from jobcast.holds import NOT_ELIGIBLE
 from jobcast.jobs import Floats, Mask, Rows, Submissions, eligible_times, is_waiting, with_values_in_force
 from jobcast.models.families import WAIT_BASELINES
 from jobcast.prediction import LEVELS, Prediction
@@ -31,7 +32,6 @@ from jobcast.simulation.resources import NEXT_END
 from jobcast.simulation.workload import AMOUNTS, POLICIES
 
 LIMITED_FUTURES = 10
-_NOT_ELIGIBLE = "dependency|jobheld|begintime"
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Waits:
 
 def eligible_rows(queue: pd.DataFrame, moment: float) -> Rows:
     """The places in `queue` of the jobs to ask the champion about."""
-    held = queue["pending_reason"].str.match(_NOT_ELIGIBLE, case=False, na=False).to_numpy()
+    held = queue["pending_reason"].str.contains(NOT_ELIGIBLE.pattern, case=False, na=False).to_numpy()
     return np.flatnonzero(is_waiting(queue) & (eligible_times(queue) <= moment) & ~held)
 
 

@@ -38,10 +38,10 @@ def fill_figures(
         if as_of[number] != view.as_of:
             view = view_at(log, rows, as_of[number])
         moment, own = job.submit + waited[number], asked[0]
-        place, is_waiting = _meet(log, view, job, pools[number], own)
+        place = _meet(log, view, job, pools[number], own)
         used, peaks = use_and_peaks(log, view, job, pools[number])
         cpus = max(peaks[OF_SITE].cpus, 1.0)
-        count_present(groups[number], view, place, is_waiting, max(moment, view.as_of), cpus)
+        count_present(groups[number], view, place, max(moment, view.as_of), cpus)
         count_starts(groups[number], log, view, job, pools[number], max(moment, view.as_of))
         simulate_starts(starts[number], view, own, place, used, peaks)
         _of_job(situations[number], job, own, waited[number])
@@ -51,8 +51,8 @@ def fill_figures(
 
 
 @inlined
-def _meet(log: Log, view: View, job: Any, pools: Any, own: Any) -> tuple[int, bool]:
-    """Marks the groups of the jobs in `view`, and describes `job` in `own`. Its place, and whether it is there."""
+def _meet(log: Log, view: View, job: Any, pools: Any, own: Any) -> int:
+    """Marks the groups of the jobs in `view`, and describes `job` in `own`. Returns its place."""
     runtimes = np.empty(RUNTIMES)
     describe(own, job, runtimes[: past_runtimes(log, view, job, runtimes)], 0.0)
     own.rank = rank_of(log, view, job)
@@ -69,7 +69,10 @@ def _meet(log: Log, view: View, job: Any, pools: Any, own: Any) -> tuple[int, bo
             place = number + 1
             if logged.standing == job.standing and other.groups:
                 own.rank = other.rank
-    return place, is_waiting
+        elif other.since >= view.as_of:
+            # It came in the same second, but later, so the job could not have met it.
+            other.groups = 0
+    return place
 
 
 @inlined

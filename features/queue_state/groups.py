@@ -44,7 +44,7 @@ def _near(one: float, other: float) -> bool:
 
 
 @inlined
-def count_present(groups: Any, view: View, place: int, is_waiting: bool, moment: float, cpus: float) -> None:
+def count_present(groups: Any, view: View, place: int, moment: float, cpus: float) -> None:
     """The job has `place` among the waiting ones. Their work is in hours of `cpus`."""
     for group in groups:
         group.jobs_ahead = group.cpus_ahead = group.hours_ahead = group.jobs_behind = 0.0
@@ -64,9 +64,8 @@ def count_present(groups: Any, view: View, place: int, is_waiting: bool, moment:
                 group.jobs_ahead += 1
                 group.cpus_ahead += other.cpus
                 group.hours_ahead += other.cpus * other.expected / (3_600 * cpus)
-    # Jobs that came in the same second, but later, are not yet there when the job is first asked about.
-    for other in view.waiting[place + is_waiting :]:
-        for number in range(_GROUPS if other.since < view.as_of else 0):
+    for other in view.waiting[place:]:
+        for number in range(_GROUPS):
             groups[number].jobs_behind += other.groups >> number & 1
 
 

@@ -1,6 +1,5 @@
 """From a history and some questions about waits to a table of `FEATURES`."""
 
-import re
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -22,13 +21,13 @@ from jobcast.features.queue_state.columns import (
 )
 from jobcast.features.queue_state.figures import fill_figures
 from jobcast.features.queue_state.view import logs_eligible
+from jobcast.holds import NOT_ELIGIBLE
 from jobcast.jobs import Floats, Mask, Rows, Submissions, Texts
 from jobcast.targets import MIB, RUNTIME, WAIT
 
 # The jobs in the system are looked up once for this many questions.
 CHUNK_JOBS = 128
 _WIDTHS = len(SITUATION), len(STARTS), len(GROUPS) * len(GROUP)
-_HOLDS = re.compile("held|hold|depend|begintime|arraytasklimit", re.IGNORECASE)
 
 
 def queue_figures(queries: Queries, history: History) -> Floats:
@@ -152,6 +151,6 @@ def _log(history: History) -> Log:
     starts, ends = (Events(*history.finished(target), history.by_user(target)) for target in (WAIT, RUNTIME))
     holds, queued = np.full(len(history), np.nan), np.flatnonzero(history.queued())
     codes, reasons = pd.factorize(history.column("pending_reason")[queued])
-    holds[queued] = np.array([bool(_HOLDS.search(text)) if text else np.nan for text in reasons])[codes]
+    holds[queued] = np.array([bool(NOT_ELIGIBLE.search(text)) if text else np.nan for text in reasons])[codes]
     priorities, users = np.array(history.column("priority")), len(history.users()[1])
     return Log(_coded_records(history), priorities, holds, starts, ends, users, history.latest_moment)

@@ -115,3 +115,11 @@ def test_a_job_that_is_on_hold_has_not_been_waiting(eligible):
     history = history_of(job(-900, -800), *queue, job(-100, -90))
     assert unstarted(history, NOW - 1_000, NOW - 90)[0].job_id.tolist() == ["2"]
     assert unstarted(history, NOW - 1_000, NOW - 200)[0].job_id.tolist() == ["1", "2"]
+
+
+def test_a_job_does_not_meet_those_that_come_later_in_the_same_second():
+    earlier = [job(-900, -900, -100, user="eve"), job(-50, -50), job(0, user="eve")]
+    alone, followed = (
+        figures(history_of(*earlier, *later), job_id="2") for later in ([], [job(0, user="new")])
+    )
+    assert followed == pytest.approx(alone, nan_ok=True)
