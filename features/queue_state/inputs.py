@@ -27,7 +27,7 @@ from jobcast.targets import MIB, RUNTIME, WAIT
 
 # The jobs in the system are looked up once for this many questions.
 CHUNK_JOBS = 128
-_WIDTHS = len(SITUATION), len(STARTS), len(GROUPS) * len(GROUP)
+_WIDTHS = len(SITUATION.descr), len(STARTS.descr), len(GROUPS) * len(GROUP.descr)
 
 
 def queue_figures(queries: Queries, history: History) -> Floats:

@@ -20,7 +20,8 @@ UNKNOWN_RUNTIME_SECONDS = 3_600.0
 @inlined
 def view_at(log: Log, rows: Any, as_of: float) -> View:
     """`rows` must hold every job that was in the system."""
-    started, ended = np.searchsorted(log.starts.times, as_of), np.searchsorted(log.ends.times, as_of)
+    started = int(np.searchsorted(log.starts.times, as_of))
+    ended = int(np.searchsorted(log.ends.times, as_of))
     running, waiting = np.empty(len(rows), PRESENT), np.empty(len(rows), PRESENT)
     runners, waiters, is_live = 0, 0, as_of > log.latest_moment
     usage, has_priorities = _usage(log, started, as_of)

@@ -40,8 +40,8 @@ def questions_of(examples: Examples, history: History, count: int, random: np.ra
     kept, shares = thinned(blocks_of(3_600, jobs), count, random)
 
     # The times are drawn with no regard to the job's own wait, or they would give it away.
-    limits = np.log([SOONEST_QUESTION_SECONDS, max(waits.max(), SOONEST_QUESTION_SECONDS)])
-    later = np.exp(random.uniform(*limits, (LATER_QUESTIONS, len(kept)))).round()
+    soonest, latest = np.log([SOONEST_QUESTION_SECONDS, max(waits.max(), SOONEST_QUESTION_SECONDS)])
+    later = np.exp(random.uniform(soonest, latest, (LATER_QUESTIONS, len(kept)))).round()
     turns, again = np.nonzero(later < waits[kept])
     rows, elapsed = np.append(kept, kept[again]), np.append(np.zeros(len(kept)), later[turns, again])
     jobs = replace(jobs, script=np.full(len(jobs), "", dtype=object)).take(rows)

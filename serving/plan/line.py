@@ -138,7 +138,8 @@ class _Queue:
             np.outer(seconds @ amounts, (new[name] > 0) / np.maximum(partitions[name][new["partition"]], 1))
             for name, amounts in (("cpus", needs.cpus), ("gpus", needs.gpus))
         )
-        return np.maximum(cpus, gpus)
+        seconds_more: Floats = np.maximum(cpus, gpus)
+        return seconds_more
 
 
 @lru_cache(64)
