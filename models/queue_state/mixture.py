@@ -15,17 +15,17 @@ NEGLIGIBLE, REACH = 2e-4, 9.0
 def summarise(
     shares: Any, centres: Any, widths: Any, top: float, levels: Any, slack: float
 ) -> tuple[Any, Any]:
-    """For each job: the point of best expected accuracy, and the quantiles at `levels`. None is over `top`.
+    """For each job: the point of best expected accuracy, and the quantiles at its `levels`. None is over `top`.
 
     `slack` is what the accuracy adds to a wait, in the unit that the logarithms are of.
     """
-    points, quantiles = np.empty(len(shares)), np.empty((len(shares), len(levels)))
+    points, quantiles = np.empty(len(shares)), np.empty(levels.shape)
     with_slack = np.expm1(STEP * np.arange(int(top / STEP) + 2)) + slack
     for job in range(len(shares)):
         mass = _on_grid(shares[job], centres[job], widths[job], len(with_slack))
         points[job] = STEP * _best_cell(mass, with_slack)
         cell, passed, total = 0, mass[0], mass.sum()
-        for place, level in enumerate(levels):
+        for place, level in enumerate(levels[job]):
             while cell < len(mass) - 1 and passed < level * total:
                 cell += 1
                 passed += mass[cell]

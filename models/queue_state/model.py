@@ -16,7 +16,7 @@ from jobcast.models.queue_state.examples import Questions, questions_of
 from jobcast.models.queue_state.mixture import summarise
 from jobcast.models.queue_state.network import Evidence, evidence_of, mixtures
 from jobcast.models.sampling import calibrated_levels
-from jobcast.prediction import Prediction
+from jobcast.prediction import LEVELS, Prediction
 
 WEIGHTS_FILE = "networks.npz"
 CHUNK_JOBS = 256
@@ -24,6 +24,10 @@ CHUNK_JOBS = 256
 SCALE_SECONDS = (5.0, 200.0)
 # The history is cut into this many periods for each network, and each period is kept from one of them.
 PERIODS = 4
+# Calibration keeps apart jobs that have waited for under and over so many times the scale.
+STAGE_EDGES = (1, 100)
+# On the logarithmic scale, a wait up to this is a start at once.
+AT_ONCE = 0.1
 # No answer is longer than this, unless the site has seen a job wait a third as long.
 LONGEST_SECONDS = 30 * 86_400.0
 
@@ -63,13 +67,27 @@ class QueueState(Model):
         logs, unseen_by = self._to_log(asked.left_seconds), _unseen_by(asked, networks)
         shares = asked.shares * np.maximum(unseen_by != np.arange(networks)[:, None], 1e-9)
         self._weights |= train(evidence, logs, asked.is_censored, shares, self.options, random)
+        self._levels = self._calibrated(asked, evidence, unseen_by, random)
 
-        logits, centres, widths = (
-            part[unseen_by, np.arange(len(logs))] for part in mixtures(np, self._weights, *evidence)
+    def _calibrated(
+        self, asked: Questions, evidence: Evidence, unseen_by: Rows, random: np.random.Generator
+    ) -> Floats:
+        """A row of levels for each stage of a wait, from the networks that did not learn from each question."""
+        logs, parts = self._to_log(asked.left_seconds), mixtures(np, self._weights, *evidence)
+        logits, centres, widths = (part[unseen_by, np.arange(len(logs))] for part in parts)
+        steps = (np.maximum(logs, AT_ONCE)[:, None] - centres) / widths
+        level = (softmax(np, logits) * expit(steps)).sum(axis=1)
+        # A start at once ties with all others, and a censored wait may be any longer one.
+        low = np.where((logs <= AT_ONCE) & ~asked.is_censored, 0, level)
+        needed = low + random.random(len(logs)) * (np.where(asked.is_censored, 1, level) - low)
+        stages = self._stages(asked.queries.elapsed_seconds)
+        by_stage = (stages == stage for stage in range(len(STAGE_EDGES) + 1))
+        return np.array(
+            [calibrated_levels(needed[own], asked.shares[own]) if own.any() else LEVELS for own in by_stage]
         )
-        needed = (softmax(np, logits) * expit((logs[:, None] - centres) / widths)).sum(axis=1)
-        needed += asked.is_censored * (1 - needed) * random.random(len(needed))
-        self._levels = calibrated_levels(needed, asked.shares)
+
+    def _stages(self, waited: Floats) -> Rows:
+        return np.searchsorted(STAGE_EDGES, waited / self._scale_seconds).astype(np.int64)
 
     def _predict(self, queries: Queries, history: History) -> Prediction:
         evidence, waited, parts = self._evidence(queries, history), queries.elapsed_seconds, []
@@ -78,7 +96,8 @@ class QueueState(Model):
         for first in range(0, len(queries), CHUNK_JOBS):
             chunk = slice(first, first + CHUNK_JOBS)
             mixture = self._mixture(evidence.inputs[chunk], evidence.centres[chunk], waited[chunk])
-            parts.append(np.column_stack(summarise(*mixture, top, self._levels, slack)))
+            levels = self._levels[self._stages(waited[chunk])]
+            parts.append(np.column_stack(summarise(*mixture, top, levels, slack)))
         waits = waited[:, None] + self._scale_seconds * np.expm1(np.concatenate(parts))
         return Prediction(waits[:, 0], waits[:, 1:])
 

@@ -52,7 +52,7 @@ def test_a_job_that_has_waited_is_never_given_less():
 def test_the_answers_are_those_of_the_mixture_itself(seed):
     rng, slack = np.random.default_rng(seed), 3.0
     shares, centres, widths = rng.dirichlet([1] * 4), rng.uniform(-0.2, 6, 4), rng.uniform(0.03, 0.5, 4)
-    point, quantiles = summarise(shares[None], centres[None], widths[None], 12.0, LEVELS, slack)
+    point, quantiles = summarise(shares[None], centres[None], widths[None], 12.0, LEVELS[None], slack)
     parts = rng.choice(4, 100_000, p=shares)
     logs = np.maximum(stats.logistic.rvs(centres[parts], widths[parts], random_state=rng), 0)
     for level, quantile in zip(LEVELS, quantiles[0], strict=True):
