@@ -28,6 +28,9 @@ PERIODS = 4
 STAGE_EDGES = (1, 100)
 # On the logarithmic scale, a wait up to this is a start at once.
 AT_ONCE = 0.1
+# In use, short waits stay under their upper quantiles more often than in calibration, and long waits less often,
+# since the queue changes while they last. The upper tail's share is raised to a power that rises between these waits.
+TAIL_SCALES, TAIL_POWERS = (20, 150), (0.88, 1.2)
 # No answer is longer than this, unless the site has seen a job wait a third as long.
 LONGEST_SECONDS = 30 * 86_400.0
 
@@ -41,7 +44,7 @@ class QueueState(Model):
         "examples": 12_000,
         "steps": 400,
         "networks": 3,
-        "input_noise": 0.8,
+        "input_noise": 0.65,
     }
     reads_elapsed = True
     searches_history = True
@@ -96,7 +99,7 @@ class QueueState(Model):
         for first in range(0, len(queries), CHUNK_JOBS):
             chunk = slice(first, first + CHUNK_JOBS)
             mixture = self._mixture(evidence.inputs[chunk], evidence.centres[chunk], waited[chunk])
-            levels = self._levels[self._stages(waited[chunk])]
+            levels = _with_tails(self._levels[self._stages(waited[chunk])], *mixture[:2])
             parts.append(np.column_stack(summarise(*mixture, top, levels, slack)))
         waits = waited[:, None] + self._scale_seconds * np.expm1(np.concatenate(parts))
         return Prediction(waits[:, 0], waits[:, 1:])
@@ -142,6 +145,12 @@ class QueueState(Model):
             self._weights = dict(saved)
         self._levels = np.array(state["levels"])
         self._scale_seconds, self._longest_seconds = state["scale_seconds"], state["longest_seconds"]
+
+
+def _with_tails(levels: Floats, shares: Floats, centres: Floats) -> Floats:
+    """Each job's upper levels, raised if its wait should be long and lowered if it should be short."""
+    powers = np.interp((shares * centres).sum(axis=1), np.log1p(TAIL_SCALES), TAIL_POWERS)
+    return np.where(levels > 0.5, 1 - (2 - 2 * levels) ** powers[:, None] / 2, levels)
 
 
 def _unseen_by(asked: Questions, networks: int) -> Rows:

@@ -7,7 +7,7 @@ from jobcast.jobs import job_table
 from jobcast.models.baselines import LastWait
 from jobcast.models.contract import RefitSchedule
 from jobcast.models.queue_state.mixture import STEP, summarise
-from jobcast.models.queue_state.model import QueueState
+from jobcast.models.queue_state.model import QueueState, _with_tails
 from jobcast.models.replay import replay
 from jobcast.prediction import LEVELS
 from jobcast.targets import WAIT
@@ -70,3 +70,12 @@ def test_a_job_that_has_waited_for_days_though_it_fits_is_not_expected_to_start_
     model.fit(history.examples(WAIT, np.inf, 200), history)
     jobs, waited = history.jobs.take(np.array([199])), np.array([5 * 86_400.0])
     assert model.predict(Queries(jobs, jobs.submit + waited, waited), history).share_below(waited + 600) < 0.1
+
+
+def test_only_upper_levels_move_with_the_length_of_the_wait_and_they_stay_in_order():
+    short, long = _with_tails(np.tile(LEVELS, (2, 1)), np.ones((2, 1)), np.array([[0.0], [8.0]]))
+    upper = LEVELS > 0.5
+    assert (short[upper] < LEVELS[upper]).all()
+    assert (long[upper] > LEVELS[upper]).all()
+    assert (long[~upper] == LEVELS[~upper]).all()
+    assert (np.diff([short, long]) > 0).all()
