@@ -63,8 +63,46 @@ class Cause(BaseModel):
     share: float
 
 
+class UserCause(BaseModel):
+    """All the queued jobs of one user that move bytes in a burst. `user` is None for the jobs that have none."""
+
+    user: str | None
+    share: float
+    running_jobs: int
+    waiting_jobs: int
+
+
+class SweepCause(BaseModel):
+    """An array, or a run of similar jobs of one user. `name` and `first_job_id` are those of its first job."""
+
+    user: str | None
+    name: str | None
+    array_id: str | None
+    first_job_id: str
+    jobs: int
+    share: float
+
+
+class Hold(BaseModel):
+    """Waiting jobs to hold `until` a moment, and the burst's `probability` if that is done.
+
+    `recurs` says that they would make a burst of their own if they were all released then.
+    """
+
+    job_ids: list[str]
+    users: list[str]
+    until: Moment
+    probability: float
+    recurs: bool
+    command: str | None = None
+    release_command: str | None = None
+
+
 class Burst(BaseModel):
-    """`probability` is that of passing the threshold at some minute of it. Shares are of its bytes."""
+    """`probability` is that of its likeliest minute. Shares are of its bytes, and `causes` are single jobs.
+
+    `running_share` is the part of the jobs that already run. It is None in a forecast of an older version.
+    """
 
     start: Moment
     end: Moment
@@ -73,6 +111,10 @@ class Burst(BaseModel):
     causes: list[Cause]
     unsubmitted_share: float
     background_share: float
+    users: list[UserCause] = []
+    sweeps: list[SweepCause] = []
+    running_share: float | None = None
+    hold: Hold | None = None
 
     @property
     def other_jobs_share(self) -> float:
@@ -86,7 +128,11 @@ class Burst(BaseModel):
 
 
 class IoForecast(BaseModel):
-    """`base_rate` is the share of past minutes over the threshold. `burst_probability` is each minute's."""
+    """`base_rate` is the share of past minutes over the threshold. `burst_probability` is each minute's.
+
+    `skill_horizon_hours` is how far ahead the site's earlier forecasts beat the base rate: 0 if at no lead, and None
+    if too few have been checked. `checked_forecasts` is how many that, and the calibration, rest on.
+    """
 
     first_minute: Moment
     threshold_bytes_per_second: float
@@ -97,6 +143,8 @@ class IoForecast(BaseModel):
     total: Band
     burst_probability: list[float]
     bursts: list[Burst]
+    skill_horizon_hours: float | None = None
+    checked_forecasts: int = 0
 
 
 class Score(BaseModel):
