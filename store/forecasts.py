@@ -21,10 +21,12 @@ SAME_BURST_SECONDS = 1800
 SAME_JOB_SECONDS = 7 * 86_400
 # A forecast is scored within its horizon, a week at most, and another week. Only the latest may wait for longer.
 UNSCORED_SECONDS, MANY_UNSCORED = 15 * 86_400, 200
+# Four weeks of hourly forecasts.
+MOST_RECORDS = 28 * 24
 
 
-def save_forecast(engine: Engine, forecast: Forecast) -> None:
-    """It replaces an earlier forecast of the same moment."""
+def save_forecast(engine: Engine, forecast: Forecast, record: bytes | None = None) -> None:
+    """It replaces an earlier forecast of the same moment. `record` is for the calibration of later ones."""
     site_id = site_info(engine, forecast.site).id
     with engine.begin() as connection:
         connection.execute(delete(forecasts).filter_by(site_id=site_id, moment=forecast.moment))
@@ -35,6 +37,7 @@ def save_forecast(engine: Engine, forecast: Forecast) -> None:
             live=forecast.live,
             horizon_end=forecast.moment + 3600 * forecast.horizon_hours,
             document=forecast.model_dump(exclude={"jobs", "score", "stale", "stale_reason"}),
+            record=record,
         )
         number = connection.scalar(row.returning(forecasts.c.id))
         rows = [_job_row(job) | {"forecast_id": number, "place": n} for n, job in enumerate(forecast.jobs)]
@@ -58,6 +61,15 @@ def load_forecast(
         scored = scored.where(forecasts.c.moment <= row.moment).order_by(forecasts.c.moment.desc())
         score = connection.scalar(scored.limit(1))
     return Forecast(**row.document, jobs=jobs, score=score, stale=bool(row.failure), stale_reason=row.failure)
+
+
+def earlier_records(engine: Engine, site: str, moment: float) -> list[bytes]:
+    """Of the latest forecasts before `moment`, oldest first."""
+    own = forecasts.c
+    query = select(own.record).filter_by(site_id=site_info(engine, site).id)
+    query = query.where(own.record.is_not(None), own.moment < moment).order_by(own.moment.desc())
+    with engine.connect() as connection:
+        return list(connection.scalars(query.limit(MOST_RECORDS)))[::-1]
 
 
 def latest_forecast(home: Home, site: str, with_jobs: bool = True) -> Forecast | None:

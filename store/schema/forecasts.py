@@ -1,12 +1,13 @@
 """The tables of forecasts."""
 
-from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text
 
 from jobcast.store.schema.base import metadata, part_of, site_column
 
 RANGE_COLUMNS = tuple(f"{event}_{level}" for event in ("start", "end") for level in ("p10", "p50", "p90"))
 
 # `document` is the forecast without its jobs. `failure` is why a later one could not be made.
+# `record` is what later forecasts are calibrated with.
 forecasts = Table(
     "forecasts",
     metadata,
@@ -19,6 +20,7 @@ forecasts = Table(
     Column("failure", Text),
     Column("score", JSON(none_as_null=True)),
     Column("document", JSON, nullable=False),
+    Column("record", LargeBinary),
     Index("forecasts_moment", "site_id", "moment", unique=True),
     sqlite_autoincrement=True,
 )
