@@ -214,7 +214,7 @@ class SiteRecords:
             job_ids = read_frame(self.connection, attempts)["id"].to_numpy()
             merged = merge.merge_records(self._records_of(job_ids))
             keys = merge.ids_of(merged)
-            wanted = [column for column in measurements.c if column.name not in ("id", "dump_id")]
+            wanted = [column for column in measurements.c if column.name not in ("id", "dump_id", "course")]
             found = read_frame(
                 self.connection, select(*wanted).where(*self._named(measurements.c.monitor_id, keys))
             )

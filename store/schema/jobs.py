@@ -231,6 +231,8 @@ measurements = Table(
     *(Column(name, Double) for name in (*USAGE_COLUMNS, "read_base", "write_base")),
     Column("script", Text),
     Column("held_since", Double),
+    # How the counters of bytes grew: a time, the bytes read and the bytes written, again and again, with spaces.
+    Column("course", Text),
     Index("measurements_monitor_id", "site_id", "monitor_id"),
     _index_where_known("measurements", "site_id", "held_since"),
     _index_where_known("measurements", "script"),
@@ -247,6 +249,19 @@ io_intervals = Table(
     Column("part", Text, nullable=False),
     *(Column(name, Double, nullable=False) for name in ("start", "end", "read_bytes", "write_bytes")),
     Index("io_intervals_end", "site_id", "end"),
+)
+
+# What one ingest said of the file system's traffic on one day, packed. `last` is the time of its last sample.
+io_samples = Table(
+    "io_samples",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    site_column(),
+    _ingest(),
+    Column("source", Text, nullable=False),
+    Column("last", Double, nullable=False),
+    Column("samples", LargeBinary, nullable=False),
+    Index("io_samples_last", "site_id", "last"),
 )
 
 quarantine = Table(
