@@ -44,6 +44,7 @@ def forecast(
     as_json: JsonOption = False,
 ) -> None:
     """Forecast the queue's start times and IO bursts."""
+    from jobcast.burst_text import describe
     from jobcast.home import Home
     from jobcast.pipeline.forecast.make import forecast_site
     from jobcast.pipeline.operations.service import service_url
@@ -61,8 +62,9 @@ def forecast(
     for line in made.summary():
         say(line)
     for burst in made.io.bursts if made.io else ():
-        causes = ", ".join(cause.job_id for cause in burst.causes) or "none of the queued jobs"
-        say(f"  {burst.format(made.timezone)}. Jobs: {causes}")
+        say()
+        for line in describe(burst, made):
+            say(line)
     waiting = sorted((job for job in made.jobs if job.status == "waiting"), key=lambda job: job.next_event)
     if waiting:
         say()

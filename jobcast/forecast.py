@@ -2,14 +2,15 @@
 
 import math
 from collections import Counter
+from collections.abc import Container
 from datetime import UTC, datetime
 from statistics import median_low
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
-from jobcast.units import format_bytes, format_duration, iso, parse_moment
+from jobcast.units import format_bytes, format_chance, format_duration, iso, parse_moment
 
 Moment = Annotated[
     float,
@@ -61,6 +62,9 @@ class Band(BaseModel):
 class Cause(BaseModel):
     job_id: str
     share: float
+    user: str | None = None
+    name: str | None = None
+    in_sweep: bool = False
 
 
 class UserCause(BaseModel):
@@ -73,26 +77,29 @@ class UserCause(BaseModel):
 
 
 class SweepCause(BaseModel):
-    """An array, or a run of similar jobs of one user. `name` and `first_job_id` are those of its first job."""
+    """The queued jobs of an array, or of a run of similar jobs of one user. `name` is that of the first."""
 
     user: str | None
     name: str | None
     array_id: str | None
     first_job_id: str
+    last_job_id: str
     jobs: int
     share: float
 
 
 class Hold(BaseModel):
-    """Waiting jobs to hold `until` a moment, and the burst's `probability` if that is done.
+    """Waiting jobs to hold `until` a moment, and the burst's `probability` and `expected_minutes` if that is done.
 
-    `recurs` says that they would make a burst of their own if they were all released then.
+    In `job_ids`, `7_[1-20]` stands for twenty tasks. `recurs` says that the jobs make a burst on their own.
     """
 
     job_ids: list[str]
+    jobs: int
     users: list[str]
     until: Moment
     probability: float
+    expected_minutes: float
     recurs: bool
     command: str | None = None
     release_command: str | None = None
@@ -101,7 +108,8 @@ class Hold(BaseModel):
 class Burst(BaseModel):
     """`probability` is that of its likeliest minute. Shares are of its bytes, and `causes` are single jobs.
 
-    `running_share` is the part of the jobs that already run. It is None in a forecast of an older version.
+    `running_share` is that of the jobs that already run. `expected_minutes` is how many should be over the
+    threshold. Both are None in a forecast that an older version stored.
     """
 
     start: Moment
@@ -114,16 +122,31 @@ class Burst(BaseModel):
     users: list[UserCause] = []
     sweeps: list[SweepCause] = []
     running_share: float | None = None
+    expected_minutes: float | None = None
     hold: Hold | None = None
 
     @property
     def other_jobs_share(self) -> float:
         return 1 - sum(cause.share for cause in self.causes) - self.unsubmitted_share - self.background_share
 
+    @property
+    def other_users_share(self) -> float:
+        return 1 - sum(user.share for user in self.users) - self.unsubmitted_share - self.background_share
+
+    def without_user(self, user: str, job_ids: Container[str]) -> Self:
+        """The same, with nothing that names this user or their jobs. Older versions stored only the ids."""
+        rest = {
+            "users": [each for each in self.users if each.user != user],
+            "sweeps": [each for each in self.sweeps if each.user != user],
+            "causes": [each for each in self.causes if each.user != user and each.job_id not in job_ids],
+            "hold": None if self.hold and user in self.hold.users else self.hold,
+        }
+        return self.model_copy(update=rest)
+
     def format(self, timezone: str | None) -> str:
         return (
             f"{clock(self.start, timezone)} for {format_duration(self.end - self.start)}, "
-            f"{100 * self.probability:.0f} % likely, up to {format_bytes(self.peak_bytes_per_second)}/s"
+            f"{format_chance(self.probability)} likely, peaking near {format_bytes(self.peak_bytes_per_second)}/s"
         )
 
 
@@ -145,6 +168,19 @@ class IoForecast(BaseModel):
     bursts: list[Burst]
     skill_horizon_hours: float | None = None
     checked_forecasts: int = 0
+
+    @property
+    def skill(self) -> str:
+        """The skill horizon, as a sentence."""
+        checked = f"({self.checked_forecasts:,} checked)"
+        if self.skill_horizon_hours is None:
+            return (
+                f"It is too early to say how far ahead this site's forecasts are worth believing {checked}."
+            )
+        if not self.skill_horizon_hours:
+            return f"So far this site's forecasts have been no better than the base rate {checked}."
+        ahead = format_duration(3600 * self.skill_horizon_hours)
+        return f"This site's forecasts have been worth believing up to {ahead} ahead {checked}."
 
 
 class Score(BaseModel):
@@ -206,9 +242,9 @@ class Forecast(BaseModel):
             f"over {format_bytes(self.io.threshold_bytes_per_second)}/s in the next {self.horizon_hours} h"
         )
         if not self.io.bursts:
-            return f"No IO burst {scope} is likely."
+            return f"No IO burst {scope} is likely. {self.io.skill}"
         first = self.io.bursts[0].format(self.timezone)
-        return f"IO bursts {scope}: {len(self.io.bursts)}. The first: {first}."
+        return f"IO bursts {scope}: {len(self.io.bursts)}. The first: {first}. {self.io.skill}"
 
 
 def clock(moment: float, timezone: str | None, pattern: str = "%a %d %b %Y %H:%M %Z") -> str:

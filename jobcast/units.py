@@ -36,6 +36,16 @@ def format_duration(seconds: float) -> str:
     return f"{minutes} min"
 
 
+def format_chance(probability: float) -> str:
+    """Nothing that is forecast is shown as certain, or as impossible."""
+    return f"{min(max(100 * probability, 1), 99):.0f} %"
+
+
+def format_share(share: float) -> str:
+    """It is not rounded up to the whole."""
+    return "over 99 %" if share >= 0.995 else f"{100 * share:.0f} %"
+
+
 def format_bytes(count: float) -> str:
     if not math.isfinite(count):
         return "unknown"

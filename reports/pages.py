@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from jobcast.units import format_bytes, format_duration, iso
+from jobcast.units import format_bytes, format_chance, format_duration, format_share, iso
 
 
 def percent(share: float, digits: int = 1) -> str:
@@ -22,10 +22,12 @@ _templates = Environment(
 )
 _templates.filters |= {
     "bytes": format_bytes,
+    "chance": lambda probability: format_chance(probability).replace(" ", "\N{NO-BREAK SPACE}"),
     "count": lambda number: f"{number:,.0f}",
     "duration": format_duration,
     "iso": iso,
     "percent": percent,
+    "share": lambda share: format_share(share).replace(" ", "\N{NO-BREAK SPACE}"),
 }
 
 

@@ -1,4 +1,4 @@
-"""Keeps forecasts, their scores, and which bursts have been announced."""
+"""Keeps forecasts and their scores."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -8,17 +8,13 @@ from sqlalchemy import Connection, Engine, ScalarSelect, Select, delete, exists,
 
 from jobcast.forecast import Burst, Forecast, JobForecast, Range, Score
 from jobcast.home import Home
+from jobcast.store.announcements import forget_announced_jobs
 from jobcast.store.database import consistent_view, open_database
-from jobcast.store.frames import among
 from jobcast.store.pruning.steps import delete_rows
 from jobcast.store.schema.forecasts import RANGE_COLUMNS, announced_bursts, forecast_jobs, forecasts
 from jobcast.store.sites import site_info
 from jobcast.units import format_duration
 
-# A burst that has moved by less than this since it was announced is still the same one.
-SAME_BURST_SECONDS = 1800
-# Job ids recur.
-SAME_JOB_SECONDS = 7 * 86_400
 # A forecast is scored within its horizon, a week at most, and another week. Only the latest may wait for longer.
 UNSCORED_SECONDS, MANY_UNSCORED = 15 * 86_400, 200
 # Four weeks of hourly forecasts.
@@ -107,24 +103,6 @@ def save_score(engine: Engine, site: str, score: Score) -> None:
         connection.execute(scored.values(score=score.model_dump()))
 
 
-def was_announced(engine: Engine, site: str, burst: Burst) -> bool:
-    """A burst is known by its time or, since forecasts move it about, by the job that does most of it."""
-    known = announced_bursts.c
-    same = (known.start <= burst.end + SAME_BURST_SECONDS) & (known.end >= burst.start - SAME_BURST_SECONDS)
-    if job_id := _main_cause(burst):
-        same |= (known.job_id == job_id) & (known.end > burst.start - SAME_JOB_SECONDS)
-    query = select(known.id).filter_by(site_id=site_info(engine, site).id).where(same)
-    with engine.connect() as connection:
-        return connection.scalar(query.limit(1)) is not None
-
-
-def record_announcement(engine: Engine, site: str, burst: Burst) -> None:
-    row = {"start": burst.start, "end": burst.end, "job_id": _main_cause(burst)}
-    site_id = site_info(engine, site).id
-    with engine.begin() as connection:
-        connection.execute(insert(announced_bursts).values(site_id=site_id, **row))
-
-
 def prune_forecasts(engine: Engine, site: str, before: float) -> int:
     """Deletes the forecasts made before `before`, but for the one being served, and says how many.
 
@@ -170,15 +148,11 @@ def forget_user(engine: Engine, site: str, user: str, job_ids: Collection[str] =
         gone = {*rows, *job_ids}
         for number in connection.scalars(own).all():
             document: Any = connection.scalar(select(forecasts.c.document).filter_by(id=number))
-            bursts = document["io"]["bursts"] if document["io"] else ()
-            if any(cause["job_id"] in gone for burst in bursts for cause in burst["causes"]):
-                for burst in bursts:
-                    burst["causes"] = [cause for cause in burst["causes"] if cause["job_id"] not in gone]
+            bursts = [Burst(**burst) for burst in document["io"]["bursts"]] if document["io"] else []
+            if (rest := [burst.without_user(user, gone) for burst in bursts]) != bursts:
+                document["io"]["bursts"] = [burst.model_dump() for burst in rest]
                 connection.execute(update(forecasts).filter_by(id=number).values(document=document))
-        announced = update(announced_bursts).filter_by(site_id=site_id)
-        connection.execute(
-            announced.where(among(connection, announced_bursts.c.job_id, gone)).values(job_id=None)
-        )
+        forget_announced_jobs(connection, site_id, gone)
     return len(rows)
 
 
@@ -191,10 +165,6 @@ def _latest_id(site_id: int) -> ScalarSelect[int]:
 
 def _not_served(site_id: int) -> Select[int]:
     return select(forecasts.c.id).filter_by(site_id=site_id).where(forecasts.c.id != _latest_id(site_id))
-
-
-def _main_cause(burst: Burst) -> str | None:
-    return next((cause.job_id for cause in burst.causes if cause.share >= 0.5), None)
 
 
 def _job_row(job: JobForecast) -> dict[str, Any]:

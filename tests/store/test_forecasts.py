@@ -6,6 +6,7 @@ from sqlalchemy import func, select
 from jobcast.forecast import Score
 from jobcast.jobs import job_table
 from jobcast.store import forecasts
+from jobcast.store.announcements import record_announcement
 from jobcast.store.database import open_database
 from jobcast.store.schema.forecasts import announced_bursts, forecast_jobs
 from jobcast.store.sites import remove_site
@@ -54,15 +55,6 @@ def test_a_forecast_shows_the_last_score_until_it_has_its_own(engine):
     assert len(forecasts.unscored(engine, "test", NOW + 2 * DAY)) == 1
 
 
-def test_a_burst_is_known_again_by_its_time_or_its_main_job(engine):
-    forecasts.record_announcement(engine, "test", burst_at(NOW, "7"))
-    assert forecasts.was_announced(engine, "test", burst_at(NOW + 1.4 * HOUR, "9"))
-    assert forecasts.was_announced(engine, "test", burst_at(NOW + 9 * HOUR, "7"))
-    assert not forecasts.was_announced(engine, "test", burst_at(NOW + 9 * HOUR, "7", share=0.2))
-    assert not forecasts.was_announced(engine, "test", burst_at(NOW + 30 * DAY, "7"))
-    assert not forecasts.was_announced(engine, "other", burst_at(NOW, "7"))
-
-
 def test_pruning_spares_the_served_forecast_and_other_sites(engine):
     for site in ("test", "other"):
         for hours in range(3):
@@ -76,13 +68,13 @@ def test_pruning_spares_the_served_forecast_and_other_sites(engine):
 def test_a_forgotten_user_leaves_no_trace(engine):
     for site in ("test", "other"):
         forecasts.save_forecast(engine, example_forecast(site))
-    forecasts.record_announcement(engine, "test", burst_at(NOW, "7"))
+    record_announcement(engine, "test", burst_at(NOW, "7"))
     assert forecasts.forget_user(engine, "test", "ada") == 1
     left = forecasts.load_forecast(engine, "test")
     assert {job.user for job in left.jobs} == {"bob"} and left.io.bursts[0].causes == []
     assert forecasts.load_forecast(engine, "other") == example_forecast("other")
     with engine.connect() as connection:
-        assert connection.scalars(select(announced_bursts.c.job_id)).all() == [None]
+        assert connection.scalars(select(announced_bursts.c.job_id)).all() == [""]
 
 
 def test_pruning_keeps_the_jobs_only_of_forecasts_that_are_served_or_await_a_score(engine, monkeypatch):
