@@ -36,6 +36,9 @@ class Situation:
 
     `bandwidth` is that of past minutes, from the series or else from the jobs. `past` lacks some of the
     jobs that left before `complete_since`. Of those, `failed_earlier` are the failed ones that a job waits for.
+
+    `job_io` has the `read_bytes` and `write_bytes` that running jobs had moved `at` each of their measurements, in
+    order of `job` (a label of `queue`) and time.
     """
 
     moment: float
@@ -47,6 +50,7 @@ class Situation:
     threshold_bytes_per_second: float | None
     complete_since: float = -np.inf
     failed_earlier: frozenset[str] = frozenset()
+    job_io: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)
