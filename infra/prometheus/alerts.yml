@@ -49,3 +49,7 @@ groups:
           and (jobcast_forecast_next_burst_timestamp_seconds - time() < 3600)
           and jobcast_forecast_stale == 0
         annotations: {summary: "{{ $labels.site }}: an IO burst is likely within the hour."}
+      - alert: JobcastBurstForecastHasNoSkill
+        expr: jobcast_forecast_skill_horizon_seconds == 0
+        for: 3d
+        annotations: {summary: "{{ $labels.site }}: the IO forecasts are no better than the base rate. Run jobcast backtest."}

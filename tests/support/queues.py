@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
-from jobcast.forecast import Band, Burst, Cause, Forecast, IoForecast, JobForecast, Range
+from jobcast.forecast import Band, Burst, Cause, Forecast, IoForecast, JobForecast, Range, UserCause
+from jobcast.forecasting.bursts import bursts as find_bursts
 from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.futures import sample_futures
 from jobcast.forecasting.starts import Waits, eligible_rows
+from jobcast.forecasting.summary import band
 from jobcast.jobs import column_array, eligible_times, job_table
 from jobcast.pipeline.forecast.site import Site
 from jobcast.prediction import LEVELS, Prediction
@@ -15,6 +17,7 @@ from jobcast.settings.forecast import Cluster, ForecastSettings
 
 HOUR, DAY = 3600, 86_400
 NOW = 1_741_780_800.0  # Wednesday 12 March 2025, noon in UTC.
+SCRIPT_NAME = "<script>document.title = 'run'</script>"
 NO_SERIES = pd.DataFrame({"minute": [], "read_bytes_per_second": [], "write_bytes_per_second": []})
 
 # Values that the store takes, and that no sane job has. Long texts are made late, to keep reports readable.
@@ -89,16 +92,31 @@ def futures_of(site, written=None, shortest_share=1.0, waits=None, family="queue
     return now, sample_futures(now, predictions, site.settings, waits)
 
 
-def burst_at(start, job_id="7", share=0.9):
-    return Burst(
+def bursts_of(now, futures, threshold, least_probability=0.4):
+    """With no calibration, but that no chance is 0 or 1."""
+
+    def chance(total):
+        return np.clip((total > threshold).mean(axis=0), 0.01, 0.99)
+
+    return find_bursts(
+        now.queue, futures, threshold, least_probability, chance, band(futures.read + futures.write)
+    )
+
+
+def burst_at(start, job_id="7", share=0.9, **fields):
+    burst = Burst(
         start=start,
         end=start + HOUR,
         probability=0.8,
         peak_bytes_per_second=5e9,
-        causes=[Cause(job_id=job_id, share=share)],
+        causes=[Cause(job_id=job_id, share=share, user="ada", name=SCRIPT_NAME)],
+        users=[UserCause(user="ada", share=share, running_jobs=0, waiting_jobs=1)],
+        running_share=0,
         unsubmitted_share=1 - share,
         background_share=0,
+        expected_minutes=40,
     )
+    return burst.model_copy(update=fields)
 
 
 def example_forecast(site="test", moment=NOW, bursts=None, **fields):
@@ -119,9 +137,11 @@ def example_forecast(site="test", moment=NOW, bursts=None, **fields):
         **dict.fromkeys(("read", "write", "total"), band),
         burst_probability=[0.2] * 1440,
         bursts=[burst_at(moment + HOUR)] if bursts is None else bursts,
+        skill_horizon_hours=6,
+        checked_forecasts=120,
     )
     jobs = [
-        job("7", "ada", HOUR, name="<script>document.title = 'run'</script>"),
+        job("7", "ada", HOUR, name=SCRIPT_NAME),
         job("8_1", "bob", 2 * HOUR),
         job("8_2", "bob", 3 * HOUR),
         job("80", "bob", status="blocked", reason="It is held (JobHeldUser)."),
