@@ -9,7 +9,7 @@ from jobcast.store.database import open_database
 from jobcast.store.forecasts import save_forecast, save_score
 from jobcast.units import iso
 from support.browser import page_at
-from support.queues import DAY, HOUR, NOW, example_forecast, finished
+from support.queues import DAY, HOUR, NOW, burst_at, example_forecast, finished, sweep_burst
 from support.service import call, serving
 from support.sites import store
 
@@ -17,12 +17,17 @@ from support.sites import store
 @pytest.fixture(scope="module")
 def url(new_home):
     home = new_home()
-    for site in ("test", "old", "bare"):
+    for site in ("test", "old", "bare", "live"):
         store(home, site, job_table([finished("1", DAY)]))
     engine = open_database(home)
     save_forecast(engine, example_forecast(timezone="Asia/Kolkata"))
     save_score(engine, "test", Score(moment=NOW, figures={"start_jobs": 3, "start_coverage": 0.5}))
     save_forecast(engine, example_forecast("old", time.time() - DAY, live=True, io=None, jobs=[]))
+    now = time.time() // 1
+    save_forecast(
+        engine,
+        example_forecast("live", now - HOUR, [burst_at(now - HOUR), sweep_burst(now + HOUR)], live=True),
+    )
     with serving(home) as address:
         yield address
 
@@ -67,13 +72,20 @@ def test_metrics(url):
     assert values["next_burst_timestamp_seconds", "test"] == NOW + HOUR
     assert values["score", "start_coverage", "test"] == 0.5
     assert ("bursts", "old") not in values
+    assert values["skill_horizon_seconds", "test"] == 6 * HOUR
+    assert values["next_burst_jobs_to_hold", "test"] == 0
+    # The first burst of this site is over.
+    assert values["next_burst_jobs_to_hold", "live"] == 3
+    assert values["next_burst_probability_if_held", "live"] == 0.2
+    assert not any("ada" in key for key in values)
 
 
 @pytest.mark.stack
 def test_the_page_in_chromium(url):
     with page_at(f"{url}/forecast?site=test") as (page, fetched):
         assert "Wed 12 Mar 2025 17:30 IST" in page.inner_text("h2")
-        assert "90\N{NO-BREAK SPACE}% job 7 <script>" in page.inner_text("#bursts")
+        assert "user ada (1 waiting): job 7 <script>" in page.inner_text("#bursts")
+        assert "up to 6 h ahead" in page.inner_text("#skill")
         assert page.title() == "Forecast for test · jobcast"
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True, True]
         assert "It is held" in page.inner_text("#jobs") and "50\N{NO-BREAK SPACE}%" in page.inner_text(
@@ -84,6 +96,11 @@ def test_the_page_in_chromium(url):
         page.get_by_role("button", name="Find").click()
         page.wait_for_url("**find=ADA*")
         assert page.locator("#jobs tr").count() == 2 and "Wed 18:30" in page.inner_text("#jobs")
+
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.goto(f"{url}/forecast?site=live")
+        assert page.locator("#bursts code").first.inner_text() == "scontrol hold 10,11,12"
+        assert page.evaluate("forecast.scrollWidth <= forecast.clientWidth")
 
         page.goto(f"{url}/forecast?site=old")
         assert "No forecast has been made for 24 h" in page.inner_text("#stale")

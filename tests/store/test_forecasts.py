@@ -1,3 +1,4 @@
+import re
 import time
 
 import pytest
@@ -10,7 +11,7 @@ from jobcast.store.announcements import record_announcement
 from jobcast.store.database import open_database
 from jobcast.store.schema.forecasts import announced_bursts, forecast_jobs
 from jobcast.store.sites import remove_site
-from support.queues import DAY, HOUR, NOW, burst_at, example_forecast, finished
+from support.queues import DAY, HOUR, NOW, burst_at, example_forecast, finished, sweep_burst
 from support.sites import store
 
 
@@ -75,6 +76,15 @@ def test_a_forgotten_user_leaves_no_trace(engine):
     assert forecasts.load_forecast(engine, "other") == example_forecast("other")
     with engine.connect() as connection:
         assert connection.scalars(select(announced_bursts.c.job_id)).all() == [""]
+
+
+def test_a_forgotten_user_is_no_cause_and_not_to_be_held_even_if_their_jobs_are_gone(engine):
+    bursts = [sweep_burst(NOW), sweep_burst(NOW + 5 * HOUR, (20, 21), "bob", "mesh")]
+    forecasts.save_forecast(engine, example_forecast(bursts=bursts, jobs=[]))
+    forecasts.forget_user(engine, "test", "ada")
+    left = forecasts.load_forecast(engine, "test")
+    assert not re.search(r'ada|scan|"1[012]"|10,11', left.model_dump_json())
+    assert left.io.bursts[1] == bursts[1]
 
 
 def test_pruning_keeps_the_jobs_only_of_forecasts_that_are_served_or_await_a_score(engine, monkeypatch):

@@ -4,10 +4,22 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
-from jobcast.forecast import Band, Burst, Cause, Forecast, IoForecast, JobForecast, Range, UserCause
+from jobcast.forecast import (
+    Band,
+    Burst,
+    Cause,
+    Forecast,
+    Hold,
+    IoForecast,
+    JobForecast,
+    Range,
+    SweepCause,
+    UserCause,
+)
 from jobcast.forecasting.bursts import bursts as find_bursts
 from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.futures import sample_futures
+from jobcast.forecasting.holds import slurm_command
 from jobcast.forecasting.starts import Waits, eligible_rows
 from jobcast.forecasting.summary import band
 from jobcast.jobs import column_array, eligible_times, job_table
@@ -117,6 +129,21 @@ def burst_at(start, job_id="7", share=0.9, **fields):
         expected_minutes=40,
     )
     return burst.model_copy(update=fields)
+
+
+def sweep_burst(start, job_ids=(10, 11, 12), user="ada", name="scan"):
+    """A burst of one waiting sweep, with the advice to hold it."""
+    ids = [str(job_id) for job_id in job_ids]
+    ends = {"first_job_id": ids[0], "last_job_id": ids[-1]}
+    gain = {"probability": 0.2, "expected_minutes": 10, "recurs": False}
+    commands = {"command": slurm_command("hold", ids), "release_command": slurm_command("release", ids)}
+    return burst_at(
+        start,
+        users=[UserCause(user=user, share=0.9, running_jobs=0, waiting_jobs=len(ids))],
+        sweeps=[SweepCause(user=user, name=name, array_id=None, jobs=len(ids), share=0.9, **ends)],
+        causes=[Cause(job_id=ids[1], share=0.9 / len(ids), user=user, name=name, in_sweep=True)],
+        hold=Hold(job_ids=ids, jobs=len(ids), users=[user], until=start + HOUR, **gain, **commands),
+    )
 
 
 def example_forecast(site="test", moment=NOW, bursts=None, **fields):
