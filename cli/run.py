@@ -57,19 +57,18 @@ def run(
 
 @app.command()
 def demo(
-    jobs: Annotated[int, typer.Option(min=200, max=100_000, help="How many jobs to generate.")] = 3_000,
+    jobs: Annotated[int, typer.Option(min=200, max=100_000, help="How many jobs to generate.")] = 4_000,
     out: ReportOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Try jobcast on generated jobs, in a site named demo."""
     from jobcast.home import Home
-    from jobcast.pipeline.demo.generate import CAPACITY_CPUS
     from jobcast.pipeline.demo.site import write_demo
 
     home = Home()
     with progress_bars():
         paths = write_demo(home, jobs)
-    _run(home, "demo", [str(path) for path in paths], out, as_json, capacity=CAPACITY_CPUS, generated=True)
+    _run(home, "demo", [str(path) for path in paths], out, as_json, generated=True)
 
 
 @app.command()

@@ -1,9 +1,11 @@
-"""Writes a job table as the files that a real site would have, so that the demo goes through the readers.
+"""Writes a generated site as the files that a real one would have, so that the demo goes through the readers.
 
-sacct gives the requests, CPU time and peak memory, Colmet the mean memory, and Lustre the bytes.
+sacct gives the requests, CPU time and peak memory, Colmet the mean memory, and Lustre each job's bytes.
+A table gives the file system's total.
 """
 
 import gzip
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,21 +15,42 @@ import pandas as pd
 
 from jobcast.ingest.monitors.colmet_writer import write_colmet
 from jobcast.ingest.monitors.lustre import STAMP
-from jobcast.jobs import cores
+from jobcast.jobs import as_it_stood, cores
+from jobcast.pipeline.demo.traffic import job_traffic, total_series
+from jobcast.targets import IO_TARGETS
 
 DUMP_SECONDS = 300
+_NAMES = ("sacct.txt", "scripts.txt", "colmet.hdf5", "job_stats.txt.gz", "file_system.csv")
 
 
-def write_site_files(jobs: pd.DataFrame, folder: Path) -> list[Path]:
-    """Job ids must be whole numbers, times whole seconds, and limits whole minutes, as in Slurm."""
+def write_site_files(
+    jobs: pd.DataFrame,
+    folder: Path,
+    traffic: pd.DataFrame | None = None,
+    span: tuple[float, float] | None = None,
+) -> list[Path]:
+    """The file system is sampled during `span`, at whose end the files are exported. By default they hold all.
+
+    Job ids must be whole numbers, times whole seconds, and limits whole minutes, as in Slurm.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / name for name in ("sacct.txt", "scripts.txt", "colmet.hdf5", "job_stats.txt.gz")]
-    ran = jobs[jobs["end"] > jobs["start"]]
-    paths[0].write_text(_sacct(jobs), encoding="utf-8")
-    paths[1].write_text(_batch_scripts(jobs), encoding="utf-8")
-    write_colmet(ran.dropna(subset=["cpu_seconds", "mem_avg_bytes"]), paths[2])
-    with gzip.open(paths[3], "wt", compresslevel=1) as dumps:
-        dumps.writelines(_job_stats(ran.dropna(subset=["read_bytes", "write_bytes"])))
+    sacct, scripts, colmet, job_stats, total = paths = [folder / name for name in _NAMES]
+    if traffic is None:
+        traffic = job_traffic(jobs, np.random.default_rng(0))
+    first, last = span or (jobs["start"].min(), jobs["end"].max() + DUMP_SECONDS)
+    since, until = first - first % DUMP_SECONDS, last - last % DUMP_SECONDS
+    jobs, traffic = as_it_stood(jobs, until), traffic[traffic["minute"] < until]
+    sacct.write_text(_sacct(jobs), encoding="utf-8")
+    scripts.write_text(_batch_scripts(jobs), encoding="utf-8")
+    ran = jobs[jobs["end"] > jobs["start"]].dropna(subset=["cpu_seconds", "mem_avg_bytes"])
+    # Colmet's three samples could not agree with Lustre's many, so it has bytes only for the older jobs.
+    in_dumps = ran["raw_id"].isin(traffic["entry"].unique())
+    write_colmet(ran.assign(**{name: ran[name].mask(in_dumps) for name in IO_TARGETS}), colmet)
+    with gzip.open(job_stats, "wt", compresslevel=1) as dumps:
+        dumps.writelines(_job_stats(traffic, since, until))
+    series = total_series(traffic, since, until).round().astype("int64")
+    times = pd.to_datetime(series.pop("minute"), unit="s").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+    series.set_index(times.rename("time")).to_csv(total)
     return paths
 
 
@@ -50,6 +73,7 @@ def _sacct(jobs: pd.DataFrame) -> str:
             "ReqNodes": _whole(jobs["nodes"]),
             "ReqCPUS": _whole(jobs["cpus"]),
             "AllocCPUS": _whole(cores(jobs)),
+            "ReqTRES": ("gres/gpu=" + _whole(jobs["gpus"])).where(jobs["gpus"] > 0, ""),
             "ReqMem": (_whole(jobs["requested_memory_bytes"] / 2**20, "0")) + "M",
             "TotalCPU": [f"{s // 3600:02.0f}:{s % 3600 // 60:02.0f}:{s % 60:06.3f}" for s in cpu],
             "AllocNodes": _whole(jobs["nodes"]),
@@ -71,7 +95,7 @@ def _sacct(jobs: pd.DataFrame) -> str:
         JobName=np.where(step == "batch", step, "srun"),
     )
     rows = (
-        pd.concat([job_rows, steps[jobs["start"].notna()]]).sort_index(kind="stable").astype("str").fillna("")
+        pd.concat([job_rows, steps[jobs["end"].notna()]]).sort_index(kind="stable").astype("str").fillna("")
     )
     return "".join("|".join(row) + "\n" for row in [list(rows.columns), *rows.to_numpy().tolist()])
 
@@ -81,18 +105,21 @@ def _batch_scripts(jobs: pd.DataFrame) -> str:
     return "".join(f"Batch Script for {job_id}\n{'-' * 80}\n{script}\n" for job_id, script in scripts)
 
 
-def _job_stats(jobs: pd.DataFrame) -> Iterator[str]:
-    """A job does its IO at an even rate, and its entry expires after the first dump that follows its end."""
-    start, end, read, written = (
-        jobs[name].to_numpy() for name in ("start", "end", "read_bytes", "write_bytes")
-    )
-    ids = jobs["job_id"].to_numpy()
-    first = int(start.min()) // DUMP_SECONDS * DUMP_SECONDS if len(jobs) else 0
-    for now in range(first, int(end.max(initial=0)) + DUMP_SECONDS, DUMP_SECONDS):
-        yield f"{STAMP}{now}\nobdfilter.scratch-OST0000.job_stats=\njob_stats:\n"
-        for job in np.flatnonzero((start < now) & (end > now - DUMP_SECONDS)):
-            done = min(1.0, (now - start[job]) / (end[job] - start[job]))
-            yield f"- job_id:          {ids[job]}\n  snapshot_time:   {min(now, end[job]):.0f}\n"
-            for name, total in (("read_bytes: ", read[job]), ("write_bytes:", written[job])):
-                moved = int(total * done)
-                yield f"  {name}     {{ samples: {-(-moved // 2**20)}, unit: bytes, sum: {moved} }}\n"
+def _job_stats(traffic: pd.DataFrame, since: float, until: float) -> Iterator[str]:
+    """An entry is in each dump before which it was active. Its counters go on from where they were."""
+    dump = np.maximum((traffic["minute"] // DUMP_SECONDS + 1) * DUMP_SECONDS, since).rename("dump")
+    sums = dict.fromkeys(IO_TARGETS, "sum") | {"until": "max"}
+    entries = traffic.groupby([dump, "entry"]).agg(sums).astype("int64")
+    entries[list(IO_TARGETS)] = entries.groupby("entry")[list(IO_TARGETS)].cumsum()
+    texts: dict[float, str] = defaultdict(str)
+    for (taken_at, entry), read, written, active in entries.itertuples():
+        texts[taken_at] += (
+            f"- job_id:          {entry}\n  snapshot_time:   {active}\n"
+            f"  read_bytes:      {_counter(read)}\n  write_bytes:     {_counter(written)}\n"
+        )
+    for now in range(int(since), int(until) + 1, DUMP_SECONDS):
+        yield f"{STAMP}{now}\nobdfilter.scratch-OST0000.job_stats=\njob_stats:\n{texts[now]}"
+
+
+def _counter(moved_bytes: int) -> str:
+    return f"{{ samples: {-(-moved_bytes // 2**20)}, unit: bytes, sum: {moved_bytes} }}"

@@ -6,13 +6,15 @@ from pathlib import Path
 from jobcast import progress
 from jobcast.errors import JobcastError
 from jobcast.home import Home
+from jobcast.pipeline.demo.centre import PRESENT, Centre, generate_centre
 from jobcast.pipeline.demo.files import write_site_files
-from jobcast.pipeline.demo.generate import generate_site
 from jobcast.pipeline.operations.upkeep import remove_site
 from jobcast.store.database import open_database
 from jobcast.store.sites import site_info, site_names
 
 SITE = "demo"
+# Chosen because its log ends with a busy queue, so that the forecast has something to tell.
+SEED = 39
 
 
 def write_demo(home: Home, jobs: int) -> list[Path]:
@@ -24,4 +26,13 @@ def write_demo(home: Home, jobs: int) -> list[Path]:
         remove_site(home, SITE)
     with progress.stage("Generating a site"):
         shutil.rmtree(home.folder("demo-logs"))
-        return write_site_files(generate_site(jobs=jobs), home.folder("demo-logs"))
+        return write_centre(home, generate_centre(SEED, jobs))
+
+
+def write_centre(home: Home, centre: Centre, until: float = PRESENT) -> list[Path]:
+    """The files to ingest. The cluster's description goes where a poll of the scheduler would leave it."""
+    (home.folder("sites", SITE) / "cluster.json").write_text(
+        centre.cluster.model_dump_json(), encoding="utf-8"
+    )
+    span = centre.monitored_since, until
+    return write_site_files(centre.jobs, home.folder("demo-logs"), centre.traffic, span)

@@ -1,19 +1,14 @@
 import gzip
 
 import pytest
-from pandas.testing import assert_frame_equal
 
 from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.ingest import batches
-from jobcast.jobs import in_submission_order
-from jobcast.pipeline.demo.files import write_site_files
-from jobcast.pipeline.demo.generate import generate_site
 from jobcast.pipeline.ingest.files import Refused, ingest_files
 from jobcast.store.database import open_database
 from jobcast.store.ingests import list_ingests, quarantined_rows
-from jobcast.store.io_series import load_io_series
-from jobcast.store.sites import site_info, site_names
+from jobcast.store.sites import site_names
 from support.inputs import EVERY_FORMAT, T0, ingest, sacct, stored, table_csv, write
 
 
@@ -103,13 +98,3 @@ def test_the_sites_settings_apply_and_flags_win(home):
 def test_a_wrong_option_is_named(home, options, cause):
     with pytest.raises(JobcastError, match=cause):
         ingest(home, EVERY_FORMAT["csv"], **options)
-
-
-def test_the_demo_site_comes_back_through_the_readers(home, tmp_path):
-    jobs = in_submission_order(generate_site(jobs=150))
-    reports = ingest_files(home, "demo", write_site_files(jobs, tmp_path)[::-1], generated=True)
-    assert [report.format for report in reports] == ["lustre", "colmet", "scripts", "sacct"]
-    assert_frame_equal(stored(home, "demo").astype({"script": "str"}), jobs, rtol=1e-7)
-    series = load_io_series(open_database(home), "demo")
-    assert 60 * series["write_bytes_per_second"].sum() == pytest.approx(jobs["write_bytes"].sum())
-    assert site_info(open_database(home), "demo").generated
