@@ -20,20 +20,31 @@ DELETIONS = "deletions"
 # The `source` of the usage of Slurm steps whose job is in another file.
 STEPS = "steps"
 
+# The file system's total traffic. A row has the mean rates from its time until the next row's.
+RATE_COLUMNS = ("read_bytes_per_second", "write_bytes_per_second")
+TRAFFIC_COLUMNS = ("time", *RATE_COLUMNS)
+
+# The `source` of traffic from a file, and from polls. A poll replaces earlier ones, so a query can be corrected.
+TABLE, POLLED = "table", "prometheus"
+
+# A `course` has a part's counters about this often, as numbers with spaces: a time, bytes read, bytes written, ...
+COURSE_SECONDS = 300
+
 # A record's first line number, its text, and its value for a parser (or a `RowError`).
 Record = tuple[int, str, Any]
 
-Kind = Literal["jobs", "usage", "scripts", "lustre"]
+Kind = Literal["jobs", "usage", "scripts", "lustre", "traffic"]
 
 # Usage is cumulative within a `part` of a job (a host, a program's run), and adds up over parts. `read_base`
 # and `write_base` are where counters stood when the job began. `moment` tells apart jobs that share an id.
 _KIND_COLUMNS: dict[Kind, tuple[str, ...]] = {
     "jobs": COLUMNS,
-    "usage": ("source", "monitor_id", "part", "moment", *USAGE_COLUMNS, "read_base", "write_base"),
+    "usage": ("source", "monitor_id", "part", "moment", *USAGE_COLUMNS, "read_base", "write_base", "course"),
     "scripts": ("source", "monitor_id", "moment", "script"),
     "lustre": ("taken_at", "target", "entry", "monitor_id", "moment", "began", "read_bytes", "write_bytes"),
+    "traffic": ("source", *TRAFFIC_COLUMNS),
 }
-_TEXTS = TEXT_COLUMNS | {"source", "monitor_id", "part", "target", "entry", "text", "fault"}
+_TEXTS = TEXT_COLUMNS | {"source", "monitor_id", "part", "target", "entry", "course", "text", "fault"}
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobcast.errors import InputError, JobcastError
-from jobcast.ingest.batches import Batch
+from jobcast.ingest.batches import TRAFFIC_COLUMNS, Batch
 from jobcast.ingest.exports import EXPORTS
 from jobcast.ingest.logs import flux, lsf, oar, pbs, qstat, sge, swf, table
 from jobcast.ingest.logs.slurm import records as slurm_records
 from jobcast.ingest.logs.slurm import sacct, scontrol, squeue
-from jobcast.ingest.monitors import colmet, darshan_logs, lustre
+from jobcast.ingest.monitors import colmet, darshan_logs, lustre, traffic
 from jobcast.ingest.scripts import files as script_files
 from jobcast.ingest.scripts.sacct import is_batch_scripts, read_batch_scripts
 from jobcast.ingest.source import Source
@@ -35,6 +35,7 @@ class Format:
 FORMATS = {
     format.name: format
     for format in (
+        Format("traffic", traffic.is_traffic, traffic.read_traffic, resumable=True),
         Format("parquet", table.is_parquet, table.read_parquet),
         Format("colmet", colmet.is_hdf5, colmet.read_colmet),
         Format("darshan", darshan_logs.is_darshan, darshan_logs.read_darshan),
@@ -81,6 +82,8 @@ def format_of(source: Source) -> Format:
     chosen = format_named(source.settings.format) if source.settings.format else None
     if not source.head.strip():
         raise NotJobData(source.name, "the file is empty")
+    if chosen and chosen.name in ("csv", "jsonl", "parquet") and traffic.is_traffic(source):
+        chosen = FORMATS["traffic"]
     if chosen is None and table.is_mapped(source):
         chosen = FORMATS["jsonl" if table.is_json(source) else "csv"]
     chosen = chosen or next((format for format in FORMATS.values() if format.recognises(source)), None)
@@ -106,7 +109,8 @@ def _what_it_lacks(source: Source) -> str:
         return (
             "the file has no known format. It has no header row with a job id and a submit time. "
             "If it has no header, list its columns with --columns A,B,... "
-            "If they have other names, give --map job_id=COLUMN --map submit=COLUMN."
+            "If they have other names, give --map job_id=COLUMN --map submit=COLUMN. "
+            f"A file system's traffic needs the columns {','.join(TRAFFIC_COLUMNS)}."
         )
     if script_files.job_named(Path(source.name)):
         return (

@@ -16,6 +16,7 @@ from jobcast.ingest.source import Findings
 from jobcast.store import lustre, merge
 from jobcast.store.database import driver_message
 from jobcast.store.frames import insert_frame, pack, upsert
+from jobcast.store.io_samples import SampleWriter
 from jobcast.store.records import SiteRecords
 from jobcast.store.schema.jobs import ingests, io_intervals, listings, measurements, quarantine, sites
 from jobcast.store.sites import site_info
@@ -90,11 +91,14 @@ class Ingest:
         self._listed: list[pd.DataFrame] = []
         self._given = given
         self._pruned_dumps: set[float] = set()
+        self._samples = SampleWriter(self._connection, site.site_id, self.id)
 
     def add(self, batch: Batch, rows: pd.DataFrame) -> int:
         """Stores the batch's good `rows`. Returns how many did not go into a job that was already there."""
         if batch.kind == "jobs":
             return self._add_jobs(rows, batch.listing)
+        if batch.kind == "traffic":
+            return self._samples.add(rows)
         if batch.io is not None:
             insert_frame(self._connection, io_intervals, batch.io, **self._owner)
         names = rows["monitor_id"].unique().tolist()
@@ -138,6 +142,12 @@ class Ingest:
                 f"{len(self._pruned_dumps):,} Lustre dumps were skipped. The dumps of their time have been pruned, "
                 "so their bytes would be counted twice."
             )
+        if disputed := self._samples.write():
+            findings.note(
+                f"{disputed:,} times come more than once, with different rates. The highest rate is used. "
+                "If the rows are of different servers or file systems, undo this ingest and add them up first."
+            )
+        if findings.notes:
             report = report | {"notes": findings.notes}
         found = {"found_capacity_cpus": findings.capacity_cpus, "found_timezone": findings.timezone}
         self._connection.execute(

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jobcast.ingest import limits
-from jobcast.ingest.batches import Kind
+from jobcast.ingest.batches import RATE_COLUMNS, Kind
 from jobcast.jobs import TIME_COLUMNS, USAGE_COLUMNS, Floats
 from jobcast.validation.expectations import BETWEEN, NOT_NULL, Expectation, validate
 from jobcast.validation.report import IngestReport
@@ -117,6 +117,7 @@ SUITES: dict[Kind, list[Rule]] = {
     "usage": [*_MONITORED, _time("moment"), *_USAGE],
     "lustre": [*_MONITORED, _time("taken_at"), _amount("read_bytes", 1e21), _amount("write_bytes", 1e21)],
     "scripts": [*_MONITORED, _present("script"), _SCRIPT],
+    "traffic": [_present("time"), _time("time"), *(_amount(name, 1e15) for name in RATE_COLUMNS)],
 }
 
 

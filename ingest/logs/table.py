@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jobcast.ingest.batches import Batch, in_runs
+from jobcast.ingest.batches import TRAFFIC_COLUMNS, Batch, in_runs
 from jobcast.ingest.logs.slurm import headers
 from jobcast.ingest.logs.slurm.sacct import read_sacct_parts, with_jobs_whole
 from jobcast.ingest.logs.slurm.squeue import read_squeue_parts
@@ -49,7 +49,7 @@ def is_json(source: Source) -> bool:
 
 def is_mapped(source: Source) -> bool:
     """Whether it has every column of the user's mapping, which makes it their own table whatever it resembles."""
-    wanted = [_Table(source).plain_heading(name) for name in source.settings.mapping]
+    wanted = [_Table(source).plain_heading(name) for name in _mapping(source)]
     if not wanted or is_parquet(source):
         return False
     if opens_json(source):
@@ -87,7 +87,7 @@ def read_parquet(source: Source) -> Iterator[Batch]:
 def _read_frame(source: Source, names: list[str], parts: FrameReader) -> Iterator[Batch]:
     """A data frame may be the job table, or what sacct or squeue printed."""
     of_squeue = headers.are_squeue_names(names)
-    if source.settings.mapping or not (of_squeue or headers.are_sacct_names(names)):
+    if _mapping(source) or not (of_squeue or headers.are_sacct_names(names)):
         table = _Table(source)
         return map(table.batch, parts(source, table.places, table.require))
 
@@ -98,6 +98,11 @@ def _read_frame(source: Source, names: list[str], parts: FrameReader) -> Iterato
         )
 
     return read_squeue_parts(source, slurm_parts()) if of_squeue else read_sacct_parts(source, slurm_parts)
+
+
+def _mapping(source: Source) -> dict[str, str]:
+    """One command may map the columns of a table of traffic too."""
+    return {name: heading for name, heading in source.settings.mapping.items() if name not in TRAFFIC_COLUMNS}
 
 
 def _header(source: Source) -> Header | None:
@@ -111,7 +116,7 @@ class _Table:
         self._decimal = source.settings.decimal
         self._headings = {name: name for name in _READABLE}
         self._factors: dict[str, float] = {}
-        for name, heading in source.settings.mapping.items():
+        for name, heading in _mapping(source).items():
             if name not in _READABLE:
                 raise source.error(f"cannot map to {name!r}. The columns are: {', '.join(_READABLE)}.")
             stem, _, unit = heading.rpartition(":")
@@ -132,7 +137,7 @@ class _Table:
 
     def require(self, names: Sequence[str]) -> None:
         places = self.places(names)
-        for name in ("job_id", "submit", *self._source.settings.mapping):
+        for name in ("job_id", "submit", *_mapping(self._source)):
             if name not in places:
                 raise self._source.error(
                     f"the file has no column {self._headings[name]!r}. Its columns are {', '.join(names)[:400]}. "

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jobcast.ingest.batches import Batch, typed_rows
+from jobcast.ingest.batches import COURSE_SECONDS, Batch, typed_rows
 from jobcast.ingest.source import Source
 
 _SLICE_BYTES = 16 * 2**20
@@ -152,6 +152,7 @@ def _task_usage(samples: pd.DataFrame, windows: _Windows, memory: str) -> pd.Dat
             read_bytes=("read_bytes", "max"),
             write_bytes=("write_bytes", "max"),
         )
+        .join(_courses(samples))
         .reset_index()
     )
     for job, host, first, last in hosts[["job", "hostname", "first", "last"]].itertuples(index=False):
@@ -162,6 +163,22 @@ def _task_usage(samples: pd.DataFrame, windows: _Windows, memory: str) -> pd.Dat
         cpu_seconds=hosts["cpu"] / 1e6, mem_max_bytes=np.fmax(hosts["peak"], hosts["mem_avg_bytes"])
     )
     return _rows("colmet", hosts[~idle].round({"mem_avg_bytes": 0, "mem_max_bytes": 0}))
+
+
+def _course_points(samples: pd.DataFrame) -> pd.DataFrame:
+    """Of samples in order of time, each job's last on each host in each step of a course."""
+    points = samples[["job", "hostname", "timestamp", "read_bytes", "write_bytes"]]
+    points = points.assign(step=np.ceil(points["timestamp"] / COURSE_SECONDS)).dropna(subset="step")
+    return points.drop_duplicates(["job", "hostname", "step"], keep="last")
+
+
+def _courses(samples: pd.DataFrame) -> "pd.Series[str]":
+    """By job and host."""
+    points, courses = _course_points(samples), defaultdict(list)
+    for job, host, moment, read, written, _ in zip(*(points[name].tolist() for name in points), strict=True):
+        courses[job, host].append(f"{moment:.0f} {read:.0f} {written:.0f}")
+    index = pd.MultiIndex.from_tuples(list(courses), names=["job", "hostname"])
+    return pd.Series([" ".join(course) for course in courses.values()], index, "str", "course")
 
 
 def _rows(source: str, hosts: pd.DataFrame) -> pd.DataFrame:
@@ -176,7 +193,7 @@ def _rows(source: str, hosts: pd.DataFrame) -> pd.DataFrame:
 def _lustre_usage(source: Source, table: Any, windows: _Windows) -> Batch:
     """The counters are the node's, so they give a job's bytes only if none moved while it shared the node."""
     per_job: list[pd.DataFrame] = []
-    per_minute, last, part = [], pd.DataFrame(), ""
+    points, per_minute, last, part = [], [], pd.DataFrame(), ""
     for columns in _slices(table, _LUSTRE_COLUMNS):
         samples = pd.concat([last, pd.DataFrame(columns)], ignore_index=True).sort_values(
             "timestamp", kind="stable"
@@ -207,7 +224,11 @@ def _lustre_usage(source: Source, table: Any, windows: _Windows) -> Batch:
         held = samples.drop(columns="involved_jobs", errors="ignore").assign(job=involved, invalid=invalid)
         counters = {f"{way}_{end}": held[f"lustre_bytes_{way}"] for way in _WAYS for end in ("base", "bytes")}
         held = held.assign(first=held["timestamp"], last=held["timestamp"], **counters).explode("job")
-        per_job = [_extremes(pd.concat([*per_job, held.dropna(subset="job")]))]
+        held = held.dropna(subset="job").reset_index(drop=True)
+        per_job = [_extremes(pd.concat([*per_job, held]))]
+        # What came before the job shared its node is still good.
+        spoilt = held.groupby(["job", "hostname"])["invalid"].cummax()
+        points.append(_course_points(held.assign(read_bytes=held["read_bytes"].mask(spoilt))))
     if not per_job:
         return Batch("usage", typed_rows("usage", []))
     seen = [(job, host, *window) for host, jobs in windows.items() for job, window in jobs.items()]
@@ -216,6 +237,7 @@ def _lustre_usage(source: Source, table: Any, windows: _Windows) -> Batch:
     hosts = hosts[hosts["job"].isin(per_job[0]["job"])].drop_duplicates(["job", "hostname"])
     for way in _WAYS:
         hosts[f"{way}_bytes"] = hosts[f"{way}_bytes"].where(hosts["invalid"].eq(False))
+    hosts = hosts.join(_courses(pd.concat(points)), on=["job", "hostname"])
     io = pd.concat(per_minute).groupby("start").sum().reset_index()
     io = io[io["start"].between(0, 2**32)]
     return Batch(

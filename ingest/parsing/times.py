@@ -46,6 +46,11 @@ class Clock:
         self, cells: Cells, names: Mapping[str, str], elapsed: Floats | None = None
     ) -> dict[str, Floats]:
         """`names` maps `submit`, `eligible`, `start` and `end` to the columns that hold them."""
+        early, late = self.readings(cells, names)
+        return _likeliest(early, late, np.full(len(cells), np.nan) if elapsed is None else elapsed)
+
+    def readings(self, cells: Cells, names: Mapping[str, str]) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """The earlier and the later moment that each time can mean. They differ only when clocks go back."""
         distinct = {key: self._distinct(cells, name) for key, name in names.items()}
         if self._format is None:
             self._infer_format(cells, distinct.values())
@@ -61,7 +66,7 @@ class Clock:
             first, second = _readings(moments, self._source.timezone if local.any() else None)
             early[key] = np.where(local, first, moments)[places]
             late[key] = np.where(local, second, moments)[places]
-        return _likeliest(early, late, np.full(len(cells), np.nan) if elapsed is None else elapsed)
+        return early, late
 
     def _distinct(self, cells: Cells, name: str) -> tuple[pa.Array, Rows]:
         values, places = cells.distinct(name)

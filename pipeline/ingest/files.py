@@ -207,7 +207,7 @@ class Ingester:
                 report.stored += stored
                 report.quarantined += len(bad)
                 report.merged += read - stored - len(bad)
-                if batch.kind != "jobs":
+                if batch.kind not in ("jobs", "traffic"):
                     report.unmatched += stored
                 first_fault = first_fault or next(bad.itertuples(), None)
                 empty = False
@@ -222,7 +222,8 @@ class Ingester:
                     f"{findings.passed_over:,} lines were skipped, because they do not describe a job."
                 )
             if empty and not partial:
-                raise NotJobData(name, " ".join(["the file has no jobs.", *findings.notes]))
+                lack = "the file has no rows." if format == "traffic" else "the file has no jobs."
+                raise NotJobData(name, " ".join([lack, *findings.notes]))
             earlier = [IngestReport(**old) for old in ingest.past_reports(past.PAST_INGESTS)]
             past.compare(sample, earlier, lambda: earlier_jobs(site, ingest.id, past.SAMPLE_JOBS), report)
             if report.warnings and self._settings.ingest.on_change == "refuse":

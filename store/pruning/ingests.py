@@ -8,6 +8,7 @@ from collections import Counter
 from sqlalchemy import ColumnElement, Engine, Table, delete, exists, func, select, update
 
 from jobcast.store.frames import among, upsert
+from jobcast.store.io_series import last_measured
 from jobcast.store.pruning import measurements as old_measurements
 from jobcast.store.pruning import steps
 from jobcast.store.pruning.dumps import prune_dumps
@@ -16,6 +17,7 @@ from jobcast.store.records import SiteRecords
 from jobcast.store.schema.jobs import (
     ingests,
     io_intervals,
+    io_samples,
     listings,
     lustre_dumps,
     measurements,
@@ -53,18 +55,19 @@ def prune_ingests(
 
 def prune_io_series(engine: Engine, site: str, kept_seconds: float) -> int:
     """Age counts from the series' own end, so a site whose logs have stopped keeps what its forecasts use."""
-    site_id, span = site_info(engine, site).id, io_intervals.c
-    inherited = span.site_id == site_id, span.ingest_id + 0 == -site_id
-    with engine.connect() as connection:
-        arrived = connection.scalar(select(sites.c.last_ingest).where(sites.c.id == site_id))
-        # One row from a wrong clock must not make all the others old.
-        end = connection.scalar(
-            select(func.max(span.end)).where(span.site_id == site_id, span.end <= (arrived or 0))
+    info = site_info(engine, site)
+    # One row from a wrong clock must not make all the others old.
+    if (end := last_measured(engine, site, info.last_ingest or 0)) is None:
+        return 0
+    return sum(
+        steps.delete_rows(
+            engine,
+            table,
+            table.c.site_id == info.id,
+            table.c.ingest_id + 0 == -info.id,
+            own < end - kept_seconds,
         )
-    return (
-        0
-        if end is None
-        else steps.delete_rows(engine, io_intervals, *inherited, span.end < end - kept_seconds)
+        for table, own in ((io_intervals, io_intervals.c.end), (io_samples, io_samples.c.last))
     )
 
 
@@ -120,9 +123,14 @@ def _fold(site: SiteRecords, through: int, counts: Counter[str]) -> bool:
     spans = connection.scalars(moved.returning(io_intervals.c.id)).all()
     counts["io_intervals"] += _drop_repeated_intervals(site, list(spans))
 
+    days = connection.scalars(
+        update(io_samples).where(share(io_samples)).values(heir).returning(io_samples.c.id)
+    ).all()
+    counts["io_intervals"] += _drop_repeated_samples(site, list(days))
+
     set_aside = connection.execute(delete(quarantine).where(share(quarantine))).rowcount
     counts["quarantined_rows"] += set_aside
-    if steps.ROWS_A_STEP in (len(jobs), len(names), len(spans), set_aside):
+    if steps.ROWS_A_STEP in (len(jobs), len(names), len(spans), len(days), set_aside):
         return True
 
     connection.execute(
@@ -145,6 +153,15 @@ def _drop_repeated_intervals(site: SiteRecords, ids: list[int]) -> int:
     repeated = exists().where(*same, *covers, twin.id < span.id, twin.ingest_id + 0 == -site.site_id)
     own = among(site.connection, span.id, ids), span.source != "lustre"
     return site.connection.execute(delete(io_intervals).where(*own, repeated)).rowcount
+
+
+def _drop_repeated_samples(site: SiteRecords, ids: list[int]) -> int:
+    """The earlier copy goes, since the order of polls counts."""
+    day, twin = io_samples.c, io_samples.alias("twin").c
+    same = [twin[name] == day[name] for name in ("site_id", "last", "source", "samples")]
+    earlier = select(twin.id).where(among(site.connection, day.id, ids), *same, twin.id < day.id)
+    earlier = earlier.where(twin.ingest_id + 0 == -site.site_id).correlate(None)
+    return site.connection.execute(delete(io_samples).where(day.id.in_(earlier))).rowcount
 
 
 def _inherit_listing(site: SiteRecords, old: list[int]) -> None:

@@ -48,6 +48,8 @@ def compact(site: SiteRecords, monitor_ids: Collection[str], through: int) -> in
     gone = connection.execute(delete(measurements).where(among(connection, _own.id, pd.concat(spare))))
     settled = pd.concat([scripts, matched])
     _release(site, settled["id"][settled["held_since"].notna()])
+    traced = among(connection, _own.id, matched["id"]), _own.course.is_not(None)
+    connection.execute(update(measurements).where(*traced).values(course=None))
     return gone.rowcount
 
 
@@ -109,10 +111,10 @@ def _outgrown(usage: pd.DataFrame) -> "pd.Series[int]":
 
 
 def _add_up(site: SiteRecords, increases: pd.DataFrame) -> "pd.Series[int]":
-    """Lustre's rows are increases from dump to dump. A job's first takes the sum, and the others are returned."""
-    increases = increases[increases.duplicated("job", keep=False)]
+    """Lustre's rows are increases from dump to dump. A job's last takes the sum, and the others are returned."""
+    increases = increases[increases.duplicated("job", keep=False)].sort_values(["moment", "id"])
     sums = increases.groupby("job").agg(
-        row=("id", "min"), read=("read_bytes", "sum"), written=("write_bytes", "sum")
+        row=("id", "last"), read=("read_bytes", "sum"), written=("write_bytes", "sum")
     )
     if len(sums):
         total = update(measurements).where(_own.id == bindparam("row"))

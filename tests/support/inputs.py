@@ -145,6 +145,12 @@ def job_stats(*targets, at=None):
     return text
 
 
+def traffic(*rows):
+    """Each row is a time, the bytes read a second and the bytes written. None is an empty cell."""
+    lines = [("time", "read_bytes_per_second", "write_bytes_per_second"), *rows]
+    return "".join(",".join("" if cell is None else str(cell) for cell in line) + "\n" for line in lines)
+
+
 def colmet(tasks, lustre=(), old_layout=False, involved=True):
     """`tasks` maps a job to its samples: (host, seconds, CPU seconds, MiB of one process, read, written).
 
@@ -244,6 +250,7 @@ EVERY_FORMAT = {
     "flux": "".join(
         json.dumps({"id": n, "t_submit": T0 + 0.5, "state": 8, "ntasks": 1}) + "\n" for n in _IDS
     ),
+    "traffic": traffic(*((f"2023-11-14T22:1{n}:00Z", 1000.5 * n, 7) for n in _IDS)),
     "lustre": job_stats(("OST0000", [(n, 10, 20) for n in _IDS]), at=T0),
     "colmet": colmet({n: [("n1", 0, 0, 0, 0, 0), ("n1", 10, 5, 100, 7, 8)] for n in _IDS}),
 }
