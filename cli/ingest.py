@@ -72,7 +72,7 @@ def ingest(
     again: Annotated[bool, Option("--again", help="Read the site's sources from the start again.")] = False,
     json: JsonOption = False,
 ) -> None:
-    """Read and store logs, job scripts or monitoring data."""
+    """Read and store logs, job scripts, monitoring data or the file system's traffic."""
     from jobcast.home import Home
     from jobcast.pipeline.ingest.files import Refused, ingest_files
     from jobcast.pipeline.ingest.sources import ingest_sources

@@ -11,7 +11,7 @@ from jobcast.ingest.exports import EXPORTS
 from jobcast.ingest.logs import flux, lsf, oar, pbs, qstat, sge, swf, table
 from jobcast.ingest.logs.slurm import records as slurm_records
 from jobcast.ingest.logs.slurm import sacct, scontrol, squeue
-from jobcast.ingest.monitors import colmet, darshan_logs, lustre, traffic
+from jobcast.ingest.monitors import colmet, darshan_logs, lustre, prometheus, traffic
 from jobcast.ingest.scripts import files as script_files
 from jobcast.ingest.scripts.sacct import is_batch_scripts, read_batch_scripts
 from jobcast.ingest.source import Source
@@ -40,6 +40,7 @@ FORMATS = {
         Format("colmet", colmet.is_hdf5, colmet.read_colmet),
         Format("darshan", darshan_logs.is_darshan, darshan_logs.read_darshan),
         Format("scripts", is_batch_scripts, read_batch_scripts),
+        Format("prometheus", prometheus.is_answer, prometheus.read_answer),
         Format("flux", flux.is_flux, flux.read_flux, resumable=True),
         Format("qstat", qstat.is_qstat, qstat.read_qstat),
         Format("sacct-json", slurm_records.is_sacct_json, slurm_records.read_sacct_json),

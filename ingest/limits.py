@@ -4,6 +4,8 @@ LINE_CHARACTERS = 16 * 2**20
 SCRIPT_CHARACTERS = 8 * 2**20
 JSON_RECORD_CHARACTERS = 64 * 2**20
 JSON_DEPTH = 64
+# Of one answer from Prometheus.
+ANSWER_BYTES = 64 * 2**20
 ARRAY_TASKS = 1_000_000
 # Each task gets its own copy of its array's text. Only what is over the usual length counts against the limit.
 USUAL_JOB_CHARACTERS = 1_024

@@ -17,6 +17,8 @@ from jobcast.ingest.parsing.times import local_moment
 from jobcast.ingest.source import Source
 
 STAMP = "# taken_at: "
+# Begins the `monitor_id` of an entry that names no job.
+NO_JOB = "lustre:"
 
 _TIME = r"1\d{9}(?:\.\d+)?|\d{4}-?\d\d-?\d\d[T _-]\d\d[:-]?\d\d[:-]?\d\d(?:Z|[+-]\d\d:?\d\d)?"
 _LINES = re.compile(
@@ -101,7 +103,7 @@ def read_job_stats(source: Source) -> Iterator[Batch]:
                     "If they are job ids, give the site's jobid_name with --lustre-job-id."
                 )
             entry |= {"taken_at": taken_at, "moment": active if active > _EPOCH_CLOCK else taken_at}
-            entry |= {"monitor_id": job or f"lustre:{entry['entry']}", "began": entry.get("start_time")}
+            entry |= {"monitor_id": job or NO_JOB + entry["entry"], "began": entry.get("start_time")}
             if not has_storage and not entry.get("read_bytes") and not entry.get("write_bytes"):
                 # Metadata servers alone cannot show that a job did no IO.
                 entry |= {"read_bytes": None, "write_bytes": None}

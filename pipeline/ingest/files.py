@@ -14,6 +14,7 @@ from jobcast.errors import InputError, JobcastError
 from jobcast.home import Home, checked_site_name
 from jobcast.ingest.batches import Batch, read_ahead
 from jobcast.ingest.formats import NotJobData, format_named, format_of
+from jobcast.ingest.monitors.lustre import NO_JOB
 from jobcast.ingest.paths import files_under, matching, opened, shown
 from jobcast.ingest.scripts.files import is_script_file, read_script_files
 from jobcast.ingest.scripts.secrets import redact_all
@@ -192,7 +193,7 @@ class Ingester:
     ) -> IngestReport:
         """A `partial` input is only what is new in a source, which may well be nothing, or one bad line."""
         report, sample, first_fault, empty = IngestReport(name, format), past.Sample(), None, True
-        validator, share = Validator(report), _BadShare(arrays_as_one=partial)
+        validator, share, outside = Validator(report), _BadShare(arrays_as_one=partial), 0
         with changing(self.engine, self.site, self.timezone) as site:
             ingest = Ingest(site, name, format, self._given)
             for batch in batches:
@@ -209,6 +210,8 @@ class Ingester:
                 report.merged += read - stored - len(bad)
                 if batch.kind not in ("jobs", "traffic"):
                     report.unmatched += stored
+                if batch.kind == "lustre":
+                    outside += int(good["monitor_id"].str.startswith(NO_JOB).sum())
                 first_fault = first_fault or next(bad.itertuples(), None)
                 empty = False
                 share.add(read, bad)
@@ -230,9 +233,13 @@ class Ingester:
                 raise InputError(
                     name, f'{" ".join(report.warnings)} Set ingest.on_change to "warn" to store it.'
                 )
-            if report.unmatched:
+            if outside:
                 findings.note(
-                    f"{report.unmatched:,} records match no job by id and time. "
+                    f"{outside:,} Lustre entries name no job. They count only towards the file system's traffic."
+                )
+            if report.unmatched > outside:
+                findings.note(
+                    f"{report.unmatched - outside:,} records match no job by id and time. "
                     "They are kept, and will be joined to their jobs when those are ingested."
                 )
             if empty:

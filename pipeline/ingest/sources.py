@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import math
 import os
 import re
 import shlex
@@ -9,20 +10,26 @@ import socket
 import time
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
+
+import pandas as pd
 
 from jobcast.errors import InputError, JobcastError
 from jobcast.files import replacing
 from jobcast.home import Home
+from jobcast.ingest.batches import POLLED
 from jobcast.ingest.exports import LUSTRE_PARAMETERS
 from jobcast.ingest.formats import NotJobData, format_of
 from jobcast.ingest.monitors.lustre import STAMP
+from jobcast.ingest.monitors.prometheus import traffic_batch
 from jobcast.ingest.paths import matching, opened, shown
 from jobcast.ingest.resuming import bookmark, resume_after
 from jobcast.ingest.scripts.files import read_script_files
 from jobcast.ingest.source import Findings, Source
 from jobcast.pipeline.ingest.files import Ingester, IngestReport, Item
+from jobcast.pipeline.ingest.prometheus import Prometheus
 from jobcast.schedulers.commands import output_of
 from jobcast.settings.ingest import ReadSettings, SourceSettings
 from jobcast.store.bookmarks import (
@@ -71,6 +78,9 @@ class _Follower:
         settings = ingester.settings(
             source.model_dump(include=source.model_fields_set & set(ReadSettings.model_fields))
         )
+        if source.prometheus_url:
+            self._poll(Prometheus(source, folder), source.step_seconds)
+            return
         if source.command:
             words = source.words
             ingester.attempt(Item(folder, True), lambda _: self._run(words, source.timeout_seconds, settings))
@@ -83,6 +93,29 @@ class _Follower:
             ingester.attempt(
                 item, lambda item: self._scripts(item) if item.scripts else self._file(item, settings)
             )
+
+    def _poll(self, server: Prometheus, step_seconds: int) -> None:
+        """The bookmark is the last time with a value, so what reaches Prometheus late is still read."""
+        self._met.add(server.key)
+        ingester, mark, now = self._ingester, self._marks.get(server.key), time.time()
+        latest, pages, failure = float(mark.stamp) if mark and mark.stamp else -math.inf, [], None
+        try:
+            for page in server.pages(latest, now):
+                pages.append(page)
+                latest = max(page.dropna().index, default=latest)
+            server.require_values(latest, now)
+        except InputError as error:
+            failure = error
+        if any(page.notna().any(axis=None) for page in pages):
+            rates = pd.concat(pages)
+            batches = [traffic_batch(rates.loc[rates.dropna().index[0] : latest], step_seconds, POLLED)]
+            save = partial(save_bookmarks, marks=[Bookmark(server.key, stamp=f"{latest:.0f}")])
+            ingester.attempt(
+                Item(Path(), True),
+                lambda _: ingester.store(server.name, "prometheus", batches, server.findings, save, True),
+            )
+        if failure:
+            ingester.refuse(failure)
 
     def _rotated(self, path: Path) -> list[Path]:
         """Where the end of a log may have gone since it was last read: `log.1`, `log-20240517.gz` and the like."""

@@ -15,6 +15,7 @@ from jobcast.ingest.paths import matching
 from jobcast.models.registry.ledger import failures
 from jobcast.models.registry.tracking import connect, explained
 from jobcast.models.registry.versions import Registry
+from jobcast.pipeline.ingest.prometheus import Prometheus
 from jobcast.pipeline.operations.artifacts import other_homes
 from jobcast.pipeline.operations.processes import announced_url, is_answering
 from jobcast.pipeline.slurm.source import slurm_of
@@ -113,8 +114,10 @@ def _artifacts(home: Home) -> None:
 
 def _sources(home: Home, site: str) -> None:
     for source in home.settings.site(site).ingest.sources:
-        if source.path and not matching(source.path):
+        if source.path and not matching(home.path / os.path.expanduser(source.path)):  # noqa: PTH111
             raise JobcastError(f"nothing matches {source.path}. Correct it in jobcast.toml.")
+        if source.prometheus_url:
+            Prometheus(source.model_copy(update={"timeout_seconds": 20}), home.path).probe()
         command = source.words
         if command and not shutil.which(command[0]):
             raise JobcastError(

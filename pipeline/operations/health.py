@@ -15,12 +15,14 @@ from jobcast.models.registry.locks import is_training
 from jobcast.models.registry.tracking import Run, explained
 from jobcast.models.registry.versions import Registry
 from jobcast.models.wait_scores import LONG_WAIT_SECONDS, NEWLY_ELIGIBLE_SECONDS, wait_scores
+from jobcast.pipeline.ingest.prometheus import SILENT_SECONDS
 from jobcast.pipeline.slurm.starts import start_scores
 from jobcast.pipeline.training.leftovers import clear_up
 from jobcast.scores import coverage_within_limit
 from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import Database, DatabaseUnavailable, open_database
 from jobcast.store.health import Health, save_health
+from jobcast.store.io_series import last_measured
 from jobcast.store.jobs import job_counts, jobs_by_id, load_jobs
 from jobcast.store.live import served_since, start_estimates_since
 from jobcast.targets import MIN_JOBS, RUNTIME, TARGETS, WAIT, Target
@@ -93,6 +95,7 @@ def check_health(home: Home, site: str) -> Health:
         warnings.append(
             f"The logs end {format_duration(now - latest)} ago. If the cluster is live, ingest has stalled."
         )
+    warnings += series_warnings(home, site, latest, now)
     if not champions:
         warnings.append("There is no champion, so the service answers with its fallback.")
     warnings += [
@@ -120,6 +123,20 @@ def check_health(home: Home, site: str) -> Health:
     with suppress(DatabaseUnavailable):  # An ingest is writing. The next check saves what it finds.
         save_health(engine, site, found)
     return found
+
+
+def series_warnings(home: Home, site: str, latest_job: float | None, now: float) -> list[str]:
+    """A polled series is held to the clock. Files may come daily, so any other is held to the job log."""
+    settings, end = home.settings.site(site), last_measured(open_database(home), site, now)
+    polled = next((source for source in settings.ingest.sources if source.prometheus_url), None)
+    if polled:
+        allowed = SILENT_SECONDS + 3 * polled.step_seconds + settings.schedule.ingest_seconds
+        if end is None or now - end > allowed:
+            since = "yet" if end is None else f"for {format_duration(now - end)}"
+            return [f"No traffic has come from Prometheus {since}. To see why, run: jobcast doctor"]
+    elif end is not None and (lag := min(latest_job or end, now) - end) > 3600 * settings.stale_data_hours:
+        return [f"The file system's measured traffic ends {format_duration(lag)} before the job log."]
+    return []
 
 
 def accuracy_fall(target: Target, live: dict[str, float], held_out: dict[str, float]) -> str | None:

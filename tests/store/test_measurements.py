@@ -86,6 +86,9 @@ def test_a_dump_ingested_again_with_the_right_pattern_finds_its_jobs(home):
     assert ingest(home, content).unmatched == 3
     report = ingest(home, content, lustre_job_id="%j.%u.%H")
     assert (report.merged, report.unmatched) == (2, 1)
+    assert report.notes == [
+        "1 Lustre entries name no job. They count only towards the file system's traffic."
+    ]
     has(by_id(stored(home))["7"], read_bytes=11, write_bytes=22)
     assert unmatched_ids(open_database(home), "s") == {"lustre": ["lustre:cp.500.a"]}
 

@@ -151,6 +151,12 @@ def traffic(*rows):
     return "".join(",".join("" if cell is None else str(cell) for cell in line) + "\n" for line in lines)
 
 
+def range_answer(*series):
+    """Prometheus's answer to a range query. Each series is its labels, and its values by time."""
+    result = [{"metric": labels, "values": [[t, str(v)] for t, v in own.items()]} for labels, own in series]
+    return json.dumps({"status": "success", "data": {"resultType": "matrix", "result": result}})
+
+
 def colmet(tasks, lustre=(), old_layout=False, involved=True):
     """`tasks` maps a job to its samples: (host, seconds, CPU seconds, MiB of one process, read, written).
 
@@ -251,6 +257,7 @@ EVERY_FORMAT = {
         json.dumps({"id": n, "t_submit": T0 + 0.5, "state": 8, "ntasks": 1}) + "\n" for n in _IDS
     ),
     "traffic": traffic(*((f"2023-11-14T22:1{n}:00Z", 1000.5 * n, 7) for n in _IDS)),
+    "prometheus": range_answer(({"operation": "read"}, {T0 + 60 * n: 1.5 * n for n in _IDS})),
     "lustre": job_stats(("OST0000", [(n, 10, 20) for n in _IDS]), at=T0),
     "colmet": colmet({n: [("n1", 0, 0, 0, 0, 0), ("n1", 10, 5, 100, 7, 8)] for n in _IDS}),
 }
