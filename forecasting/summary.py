@@ -1,20 +1,16 @@
-"""What many futures add up to: each job's range, the band of bandwidth, and the bursts with their causes."""
+"""What many futures add up to: each job's range, and the band of bandwidth."""
 
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from jobcast.forecast import Band, Burst, Cause, JobForecast, Range
+from jobcast.forecast import Band, JobForecast, Range
 from jobcast.forecasting.futures import Futures
 from jobcast.forecasting.snapshot import Snapshot
 from jobcast.job_limits import LAST_MOMENT
 from jobcast.jobs import Floats, Mask, Submissions, Texts, column_array
 from jobcast.prediction import REPORTED_LEVELS
-
-BRIDGED_MINUTES = 10
-SHALLOW_DIP = 0.7
-CAUSES_NAMED = 5
 
 Stuck = Literal["blocked", "never"]
 
@@ -89,43 +85,3 @@ def band(bandwidth: Floats) -> Band:
     return Band(
         **dict(zip(REPORTED_LEVELS, np.quantile(bandwidth, _LEVELS, axis=0).round().tolist(), strict=True))
     )
-
-
-def likely_windows(chance: Floats, least: float) -> list[tuple[int, int]]:
-    """From a minute that is likely enough to one past the last. A brief or shallow dip does not part a window."""
-    nearly = np.flatnonzero(chance >= SHALLOW_DIP * least)
-    stretches = np.split(nearly, np.flatnonzero(np.diff(nearly) > BRIDGED_MINUTES + 1) + 1)
-    likely = (stretch[chance[stretch] >= least] for stretch in stretches)
-    return [(int(minutes[0]), int(minutes[-1]) + 1) for minutes in likely if len(minutes)]
-
-
-def bursts(queue: pd.DataFrame, futures: Futures, threshold: float, least_probability: float) -> list[Burst]:
-    """The windows whose minutes are likely enough to be over `threshold`, and what fills them when they are."""
-    total, ids = futures.read + futures.write, column_array(queue, "job_id")
-    over = total > threshold
-    found = []
-    for first, stop in likely_windows(over.mean(axis=0), least_probability):
-        start, end = (futures.minutes.first + 60 * minute for minute in (first, stop))
-        bursting = over[:, first:stop].any(axis=1)
-        began, ended = futures.starts[bursting], futures.ends[bursting]
-        inside = np.clip(ended, start, end) - np.clip(began, start, end)
-        moved = np.nan_to_num(futures.bytes[bursting] * inside / (ended - began))
-        rest = [
-            60 * part[bursting, first:stop].sum(axis=1) for part in (futures.unsubmitted, futures.background)
-        ]
-        parts = np.column_stack([moved, *rest])
-        # Each future has one vote: bytes are so heavy-tailed that one wild draw would decide a sum.
-        shares, (unsubmitted, background) = np.split((parts / parts.sum(axis=1)[:, None]).mean(axis=0), [-2])
-        heaviest = np.argsort(-shares, kind="stable")[:CAUSES_NAMED]
-        found.append(
-            Burst(
-                start=start,
-                end=end,
-                probability=bursting.mean(),
-                peak_bytes_per_second=np.median(total[bursting, first:stop].max(axis=1)),
-                causes=[Cause(job_id=ids[row], share=shares[row]) for row in heaviest if shares[row] >= 0.01],
-                unsubmitted_share=unsubmitted,
-                background_share=background,
-            )
-        )
-    return found

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from jobcast.forecasting.draws import QueuePredictions, draw
 from jobcast.forecasting.scores import MinuteForecasts
 from jobcast.forecasting.similar_io import SimilarJobs
-from jobcast.forecasting.summary import bursts, job_forecasts, likely_windows
+from jobcast.forecasting.summary import job_forecasts
 from jobcast.jobs import Submissions, job_table
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, timeline
-from support.queues import DAY, HOUR, NOW, between, finished, futures_of, running, site_of, waiting
+from support.queues import DAY, HOUR, NOW, between, bursts_of, finished, futures_of, running, site_of, waiting
 
 GB = 1e9
 
@@ -94,22 +94,6 @@ def test_a_start_is_a_range_that_follows_the_job_ahead():
     assert hours == pytest.approx([4.5, 6.5, 8.5], abs=0.2)
 
 
-def test_a_burst_has_its_window_its_probability_and_its_causes():
-    site = site_of([running("1", 4, hours=2), waiting("2", 2), waiting("3", 1), waiting("4", 1)])
-    now, futures = futures_of(site, {"1": 100 * GB, "2": 3 * GB * HOUR, "3": GB * HOUR})
-    (burst,) = bursts(now.queue, futures, 2 * GB, 0.4)
-    assert (burst.start, burst.end, burst.probability) == (NOW + 2 * HOUR, NOW + 3 * HOUR, 1)
-    assert burst.peak_bytes_per_second == pytest.approx(4 * GB)
-    assert {cause.job_id: cause.share for cause in burst.causes} == pytest.approx({"2": 0.75, "3": 0.25})
-    assert not futures.read.any()
-    assert bursts(now.queue, futures, 5 * GB, 0.4) == []
-
-
-def test_a_dip_parts_a_window_only_if_it_is_deep_and_long():
-    chance = np.repeat([0.4, 0.6, 0.4, 0.6, 0, 0.6, 0, 0.6, 0, 0.4], [5, 5, 30, 5, 5, 5, 30, 5, 30, 5])
-    assert likely_windows(chance, 0.5) == [(5, 55), (85, 90)]
-
-
 def test_a_job_that_is_not_yet_submitted_waits_as_long_as_it_did_on_the_borrowed_day():
     """The machine was idle, yet the site kept these jobs until the evening."""
     kept = [
@@ -124,8 +108,8 @@ def test_a_job_that_comes_every_weekday_is_expected_before_it_is_submitted():
     weekdays = [day for day in range(1, 16) if day % 7 not in (3, 4)]
     nightly = [finished(str(day), day * DAY - 10 * HOUR, write_bytes=3 * GB * HOUR) for day in weekdays]
     now, futures = futures_of(site_of(nightly))
-    (burst,) = bursts(now.queue, futures, GB, 0.4)
-    assert (burst.start, burst.probability, burst.unsubmitted_share) == (NOW + 10 * HOUR, 1, 1)
+    (burst,) = bursts_of(now, futures, GB)
+    assert (burst.start, burst.probability, burst.unsubmitted_share) == (NOW + 10 * HOUR, 0.99, 1)
     assert burst.causes == []
 
 
@@ -148,7 +132,7 @@ def backups(last_hour_rate=0.1 * GB):
 def test_a_measured_series_sets_the_threshold_and_the_background():
     now, futures = futures_of(site_of([finished("1", 2 * DAY)], series=backups()))
     assert 0.1 * GB < now.threshold_bytes_per_second < GB
-    (burst,) = bursts(now.queue, futures, now.threshold_bytes_per_second, 0.4)
+    (burst,) = bursts_of(now, futures, now.threshold_bytes_per_second)
     assert (burst.start, burst.end, burst.background_share) == (NOW + 14 * HOUR, NOW + 15 * HOUR, 1)
 
 

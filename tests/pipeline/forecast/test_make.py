@@ -1,7 +1,4 @@
-import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pandas as pd
@@ -24,6 +21,7 @@ from support.command import jobcast
 from support.queues import DAY, HOUR, NOW, example_forecast, finished, running, site_of, waiting
 from support.service import serving
 from support.sites import configured, store
+from support.webhook import listening_webhook
 
 SETTINGS = """
 [service]
@@ -53,20 +51,8 @@ def served(new_home):
 
 @pytest.fixture
 def webhook():
-    """Its address, what it has been sent, and the statuses with which it will answer before 200."""
-    received, statuses = [], []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            received.extend([] if statuses else [body])
-            self.send_response(statuses.pop() if statuses else 200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/hook", received, statuses
-        server.shutdown()
+    with listening_webhook() as hook:
+        yield hook
 
 
 def test_nothing_later_than_the_moment_informs_a_forecast(served, site_jobs):
