@@ -143,9 +143,17 @@ class Burst(BaseModel):
         }
         return self.model_copy(update=rest)
 
+    @property
+    def length(self) -> str:
+        """A long burst is seldom over the threshold all the time."""
+        seconds, over = self.end - self.start, 60 * (self.expected_minutes or math.inf)
+        if seconds > 3600 and over < 0.8 * seconds:
+            return f"{format_duration(seconds)} (about {format_duration(over)} of it over the threshold)"
+        return format_duration(seconds)
+
     def format(self, timezone: str | None) -> str:
         return (
-            f"{clock(self.start, timezone)} for {format_duration(self.end - self.start)}, "
+            f"{clock(self.start, timezone)} for {self.length}, "
             f"{format_chance(self.probability)} likely, peaking near {format_bytes(self.peak_bytes_per_second)}/s"
         )
 

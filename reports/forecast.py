@@ -112,7 +112,8 @@ def _io_figure(forecast: Forecast, io: IoForecast, width: float) -> Figure:
     total.get_gridspec().set_height_ratios([5, 2.8, 3])
     hours: Floats = (io.first_minute - forecast.moment) / 3600 + np.arange(len(io.burst_probability)) / 60
     threshold = io.threshold_bytes_per_second
-    floor, ceiling = threshold / 500, max(4 * threshold, 1.5 * max(io.total.p90))
+    lowest = min(threshold / 8, *(0.7 * min(band.p10) for band in (io.read, io.write)))
+    floor, ceiling = max(threshold / 500, lowest), max(4 * threshold, 1.5 * max(io.total.p90))
 
     def draw(axes: Any, band: Band, colour: str, label: str) -> None:
         axes.fill_between(hours, band.p10, band.p90, color=colour, alpha=0.18, linewidth=0)
@@ -128,8 +129,7 @@ def _io_figure(forecast: Forecast, io: IoForecast, width: float) -> Figure:
     _draw_chance(chance, hours, io, width)
     for number, burst in enumerate(io.bursts):
         span = [(moment - forecast.moment) / 3600 for moment in (burst.start, burst.end)]
-        for axes in total, chance:
-            axes.axvspan(*span, color=ORANGE, alpha=0.13, linewidth=0)
+        chance.axvspan(*span, color=ORANGE, alpha=0.13, linewidth=0)
         total.hlines(burst.peak_bytes_per_second, *span, ORANGE, label=None if number else "a burst's peak")
     for axes, title in (total, "File-system bandwidth"), (ways, "Reads and writes"):
         axes.set(yscale="log", ylim=(floor, ceiling))

@@ -5,7 +5,7 @@ import pytest
 from jobcast.burst_text import describe
 from jobcast.forecast import Burst, Score
 from jobcast.reports.forecast import forecast_page
-from support.queues import HOUR, NOW, example_forecast, sweep_burst
+from support.queues import HOUR, NOW, burst_at, example_forecast, sweep_burst
 
 
 def test_nothing_is_shown_as_certain_even_of_a_forecast_that_an_older_version_stored():
@@ -45,3 +45,8 @@ def test_a_name_cannot_add_a_line_to_the_terminal_and_a_command_has_its_own():
 def test_jobs_with_no_command_are_listed():
     burst = sweep_burst(NOW, [f"{n}.pbs" for n in range(25)])
     assert describe(burst, example_forecast())[-1].endswith("18.pbs, 19.pbs and 5 more in the JSON.")
+
+
+def test_a_long_burst_says_how_much_of_it_is_over_the_threshold():
+    burst = burst_at(NOW, end=NOW + 6 * HOUR, expected_minutes=180)
+    assert "for 6 h (about 3 h of it over the threshold), 80 % likely" in burst.format(None)
