@@ -57,7 +57,7 @@ def run(
 
 @app.command()
 def demo(
-    jobs: Annotated[int, typer.Option(min=200, max=100_000, help="How many jobs to generate.")] = 4_000,
+    jobs: Annotated[int, typer.Option(min=200, max=100_000, help="How many jobs to generate.")] = 3_000,
     out: ReportOption = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -52,8 +52,8 @@ class Centre:
     monitored_since: float
 
 
-def generate_centre(seed: int = 0, jobs: int = 4_000) -> Centre:
-    """The last `jobs` that were submitted before `PRESENT`. There are about 1,300 in a week."""
+def generate_centre(seed: int = 0, jobs: int = 3_000) -> Centre:
+    """The last `jobs` that were submitted before `PRESENT`. There are about 1,000 in a week."""
     rng = np.random.default_rng(seed)
     submitted = _submissions(rng, jobs)
     cluster = _cluster_for(submitted)
@@ -73,6 +73,7 @@ def _as_run_here(application: Application) -> Application:
         minutes=longer * application.minutes,
         read=longer * application.read,
         written=longer * application.written,
+        sweep=min(application.sweep, 12),
         job_sigma=(0.2, 0.25),
         study_sigma=0.35,
         partition=partition,

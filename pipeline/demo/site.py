@@ -14,7 +14,7 @@ from jobcast.store.sites import site_info, site_names
 
 SITE = "demo"
 # Chosen because its log ends with a busy queue, so that the forecast has something to tell.
-SEED = 39
+SEED = 54
 
 
 def write_demo(home: Home, jobs: int) -> list[Path]:
