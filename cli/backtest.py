@@ -1,5 +1,7 @@
 """Command: backtest."""
 
+from contextlib import nullcontext
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -7,8 +9,14 @@ import typer
 
 from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, progress_bars, say
 from jobcast.cli.forecast import ThresholdOption, _served_model, _site
+from jobcast.errors import JobcastError
 
 app = typer.Typer()
+
+
+class Only(StrEnum):
+    TURNAROUND = "turnaround"
+    BURSTS = "bursts"
 
 
 @app.command()
@@ -29,28 +37,42 @@ def backtest(
     ] = 200,
     threshold: ThresholdOption = None,
     out: Annotated[Path | None, typer.Option(help="Write the web page with the plots to this file.")] = None,
+    minutes: Annotated[
+        Path | None, typer.Option(help="Write every minute of the hourly IO forecasts to this CSV file.")
+    ] = None,
+    only: Annotated[
+        Only | None,
+        typer.Option(help="Run only this part, which takes less time."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score forecasts on past jobs. This covers turnaround, IO and bursts."""
     from jobcast.files import replacing
-    from jobcast.forecast import NO_IO
     from jobcast.home import Home
+    from jobcast.pipeline.backtest.hourly import write_minutes
     from jobcast.pipeline.backtest.run import backtest_site
     from jobcast.reports.backtest import backtest_page, backtest_tables
 
+    if minutes and only == "turnaround":
+        raise JobcastError("--minutes needs the IO forecasts, which --only turnaround leaves out.")
     home = Home()
     logs, training = _site(home, site, threshold), home.settings.site(site).training
     out = out or home.folder("reports") / f"{site}-backtest.html"
-    with replacing(out) as page, progress_bars():
+    # The files are opened first, so that a wrong path is not found only after a long run.
+    with replacing(out) as page, replacing(minutes) if minutes else nullcontext() as table, progress_bars():
+        family = model or _served_model(home, site)
         waits = wait_model or _served_model(home, site, "wait", "queue_state")
-        result = backtest_site(logs, model or _served_model(home, site), training, jobs, forecasts, waits)
+        result = backtest_site(logs, family, training, jobs, forecasts, waits, only.value if only else None)
         page.write_text(backtest_page(result, logs.generated), encoding="utf-8")
+        if table:
+            write_minutes(result.hourly, table)
     if as_json:
         return print_json(result.to_json() | {"generated": logs.generated, "page": str(out)})
-    for table in backtest_tables(result).values():
-        print_table(table.headings, table.rows)
-        say()
-    if not result.io:
-        say(NO_IO)
+    for each in backtest_tables(result).values():
+        print_table(each.headings, each.rows)
+        say("\n".join(each.notes) + "\n", style="dim")
     say(f"Wrote the plots to {out}" + (" (the jobs are generated)" if logs.generated else ""))
+    say("\nVerdict", style="bold")
+    for line in result.verdict():
+        say(f"  {line}")
     return None

@@ -1,20 +1,25 @@
 """How forecasts of times and of bandwidth are scored, in a backtest and when a stored one has run out."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from jobcast.forecast import NO_IO
 from jobcast.jobs import Floats, Mask
 from jobcast.scores import relative_accuracy
 from jobcast.targets import WAIT
+
+if TYPE_CHECKING:
+    from jobcast.forecasting.burst_scores import HourlyForecasts
 
 WINDOWS_MINUTES = (1, 3, 5, 10, 15, 20, 30, 40, 50, 60)
 # A scheduler takes a moment to start even a job that need not wait, so a time this near its range is in it.
 SLACK_SECONDS = 60
 
 Figures = dict[str, float]
+Part = Literal["turnaround", "bursts"]
 
 
 def finite(figures: dict[str, Any], prefix: str = "") -> Figures:
@@ -74,6 +79,23 @@ class Turnarounds:
             }
         )
 
+    @property
+    def winner(self) -> str:
+        """By mean accuracy."""
+        figures, prefixes = self.figures(), {"forecast": "", "request": "request_", "unchanged": "unchanged_"}
+        return max(prefixes, key=lambda method: figures[f"{prefixes[method]}mean_accuracy"])
+
+    def verdict(self) -> str:
+        figures = self.figures()
+        ours, requests, unchanged = (
+            f"{100 * figures[f'{prefix}mean_accuracy']:.0f} %" for prefix in ("", "request_", "unchanged_")
+        )
+        outcome = "beat both simple rules" if self.winner == "forecast" else "lost to a simple rule"
+        return (
+            f"The turnaround forecast {outcome}. On {figures['jobs']:,} jobs it was {ours} accurate, against "
+            f'{requests} for the users\' requests and {unchanged} for "nothing changes".'
+        )
+
 
 @dataclass(frozen=True)
 class MinuteForecasts:
@@ -125,6 +147,15 @@ class MinuteForecasts:
             }
         )
 
+    @property
+    def winner(self) -> str:
+        """By Brier score."""
+        figures, prefixes = (
+            self.figures(1),
+            {"forecast": "", "unchanged": "unchanged_", "base_rate": "base_rate_"},
+        )
+        return min(prefixes, key=lambda method: figures[f"{prefixes[method]}brier"])
+
     def detection(self, least_probability: float, window_minutes: int) -> Figures:
         """A burst minute is caught, and a called one is right, if the other is within half the window of it."""
 
@@ -144,7 +175,10 @@ class MinuteForecasts:
 
 @dataclass(frozen=True)
 class Backtest:
-    """`turnarounds` go by where the truth comes from, and `io` by how much the forecast was told."""
+    """`turnarounds` go by where the truth comes from, and `io` by how much the forecast was told.
+
+    `hourly` has the served forecasts of `io` again, with what is needed to score them by lead.
+    """
 
     site: str
     model: str
@@ -152,6 +186,15 @@ class Backtest:
     turnarounds: dict[str, Turnarounds]
     io: dict[str, MinuteForecasts]
     wait_model: str | None = None
+    hourly: "HourlyForecasts | None" = None
+    only: Part | None = None
+
+    def verdict(self) -> list[str]:
+        """It is of the forecasts that are served. The tests with a simulated system or true times do not count."""
+        lines = [self.turnarounds["logged"].verdict()] if "logged" in self.turnarounds else []
+        if self.only == "turnaround":
+            return lines
+        return lines + (self.hourly.verdict() if self.hourly else [NO_IO])
 
     def to_json(self) -> dict[str, Any]:
         least = self.burst_probability
@@ -160,10 +203,15 @@ class Backtest:
             "model": self.model,
             "wait_model": self.wait_model,
             "burst_probability": least,
-            "turnaround": {truth: test.figures() for truth, test in self.turnarounds.items()},
+            "turnaround": {
+                truth: test.figures() | {"winner": test.winner} for truth, test in self.turnarounds.items()
+            },
             "io": {
                 name: test.figures(least)
                 | {"windows": [{"minutes": size} | test.detection(least, size) for size in WINDOWS_MINUTES]}
+                | {"winner": test.winner}
                 for name, test in self.io.items()
             },
+            "bursts": self.hourly.to_json() if self.hourly else None,
+            "verdict": self.verdict(),
         }

@@ -9,13 +9,22 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
-from jobcast.forecasting.scores import WINDOWS_MINUTES, Backtest, Figures, MinuteForecasts, Turnarounds
+from jobcast.forecasting.burst_scores import HourlyForecasts
+from jobcast.forecasting.scores import (
+    SLACK_SECONDS,
+    WINDOWS_MINUTES,
+    Backtest,
+    Figures,
+    MinuteForecasts,
+    Turnarounds,
+)
 from jobcast.jobs import Floats
+from jobcast.reports.bursts_backtest import lead_figure
 from jobcast.reports.figures import BLUE, GREEN, INK, MUTED, ORANGE, RED, inline_image, new_figure
 from jobcast.reports.forecast import bandwidth_axis
 from jobcast.reports.pages import percent, render
 from jobcast.scores import relative_accuracy
-from jobcast.units import format_duration
+from jobcast.units import format_bytes, format_duration
 
 TITLES = {
     "simulated": "in the simulated system",
@@ -25,59 +34,117 @@ TITLES = {
     "next_hour": "hourly forecast, its first hour",
     "whole_horizon": "hourly forecast, its whole horizon",
 }
+WINNER = "*"
 
 
 @dataclass(frozen=True)
 class Table:
-    """A heading that begins with '>' is of numbers."""
+    """A heading that begins with '>' is of numbers. A cell that begins with `WINNER` has the best score."""
 
     headings: list[str]
     rows: list[list[str]]
+    notes: Sequence[str] = ()
 
 
 def backtest_tables(backtest: Backtest) -> dict[str, Table]:
-    def shares(figures: Figures, *names: str) -> list[str]:
-        return [percent(figures[name]) if name in figures else "" for name in names]
+    tables = {"turnaround": _turnaround_table(backtest), "io": _io_table(backtest)}
+    if backtest.hourly:
+        tables["bursts"] = _burst_table(backtest.hourly)
+    return {name: table for name, table in tables.items() if table.rows}
 
-    turnaround = Table(
-        [
-            "Turnaround",
-            "Method",
-            ">Mean accuracy",
-            ">Median",
-            ">In range",
-            ">Wait accuracy",
-            ">Wait in range",
-        ],
-        [],
-    )
-    for truth, turnarounds in backtest.turnarounds.items():
-        figures = turnarounds.figures()
-        for prefix, by in (
-            ("", _method(backtest, truth)),
-            ("request_", "users' requests"),
-            ("unchanged_", "nothing changes"),
-        ):
-            names = (
-                prefix + name
-                for name in ("mean_accuracy", "median_accuracy", "coverage", "wait_accuracy", "wait_coverage")
-            )
-            title = "" if prefix else f"{TITLES[truth]}, {figures['jobs']:,} jobs"
-            turnaround.rows.append([title, by, *shares(figures, *names)])
-    io = Table(
-        ["System IO", "Method", ">Mean accuracy", ">In range", ">Sensitivity", ">Precision", ">Brier"], []
-    )
-    for case, minutes in backtest.io.items():
-        figures = minutes.figures(backtest.burst_probability)
-        for prefix, by in (
-            ("", _method(backtest, case)),
-            ("unchanged_", "nothing changes"),
-            ("base_rate_", "the base rate"),
-        ):
-            names = (prefix + name for name in ("mean_accuracy", "coverage", "sensitivity", "precision"))
-            title = "" if prefix else TITLES[case]
-            io.rows.append([title, by, *shares(figures, *names), f"{figures[prefix + 'brier']:.3f}"])
-    return {name: table for name, table in (("turnaround", turnaround), ("io", io)) if table.rows}
+
+def _turnaround_table(backtest: Backtest) -> Table:
+    rows = []
+    for truth, test in backtest.turnarounds.items():
+        figures, winner = test.figures(), test.winner
+        methods = {
+            "forecast": _method(backtest, truth),
+            "request": "users' requests",
+            "unchanged": "nothing changes",
+        }
+        for method, by in methods.items():
+            names = "mean_accuracy", "median_accuracy", "coverage", "wait_accuracy", "wait_coverage"
+            accuracy, *rest = _shares(figures, method, names)
+            title = f"{TITLES[truth]}, {figures['jobs']:,} jobs" if method == "forecast" else ""
+            rows.append([title, by, _marked(accuracy, method == winner), *rest])
+    headings = [
+        "Turnaround",
+        "Method",
+        ">Mean accuracy",
+        ">Median",
+        ">In range",
+        ">Wait accuracy",
+        ">Wait in range",
+    ]
+    note = f"{WINNER} marks the best mean accuracy. A time within {SLACK_SECONDS} s of its range counts as in it."
+    return Table(headings, rows, [note])
+
+
+def _io_table(backtest: Backtest) -> Table:
+    rows = []
+    for case, test in backtest.io.items():
+        figures, winner = test.figures(backtest.burst_probability), test.winner
+        methods = {
+            "forecast": _method(backtest, case),
+            "unchanged": "nothing changes",
+            "base_rate": "the base rate so far",
+        }
+        titles = (
+            TITLES[case],
+            f"{figures['minutes']:,} minutes",
+            f"{figures['burst_minutes']:,} of them bursts",
+        )
+        for title, (method, by) in zip(titles, methods.items(), strict=True):
+            shares = _shares(figures, method, ("mean_accuracy", "coverage", "sensitivity", "precision"))
+            brier = figures[_prefix(method) + "brier"]
+            rows.append([title, by, *shares, _marked(f"{brier:.4f}", method == winner)])
+    headings = ["System IO", "Method", ">Mean accuracy", ">In range", ">Sensitivity", ">Precision", ">Brier"]
+    note = f"{WINNER} marks the best Brier score, which is the lowest. Accuracy and range leave out idle minutes."
+    return Table(headings, rows, [note])
+
+
+def _burst_table(hourly: HourlyForecasts) -> Table:
+    figures, rows = hourly.figures(), []
+    for lead in hourly.leads:
+        briers = (_marked(f"{score:.4f}", method == lead.winner) for method, score in lead.brier.items())
+        gain = ""
+        if lead.gain is not None and lead.gain_range:
+            gain = "{:+.0f} % ({:+.0f} to {:+.0f})".format(*100 * np.array([lead.gain, *lead.gain_range]))
+        rows.append(
+            [lead.name, f"{lead.minutes:,}", f"{lead.burst_minutes:,}", *briers, gain, percent(lead.coverage)]
+        )
+    truth = "the measured traffic" if hourly.is_measured else "the sum over the jobs"
+    notes = [
+        f"Brier scores of {figures['forecasts']:,} hourly forecasts of {truth}, with a threshold of "
+        f"{format_bytes(figures['threshold_bytes_per_second'])}/s. {WINNER} marks the best, which is the lowest.",
+        'The base rate and "fading" are fitted in hindsight. '
+        + (
+            "The gain is over the best of the three rules, with its 80 % range."
+            if hourly.is_measured
+            else '"Nothing changes" and "fading" need measured traffic, which these forecasts did not have. '
+            "So the gain is over the base rate, with its 80 % range."
+        ),
+    ]
+    if "busy_coverage" in figures:
+        notes.append(
+            f"Idle minutes count here, and are {percent(figures['idle_share'])} of all. The band held "
+            f"{percent(figures['coverage'])} of all minutes, and {percent(figures['busy_coverage'])} of the busy ones."
+        )
+    methods = ">Forecast", ">Base rate", ">Nothing changes", ">Fading"
+    return Table(["Bursts by lead", ">Minutes", ">Bursts", *methods, ">Gain", ">In band"], rows, notes)
+
+
+def _prefix(method: str) -> str:
+    return "" if method == "forecast" else f"{method}_"
+
+
+def _shares(figures: Figures, method: str, names: Sequence[str]) -> list[str]:
+    found = (figures.get(_prefix(method) + name) for name in names)
+    return ["" if share is None else percent(share) for share in found]
+
+
+def _marked(score: str, is_best: bool) -> str:
+    return f"{WINNER} {score}" if is_best else score
 
 
 def _method(backtest: Backtest, case: str) -> str:
@@ -95,8 +162,13 @@ def backtest_page(backtest: Backtest, generated: bool) -> Markup:
         part: {title: inline_image(figure, title) for title, figure in figures.items()}
         for part, figures in (("turnaround", turnarounds), ("io", io))
     }
+    if backtest.hourly:
+        title = "Bursts: score by lead, and reliability"
+        images["bursts"] = {title: inline_image(lead_figure(backtest.hourly), title)}
     tables = backtest_tables(backtest)
-    return render("backtest.html", backtest=backtest, generated=generated, tables=tables, images=images)
+    return render(
+        "backtest.html", backtest=backtest, generated=generated, tables=tables, images=images, winner=WINNER
+    )
 
 
 def _turnaround_figure(test: Turnarounds, model: str) -> Figure:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
-from jobcast.forecasting.scores import Backtest
+from jobcast.forecasting.scores import Backtest, Part
 from jobcast.models.families import WAIT_FAMILIES
 from jobcast.pipeline.backtest.hindcast import Hindcaster
 from jobcast.pipeline.backtest.io import IoTest
@@ -22,6 +22,7 @@ def backtest_site(
     jobs: int,
     forecasts: int,
     wait_family: str | None = None,
+    only: Part | None = None,
 ) -> Backtest:
     """The latest `jobs` are scored, and at most `forecasts` hourly forecasts are made.
 
@@ -38,6 +39,8 @@ def backtest_site(
         wait_family = None
     hindcaster = Hindcaster(history, family, training, training.ingest_lag_seconds, wait_family)
     site = replace(site, jobs=history.table)
-    io = IoTest(site, hindcaster, jobs).run(forecasts) if len(hindcaster.targets) > 1 else {}
-    turnarounds = backtest_turnarounds(site, hindcaster, jobs)
-    return Backtest(site.name, family, site.settings.burst_probability, turnarounds, io, wait_family)
+    has_traffic = only != "turnaround" and (len(hindcaster.targets) > 1 or len(site.series))
+    io, hourly = IoTest(site, hindcaster, jobs).run(forecasts) if has_traffic else ({}, None)
+    turnarounds = {} if only == "bursts" else backtest_turnarounds(site, hindcaster, jobs)
+    least = site.settings.burst_probability
+    return Backtest(site.name, family, least, turnarounds, io, wait_family, hourly, only)

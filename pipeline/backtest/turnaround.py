@@ -40,7 +40,7 @@ def backtest_turnarounds(site: Site, hindcaster: Hindcaster, count: int) -> dict
     history = hindcaster.history
     # Only times are forecast here, and on the cluster that the simulated system has.
     timed = site.jobs.assign(**dict.fromkeys(IO_TARGETS, np.nan))
-    site = replace(site, jobs=timed, series=site.series[:0], described=site.cluster(site.jobs))
+    site = replace(site.without_measurements(), jobs=timed, described=site.cluster(site.jobs))
     ran = np.flatnonzero(np.isfinite(history.amounts(RUNTIME)))
     simulated = _simulated_log(site, ran)
     if simulated.empty:
