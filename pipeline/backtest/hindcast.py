@@ -10,13 +10,13 @@ from jobcast.features.history import History, Queries
 from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.starts import Waits
 from jobcast.jobs import Floats, Mask, Rows
-from jobcast.models.contract import Model
+from jobcast.models.contract import Model, RefitSchedule
 from jobcast.models.replay import predict_in_order, replay
 from jobcast.pipeline.forecast.site import forecast_targets
 from jobcast.pipeline.training.contest import new_model
 from jobcast.prediction import Prediction
 from jobcast.settings.training import TrainingSettings
-from jobcast.targets import TARGETS, WAIT
+from jobcast.targets import IO_TARGETS, TARGETS, WAIT
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,17 @@ class Asked:
 
 @dataclass(frozen=True)
 class Hindcaster:
-    """The models learn of each event `lag_seconds` after it happens. `wait_family` stands for the champion."""
+    """The models learn of each event `lag_seconds` after it happens. `wait_family` stands for the champion.
+
+    Without a `refit_schedule`, each model is refitted at its own rhythm.
+    """
 
     history: History
     family: str
     settings: TrainingSettings
     lag_seconds: float
     wait_family: str | None = None
+    refit_schedule: RefitSchedule | None = None
 
     @property
     def targets(self) -> list[str]:
@@ -56,7 +60,11 @@ class Hindcaster:
 
     def at_submission(self, target: str, rows: Rows) -> Prediction:
         model = self._model(target)
-        return replay(model, self.history, rows, None, self.lag_seconds, self._stage(model)).prediction
+        if target in IO_TARGETS:
+            return self.at_moments(
+                target, Asked.unstarted(self.history, rows, self.history.jobs.submit[rows])
+            )
+        return replay(model, self.history, rows, self.refit_schedule, self.lag_seconds, self._stage(model)).prediction
 
     def predictions(self, asked: Asked, io_targets: Sequence[str] = ()) -> QueuePredictions:
         """Of each job at a moment when it was waiting or running."""
@@ -85,7 +93,7 @@ class Hindcaster:
         submitted = np.searchsorted(self.history.jobs.submit, asked.moments)
         stage = f"{self._stage(model)}, after submission"
         prediction, _ = predict_in_order(
-            model, self.history, queries, submitted, None, self.lag_seconds, stage
+            model, self.history, queries, submitted, self.refit_schedule, self.lag_seconds, stage, outcomes=True
         )
         return prediction.take(np.argsort(order))
 

@@ -1,7 +1,7 @@
 """The hourly forecast of IO at past hours. Each is calibrated by those before it, as the served one is."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +10,9 @@ import pandas as pd
 
 from jobcast import progress
 from jobcast.forecasting.burst_scores import HourlyForecasts
-from jobcast.forecasting.calibration import calibrate
+from jobcast.forecasting.calibration import Calibration, calibrate
 from jobcast.forecasting.draws import QueuePredictions
-from jobcast.forecasting.futures import DAY
+from jobcast.forecasting.futures import DAY, Futures
 from jobcast.forecasting.scores import MinuteForecasts
 from jobcast.forecasting.snapshot import Situation
 from jobcast.forecasting.starts import Waits
@@ -25,6 +25,8 @@ from jobcast.store.forecasts import MOST_RECORDS
 from jobcast.units import iso
 
 MINUTE_COLUMNS = ("made_at", "minute", "burst_probability", "p10", "p50", "p90")
+
+PastForecast = tuple[Situation, Futures, Calibration]
 
 
 class HourlyTest:
@@ -43,15 +45,21 @@ class HourlyTest:
 
     def run(self, jobs: QueuePredictions, waits: Waits | None) -> HourlyForecasts | None:
         """`jobs` and `waits` answer the `questions`."""
+        return self.scored(self.forecasts(jobs, waits))
+
+    def forecasts(self, jobs: QueuePredictions, waits: Waits | None) -> Iterator[PastForecast]:
         records: deque[bytes] = deque(maxlen=MOST_RECORDS)
-        moments, thresholds, base_rates, forecasts = [], [], [], []
         made = past_futures(self._situations(self._moments), jobs, waits, self._site.settings)
         for done, (now, futures) in enumerate(made, 1):
             progress.report("Forecasting hour by hour", done, len(self._moments))
-            if now.threshold_bytes_per_second is None:
-                continue
-            calibration = calibrate(now, futures, records)
-            records.append(calibration.record)
+            if now.threshold_bytes_per_second is not None:
+                calibration = calibrate(now, futures, records)
+                records.append(calibration.record)
+                yield now, futures, calibration
+
+    def scored(self, made: Iterable[PastForecast]) -> HourlyForecasts | None:
+        moments, thresholds, base_rates, forecasts = [], [], [], []
+        for now, futures, calibration in made:
             band, chance = calibration.total, calibration.chance(futures.read + futures.write)
             moments.append(now.moment)
             thresholds.append(calibration.threshold)
