@@ -1,51 +1,75 @@
-"""What a measured system-wide series adds to a forecast: the IO that no job accounts for.
+"""What a measured series adds to a forecast: the IO that no job accounts for, and the swings around the jobs' means.
 
 Tables here are bytes a second, by direction (read, written), by day or future, and by minute.
 """
 
 import numpy as np
+from scipy.ndimage import median_filter
+from scipy.signal import correlate
 
-from jobcast.forecasting.draws import Draws
-from jobcast.forecasting.snapshot import Situation
-from jobcast.jobs import Floats, column_array
-from jobcast.simulation.bandwidth import Minutes, logged_timeline, measured_timeline, timeline
+from jobcast.forecasting.measured import Traffic
+from jobcast.jobs import Floats, Rows
 
-RECENT_MINUTES = 10
-FADE_MINUTES = 480
-
-
-def background_days(now: Situation, typical: Draws, shifts: list[float], minutes: Minutes) -> Floats:
-    """What the series had beyond the jobs' own IO, `shifts` seconds before `minutes`."""
-    span = Minutes.between(minutes.first - shifts[-1], minutes.first)
-    running = _running(now, typical, span)
-    rest = measured_timeline(now.series, span) - logged_timeline(now.past, span) - running
-    for row in rest:
-        gaps = np.isnan(row)
-        row[gaps] = 0 if gaps.all() else np.median(row[~gaps])
-    places = (shifts[-1] - np.array(shifts))[:, None] // 60 + np.arange(minutes.count)
-    days: Floats = np.maximum(rest, 0)[:, places.astype(np.int64)]
-    return days
+# The level last measured is the median of this many minutes.
+RECENT_MINUTES = 3
+# What lasts for less than half of this is a swing.
+SMOOTHED_MINUTES = 31
+MEMORY_MINUTES = 1440
+# The latest level is compared with the minutes between these.
+STEP_MINUTES, LAG_MINUTES = 360, 10
 
 
-def in_step_with_the_series(now: Situation, known: Draws, background: Floats, minutes: Minutes) -> Floats:
-    """`background`, corrected so that each future opens at the bandwidth last measured.
-
-    The running jobs' bytes are unknown until they end, but their sum is being measured. So the correction
-    scales what they and the background do, and fades as that measurement ages. It may be negative.
+def background(
+    traffic: Traffic, shifts: Floats, turns: Rows, jobs: Floats, rng: np.random.Generator
+) -> Floats:
+    """Each future borrows the day that lies `shifts` seconds back, turned by `turns` minutes, and opens at the level
+    last measured. `jobs` is the bandwidth of the future's jobs. The result may be negative, but not their sum.
     """
-    day = measured_timeline(now.series, Minutes(minutes.first - 60 * 1440, 1440))
-    measured = np.flatnonzero(np.isfinite(day).all(axis=0))[-RECENT_MINUTES:]
+    measured = np.flatnonzero(np.isfinite(traffic.rest).all(axis=0))
     if not len(measured):
-        return background
-    level = day[:, measured].mean(axis=1)[:, None, None] + 1
-    current = _running(now, known, minutes) + background + level / 1000
-    ratio = level / current[:, :, :RECENT_MINUTES].mean(axis=2, keepdims=True)
-    trust = np.exp(-(1440 - measured[-1] + np.arange(minutes.count)) / FADE_MINUTES)
-    corrected: Floats = background + current * (ratio**trust - 1)
-    return corrected
+        return np.zeros_like(jobs)
+    backs, days = np.unique(shifts, return_inverse=True)
+    count = jobs.shape[2]
+    rest, of_jobs = _days(traffic, measured, backs, count)
+    smooth = np.array([[median_filter(day, SMOOTHED_MINUTES, mode="reflect") for day in way] for way in rest])
+    places = days[:, None] * count + (np.arange(count) - turns[:, None]) % count
+    level, rest, of_jobs = (
+        part.reshape(2, -1).take(places, axis=1) for part in (smooth.clip(0), rest, of_jobs)
+    )
+    # The swings of busy jobs are not those of quiet ones.
+    borrowed = level + (rest - level) * np.minimum(1, (jobs + level + 1) / (of_jobs + level + 1))
+    latest = np.median(traffic.rest[:, measured[-RECENT_MINUTES:]], axis=1)[:, None, None]
+    age = traffic.minutes.count - measured[-1]
+    # A level unlike any of the last hours is a step, such as that of a job whose start is not in the log yet.
+    both, earlier = latest.sum(), traffic.rest[:, measured[-STEP_MINUTES:-LAG_MINUTES]].sum(axis=0)
+    is_step = len(earlier) and np.abs(both - np.median(earlier)) > 1.5 * np.ptp(
+        np.quantile(earlier, [0.02, 0.98])
+    )
+    model = traffic.rest + traffic.jobs if is_step else traffic.rest
+    lasts = age + np.arange(count) <= _persistence(model.sum(axis=0), len(days), rng)[:, None]
+    # A borrowed day that falls must not take the jobs' traffic with it.
+    opened = np.maximum(level + latest - level[:, :, :1], np.minimum(latest, 0))
+    return np.maximum(borrowed + lasts * (opened - level), -jobs)
 
 
-def _running(now: Situation, draws: Draws, minutes: Minutes) -> Floats:
-    started = np.broadcast_to(column_array(now.queue, "start"), draws.runtime.shape)
-    ends = started + np.nan_to_num(column_array(now.queue, "suspended_seconds")) + draws.runtime
-    return np.array([timeline(started, ends, amounts, minutes) for amounts in draws.io])
+def _days(traffic: Traffic, measured: Rows, backs: Floats, count: int) -> Floats:
+    """The rest and the jobs' part of each day. A gap is filled from the nearest day that has none at that hour."""
+    places = traffic.minutes.count - (backs[:, None] // 60).astype(np.int64) + np.arange(count)
+    days = np.array([traffic.rest, traffic.jobs]).take(places, axis=2, mode="clip")
+    known = np.isfinite(days[0]).all(axis=0) & (places >= 0)
+    if known.all():
+        return days
+    apart = np.abs(backs[:, None] - backs)[:, :, None]
+    nearest = np.where(known, apart, np.inf).argmin(axis=1)
+    usual = np.median(np.array([traffic.rest, traffic.jobs])[:, :, measured], axis=2)[:, :, None, None]
+    return np.where(known.any(axis=0), days[:, :, nearest, np.arange(count)], usual)
+
+
+def _persistence(rest: Floats, futures: int, rng: np.random.Generator) -> Floats:
+    """For how many minutes an unusual level lasts in each future. The share in which it still does after some time
+    is the autocorrelation of the last week at that lag, so noise is soon forgotten and a slow drift is not.
+    """
+    week = rest[np.flatnonzero(np.isfinite(rest))[-1] :: -1][: 7 * 1440]
+    swings = np.nan_to_num(week - np.nanmedian(week))
+    alike = correlate(swings, swings)[len(swings) - 1 :][:MEMORY_MINUTES] / (swings @ swings + 1)
+    return np.searchsorted(-np.minimum.accumulate(alike), -rng.random(futures)) - 1.0

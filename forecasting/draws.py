@@ -1,7 +1,8 @@
-"""Draws runtimes and bytes from each job's distributions, tied together by a Gaussian copula.
+"""Draws runtimes and bytes together, from the models' answers.
 
 Independent draws would cancel out across a sweep, whose jobs really succeed or crash as one, and would give
-a job of seconds the bytes of a full run, which makes a spike that never happens.
+a job of seconds the bytes of a full run, which makes a spike that never happens. So bytes come from the `outcomes`
+of about the drawn runtime. Where a model gives none, a Gaussian copula ties its quantiles to the runtime.
 """
 
 from collections.abc import Mapping
@@ -9,17 +10,19 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from jobcast.features.sweeps import sweeps_of
-from jobcast.forecasting.similar_io import SimilarJobs
-from jobcast.jobs import Floats, Rows, Submissions
+from jobcast.jobs import Floats, Rows, Submissions, column_array, runtime_seconds
+from jobcast.outcomes import nearness, stretched
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.targets import IO_TARGETS
 
 SWEEP_CORRELATION = 0.8
 BYTES_CORRELATION = 0.6
-SIMILAR_JOBS_SHARE = 0.9
+# The outcomes are all of jobs that have run. So some draws come from the quantiles, which allow for new ones.
+UNPAIRED_SHARE = 0.1
 # No job moves just what a like one did. This is the deviation of the logarithm of their ratio.
 SCATTER = 0.3
 
@@ -69,34 +72,54 @@ def draw_runtimes(runtime: Prediction, sweeps: Rows, futures: int, rng: np.rando
 def draw(
     predictions: QueuePredictions,
     jobs: Submissions,
-    as_of: Floats,
-    similar_jobs: SimilarJobs,
     rng: np.random.Generator,
     futures: int,
     runtimes: Floats | None = None,
+    most_bytes_per_second: Floats | float = np.inf,
 ) -> Draws:
-    """Runtimes, unless they are given, and then bytes that go with them: a similar job's, or else the model's."""
+    """Runtimes, unless they are given, and then bytes that go with them."""
     sweeps = sweeps_of(jobs)
     if runtimes is None:
         runtimes = draw_runtimes(predictions.runtime, sweeps, futures, rng)
     runtimes = np.broadcast_to(runtimes, (futures, len(jobs)))
-    modelled = np.zeros((2, *runtimes.shape))
-    has_model = any(part is not None for part in predictions.io)
-    if not (has_model or similar_jobs):
-        return Draws(runtimes, modelled)
+    amounts = np.zeros((2, *runtimes.shape))
+    if all(part is None for part in predictions.io):
+        return Draws(runtimes, amounts)
     own, source, scatter = (_together(sweeps, futures, rng) for _ in range(3))
     length = predictions.outlived + (1 - predictions.outlived) * _levels(predictions.runtime, runtimes)
     length = ndtri(np.clip(length, LEVELS[0], LEVELS[-1]))
     levels = ndtr(BYTES_CORRELATION * length + np.sqrt(1 - BYTES_CORRELATION**2) * own)
-    for table, prediction in zip(modelled, predictions.io, strict=True):
-        if prediction is not None:
-            table[:] = prediction.quantile(levels)
-    borrowed, trust = similar_jobs.draw(jobs, as_of, runtimes, ndtr(own))
-    borrows = ndtr(source) < (SIMILAR_JOBS_SHARE * trust if has_model else 1)
-    amounts = np.where(borrows, borrowed * np.exp(SCATTER * scatter), modelled)
-    # No draw is faster than any job has ever been.
-    possible = np.minimum(1, similar_jobs.fastest(as_of) * runtimes / np.maximum(amounts.sum(axis=0), 1))
+    for table, prediction in zip(amounts, predictions.io, strict=True):
+        if prediction is None:
+            continue
+        table[:] = prediction.quantile(levels)
+        if prediction.outcomes is None:
+            continue
+        for job in np.flatnonzero(prediction.outcomes[:, :, 0].any(axis=1)).tolist():
+            moved = _outcomes_at(prediction.outcomes[job].astype(np.float64), runtimes[:, job], own[:, job])
+            paired = source[:, job] > ndtri(UNPAIRED_SHARE)
+            table[paired, job] = (moved * np.exp(SCATTER * scatter[:, job]))[paired]
+    possible = np.minimum(1, most_bytes_per_second * runtimes / np.maximum(amounts.sum(axis=0), 1))
     return Draws(runtimes, amounts * possible)
+
+
+def fastest(jobs: pd.DataFrame, as_of: Floats | float) -> Floats:
+    """The highest bandwidth of any job that had ended before each moment, or infinity if none had."""
+    moved, runtime = np.array([column_array(jobs, name) for name in IO_TARGETS]), runtime_seconds(jobs)
+    end = column_array(jobs, "end")
+    rows = np.flatnonzero(np.isfinite(moved).any(axis=0) & (runtime > 0))
+    rows = rows[np.argsort(end[rows], kind="stable")]
+    records = np.append(np.inf, np.maximum.accumulate(np.nansum(moved[:, rows], axis=0) / runtime[rows]))
+    return np.asarray(records[np.searchsorted(end[rows], as_of, side="left")])
+
+
+def _outcomes_at(outcomes: Floats, runtimes: Floats, normal: Floats) -> Floats:
+    """For each of one job's `runtimes`, the bytes of an outcome that is about as long. High draws get fast ones."""
+    outcomes = outcomes[outcomes[:, 0] > 0]
+    weights, seconds, amounts = outcomes[np.argsort(outcomes[:, 2] / outcomes[:, 1], kind="stable")].T
+    reached = (weights * nearness(seconds, runtimes[:, None])).cumsum(axis=1)
+    chosen = (reached < ndtr(normal)[:, None] * reached[:, -1:]).sum(axis=1)
+    return stretched(amounts[chosen], seconds[chosen], runtimes)
 
 
 def _levels(runtime: Prediction, seconds: Floats) -> Floats:

@@ -7,17 +7,18 @@ belongs to no job, are borrowed from one recent day at the same hours, a differe
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jobcast.forecasting.background import background_days, in_step_with_the_series
-from jobcast.forecasting.draws import Draws, QueuePredictions, draw
+from jobcast.forecasting.background import background
+from jobcast.forecasting.draws import QueuePredictions, draw, fastest
+from jobcast.forecasting.job_io import Profile
+from jobcast.forecasting.measured import with_measurements
 from jobcast.forecasting.outliers import ARRAY_TASKS, task_numbers
-from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.forecasting.snapshot import Situation, Snapshot, take_snapshot
 from jobcast.forecasting.starts import QueueStarts, Waits, eligible_rows
 from jobcast.jobs import Floats, Rows, Submissions, column_array, runtime_seconds
@@ -31,6 +32,8 @@ from jobcast.targets import IO_TARGETS
 DAY = 86_400
 BORROWED_DAYS = 28
 FEWEST_DAYS = 4
+# With this many days to borrow, half of the futures trust their hours.
+DOUBTED_DAYS = 2
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ class Futures:
     """A row a future. `starts`, `ends` and `bytes` have a column a queued job, NaN if it does not start.
 
     The others are bytes a second, a column a minute: `read` and `write` are everything, of which
-    `unsubmitted` and `background` are the parts that belong to no queued job.
+    `unsubmitted` and `background` are the parts that belong to no queued job. A job's `bytes` over the time from
+    its start to its end are its mean bandwidth from now on. Those with `profiles`, by row, swing around that.
     """
 
     snapshot: Snapshot
@@ -50,6 +54,33 @@ class Futures:
     write: Floats
     unsubmitted: Floats
     background: Floats
+    profiles: dict[int, Profile] = field(default_factory=dict)
+
+    def moved(self, first: int, stop: int) -> Floats:
+        """The bytes of each queued job (a column) in these minutes."""
+        window = Minutes(self.minutes.first + 60 * first, stop - first)
+        inside = np.clip(self.ends, window.first, window.end) - np.clip(self.starts, window.first, window.end)
+        moved: Floats = np.nan_to_num(self.bytes * inside / (self.ends - self.starts))
+        for row, profile in self.profiles.items():
+            moved[:, row] += 60 * profile.beyond_mean(self.ends[:, row], window).sum(axis=(0, 2))
+        return moved.clip(0)
+
+    def bandwidth_of(self, rows: Rows) -> Floats:
+        """Of these queued jobs together, for reads and writes."""
+        total = timeline(self.starts[:, rows], self.ends[:, rows], self.bytes[:, rows], self.minutes)
+        for row in self.profiles.keys() & set(rows.tolist()):
+            total += self.profiles[row].beyond_mean(self.ends[:, row], self.minutes).sum(axis=0)
+        return total.clip(0)
+
+
+class _Borrowed(NamedTuple):
+    """For each future: how many seconds back its day lies, by how many minutes that day's IO is turned around the
+    clock, and by what it is multiplied.
+    """
+
+    shifts: Floats
+    turns: Rows
+    volumes: Floats
 
 
 @dataclass(frozen=True)
@@ -83,6 +114,7 @@ class _Inputs:
     minutes: Minutes
     outcomes: Floats
     arrivals: _Arrivals
+    borrowed: _Borrowed
 
 
 class _Simulated(NamedTuple):
@@ -98,31 +130,54 @@ def sample_futures(
     """`waits` are for the `eligible_rows` of the queue, if the site has a `wait` champion."""
     rng = np.random.default_rng([settings.seed, abs(int(now.moment))])
     minutes = Minutes(Minutes.between(now.moment, now.moment).first, 60 * settings.horizon_hours)
-    jobs, as_of = Submissions.of_table(now.queue), np.full(len(now.queue), now.moment)
-    known = draw(predictions, jobs, as_of, SimilarJobs(now.past), rng, settings.futures)
-    outcomes = np.concatenate([known.runtime[None], known.io])
+    jobs, count = Submissions.of_table(now.queue), settings.futures
+    shifts = _shifts(now, settings.horizon_hours)
+    drawn = draw(predictions, jobs, rng, count, most_bytes_per_second=fastest(now.past, now.moment))
+    # What only IO needs is drawn apart, so that measurements do not change the starts.
+    io_rng, past = rng.spawn(1)[0], Minutes.between(minutes.first - max(shifts[-1], 2 * DAY), minutes.first)
+    measured = with_measurements(now, drawn, past, io_rng)
+    outcomes = np.concatenate([drawn.runtime[None], measured.draws.io])
     typical = np.median(outcomes, axis=1)
 
-    shifts = _shifts(now, settings.horizon_hours)
-    arrivals = _arrivals(now, shifts, settings.horizon_hours)
+    arrivals, borrowed = (
+        _arrivals(now, shifts, settings.horizon_hours),
+        _borrowed(shifts, minutes, count, io_rng),
+    )
     snapshot, policy = _snapshot(now, arrivals, typical, settings), POLICIES[settings.policy]
-    starts, unsubmitted = _simulate_days(_Inputs(snapshot, policy, minutes, outcomes, arrivals), shifts)
+    starts, unsubmitted = _simulate_days(_Inputs(snapshot, policy, minutes, outcomes, arrivals, borrowed))
     if waits:
-        rule = QueueStarts(now, snapshot, known.runtime, starts)
+        rule = QueueStarts(now, snapshot, drawn.runtime, starts)
         starts = rule.joined(eligible_rows(now.queue, now.moment), waits, rng)
-    queued = _bandwidth(starts, outcomes, minutes)
-
-    background = np.zeros_like(queued)
-    if len(now.series):
-        days = background_days(now, Draws(typical[0], typical[1:]), shifts, minutes)
-        borrowed = days[:, np.arange(settings.futures) % len(shifts)]
-        background = in_step_with_the_series(now, known, borrowed, minutes)
-    read, write = np.maximum(queued + unsubmitted + background, 0)
-    ends = np.maximum(starts + known.runtime, now.moment)
+    ends, of_jobs = starts + drawn.runtime, _bandwidth(starts, outcomes, minutes) + unsubmitted
+    even = of_jobs.copy()
+    for row, profile in measured.profiles.items():
+        of_jobs += profile.beyond_mean(ends[:, row], minutes)
+        # Its own swings are known, so it needs none of the borrowed day's.
+        even -= _bandwidth(starts[:, [row]], outcomes[:, :, [row]], minutes)
+    rest = np.zeros_like(of_jobs)
+    if measured.traffic:
+        rest = background(measured.traffic, borrowed.shifts, borrowed.turns, even.clip(0), io_rng)
+    read, write = np.maximum(of_jobs + rest, 0)
     # The simulator has a job that was suspended start later by that long.
-    starts = np.fmin(starts, column_array(now.queue, "start"))
-    parts = unsubmitted.sum(axis=0), np.maximum(background.sum(axis=0), 0)
-    return Futures(snapshot, starts, ends, known.io.sum(axis=0), minutes, read, write, *parts)
+    starts, ends = np.fmin(starts, column_array(now.queue, "start")), np.maximum(ends, now.moment)
+    moved = outcomes[1:].sum(axis=0) * np.nan_to_num((ends - starts) / drawn.runtime, nan=1)
+    parts = unsubmitted.sum(axis=0), np.maximum(rest.sum(axis=0), 0)
+    return Futures(snapshot, starts, ends, moved, minutes, read, write, *parts, measured.profiles)
+
+
+def _borrowed(shifts: list[float], minutes: Minutes, futures: int, rng: np.random.Generator) -> _Borrowed:
+    """The futures take turns in borrowing each of the days.
+
+    A few days cannot show whether a load comes at the same hour each day, or is usual in size. So the fewer they
+    are, the more futures move its IO to other hours, and the more they vary its volume.
+    """
+    is_turned = rng.random(futures) < DOUBTED_DAYS / (DOUBTED_DAYS + len(shifts))
+    scatter = 1 / np.sqrt(1 + len(shifts))
+    return _Borrowed(
+        np.array(shifts)[np.arange(futures) % len(shifts)],
+        is_turned * rng.integers(minutes.count, size=futures),
+        np.where(is_turned, np.exp(scatter * rng.standard_normal(futures)), 1),
+    )
 
 
 def _snapshot(now: Situation, arrivals: _Arrivals, typical: Floats, settings: ForecastSettings) -> Snapshot:
@@ -134,10 +189,9 @@ def _snapshot(now: Situation, arrivals: _Arrivals, typical: Floats, settings: Fo
     return take_snapshot(now, arrivals.table, expected[0], shares)
 
 
-def _simulate_days(inputs: _Inputs, shifts: list[float]) -> _Simulated:
-    """The futures take turns in borrowing each of the days."""
-    count, size = inputs.outcomes.shape[1:]
-    futures = [np.arange(day, count, len(shifts)) for day in range(min(len(shifts), count))]
+def _simulate_days(inputs: _Inputs) -> _Simulated:
+    shifts, size = np.unique(inputs.borrowed.shifts), inputs.outcomes.shape[2]
+    futures = [np.flatnonzero(inputs.borrowed.shifts == shift) for shift in shifts]
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1) if size > 500 else 1) as threads:
         days = list(threads.map(partial(_simulate_day, inputs), shifts, futures))
     order = np.argsort(np.concatenate(futures))
@@ -157,7 +211,17 @@ def _simulate_day(inputs: _Inputs, shift: float, futures: Rows) -> _Simulated:
     releases[:, later] = np.maximum(releases[:, later], inputs.arrivals.earliest[chosen])
     components = inputs.snapshot.components
     starts = components.together(simulate(workload, inputs.policy, components.longest(runtimes), releases))
-    return _Simulated(starts[:, queued], _bandwidth(starts[:, later], of_arrivals, inputs.minutes))
+    minutes, borrowed = inputs.minutes, inputs.borrowed
+    submits = column_array(inputs.arrivals.table, "submit")[chosen] - minutes.first
+    turns = 60 * borrowed.turns[futures, None]
+    turned = (
+        starts[:, later]
+        + turns
+        - 60 * minutes.count * ((turns > 0) & (submits + turns >= 60 * minutes.count))
+    )
+    return _Simulated(
+        starts[:, queued], _bandwidth(turned, of_arrivals, minutes) * borrowed.volumes[futures, None]
+    )
 
 
 def _bandwidth(starts: Floats, outcomes: Floats, minutes: Minutes) -> Floats:

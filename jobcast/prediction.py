@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
+import numpy.typing as npt
 
 from jobcast.jobs import Floats, Mask, Rows
 from jobcast.targets import CLASSES, Target
@@ -21,6 +22,9 @@ class Prediction:
     A model that predicts from similar jobs also gives `precedents` (rows of the history, highest weight first,
     padded with -1) and their `weights` when asked to explain. `limits` are the time limits at which runtimes
     were capped, or infinity.
+
+    `outcomes` say how the amount goes with the runtime. Each job has several, of a weight, a runtime and an amount.
+    Those that pad a job's list have no weight.
     """
 
     estimate: Floats
@@ -30,6 +34,7 @@ class Prediction:
     weights: Floats | None = None
     little_evidence: Mask | None = None
     limits: Floats | None = None
+    outcomes: npt.NDArray[np.float32] | None = None
 
     def __len__(self) -> int:
         return len(self.estimate)

@@ -86,6 +86,10 @@ class Model(ABC):
             prediction = prediction.capped(np.where(queries.elapsed_seconds > limits, np.inf, limits))
         return prediction.around_estimate()
 
+    def with_outcomes(self, prediction: Prediction, queries: Queries, history: History) -> Prediction:
+        """Adds `outcomes` to its answer to `queries`, if the family can tell how amounts go with runtimes."""
+        return prediction
+
     def _little_evidence(self, prediction: Prediction, queries: Queries, history: History) -> Mask:
         """Too few jobs of the site, or of the job's user, had ended with the target known.
 

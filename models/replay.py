@@ -119,6 +119,7 @@ def predict_in_order(
     stage: str | None = None,
     past_limit: bool = True,
     recall: Recall | None = None,
+    outcomes: bool = False,
 ) -> tuple[Prediction, list[float]]:
     """Answers `queries`, which are in order of time, refitting on the way. Also returns each fit's seconds.
 
@@ -144,6 +145,8 @@ def predict_in_order(
             batches.append(
                 model.predict(batch, recall.history_for(batch) if recall else history, past_limit=past_limit)
             )
+            if outcomes:
+                batches[-1] = model.with_outcomes(batches[-1], batch, history)
             done += len(batches[-1])
             if stage:
                 progress.report(stage, done, len(queries))

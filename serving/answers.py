@@ -171,6 +171,10 @@ class Answerer:
             columns |= advice_columns(target, prediction, queries, history, risk, forms)
         if request.explain:
             columns["precedents"] = _reasons(prediction, queries, history, target)
+        if request.outcomes:
+            outcomes = self._models[target.name].model.with_outcomes(prediction, queries, history).outcomes
+            if outcomes is not None:
+                columns["outcomes"] = [own[own[:, 0] > 0].tolist() for own in outcomes]
         return columns
 
 

@@ -71,8 +71,8 @@ class Predictions:
         if grant and grant.site not in (None, request.site):
             raise HTTPException(403, "This token is for another site.")
         is_shared = bool(grant and grant.scope != "read")
-        if is_shared and (request.explain or request.models_as_of is not None):
-            raise HTTPException(403, "explain and models_as_of need a token with the scope 'read'.")
+        if is_shared and (request.explain or request.outcomes or request.models_as_of is not None):
+            raise HTTPException(403, "explain, outcomes and models_as_of need a token with the scope 'read'.")
         champions = self._champions
         state = champions.at_hand(request) or await run_in_threadpool(champions.state_for, request, is_shared)
         steps = route.written(request, state)

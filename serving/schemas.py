@@ -125,6 +125,7 @@ class PredictRequest(BaseModel):
         description="The probability that a job exceeds its advised limit. The default is the site's advice_risk.",
     )
     explain: bool = Field(False, description="List the earlier jobs that each prediction is based on.")
+    outcomes: bool = Field(False, description="Say how bytes go with the runtime, if the model can.")
     read_directives: bool = Field(False, description="Fill in missing columns from the script's directives.")
     check_partition: bool = Field(
         False, description="Add warnings that say whether a job's partition is unknown or too small."
@@ -180,6 +181,9 @@ class Answer(BaseModel):
         description="True if too few jobs have finished to rely on this prediction."
     )
     precedents: list[Precedent] | None = None
+    outcomes: list[tuple[float, float, float]] | None = Field(
+        None, description="What the job may do: each is a weight, a runtime in seconds and the bytes moved."
+    )
 
 
 class JobPrediction(BaseModel):

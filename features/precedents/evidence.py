@@ -44,20 +44,20 @@ class Precedents:
 
     def __init__(self, queries: Queries, history: History, target: Target) -> None:
         self._history, self._jobs = history, traits_in(history)
-        self._asked = queries.cached("traits", lambda: traits_of(queries.jobs))
+        self.asked = queries.cached("traits", lambda: traits_of(queries.jobs))
         known = (
-            self._asked,
+            self.asked,
             np.array(queries.as_of, np.float64),
             self._jobs,
             past_of(history),
             finished_in(history, target),
         )
-        self.rows, ranks, self._pools = find(*known)
+        self.rows, ranks, self.pools = find(*known)
         self._situations, self._pairs, self._oldest = describe(*known, self.rows, ranks)
         self._analogies, self._fits = analogies(
-            self._asked, self._jobs, self.rows, self._pools[:, BY_USER].copy()
+            self.asked, self._jobs, self.rows, self.pools[:, BY_USER].copy()
         )
-        self.own_jobs: Rows = (self._pools[:, BY_USER] >= 0).sum(axis=1)
+        self.own_jobs: Rows = (self.pools[:, BY_USER] >= 0).sum(axis=1)
 
     def evidence(self, target: Target, part: slice = slice(None)) -> Evidence:
         logs = _logs(self._history, target) if len(self._history) else _PADDING_ONLY
@@ -69,10 +69,10 @@ class Precedents:
         scaled = values.copy()
         if target is RUNTIME:
             _apply_limits(
-                self._asked.sizes[part], self._jobs.sizes, rows, self._oldest[part], values, scaled, features
+                self.asked.sizes[part], self._jobs.sizes, rows, self._oldest[part], values, scaled, features
             )
         _apply_analogies(logs, self._analogies[part], self._fits[part], values, scaled, features)
-        _compare_with_pools(logs, self._pools[part], values, features)
+        _compare_with_pools(logs, self.pools[part], values, features)
         features["log_value"] = values / 6
         return Evidence(as_matrix(self._situations[part]), as_matrix(features), values, scaled)
 

@@ -16,20 +16,23 @@ from jobcast.jobs import Floats, Rows
 from jobcast.models.contract import ENOUGH_OWN_JOBS, Model, RefitSchedule
 from jobcast.models.precedent.mixture import summarise
 from jobcast.models.precedent.network import ANCHORS, PER_CANDIDATE, mixture, softmax
+from jobcast.models.precedent.outcomes import PRIOR, Candidates, fitted
 from jobcast.models.sampling import blocks_of, calibrated_levels, thinned
+from jobcast.outcomes import OUTCOMES
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.scores import LONGEST_GRACE_SECONDS
-from jobcast.targets import RUNTIME
+from jobcast.targets import IO_TARGETS, RUNTIME
 
 WEIGHTS_FILE = "network.npz"
 REASONS = 5
 # Few enough that the network's arrays stay in the processor's cache.
 CHUNK_JOBS = 16
 CALIBRATION_SHARE = 0.1
+OUTCOME_EXAMPLES = 1_000
 
 
 class Precedent(Model):
-    """A fit keeps only the network and its calibration. Precedents come from the history of each call."""
+    """A fit keeps only what it learned, and no jobs. Precedents come from the history of each call."""
 
     name = "precedent"
     refit_schedule = RefitSchedule(every=100, window=200_000, growth=0.1)
@@ -45,6 +48,7 @@ class Precedent(Model):
     _weights: dict[str, Float32s]
     _levels: Floats
     _grace_seconds: float
+    _coefficients: Floats = np.array(list(PRIOR.values()))
 
     def _fit(self, examples: Examples, history: History) -> None:
         from jobcast.models.precedent.training import train
@@ -62,6 +66,35 @@ class Precedent(Model):
         self._weights = train(self.target, evidence, taught.amounts, shares[~held], self.options, self.seed)
         self._levels = self._calibrated(examples.take(held), shares[held], history) if held.any() else LEVELS
         self._grace_seconds = _grace_seconds(examples) if self.target is RUNTIME else 0.0
+        if self.target.name in IO_TARGETS:
+            self._coefficients = self._fit_outcomes(examples.end.max(), history, random)
+
+    def _fit_outcomes(self, until: float, history: History, random: np.random.Generator) -> Floats:
+        """On some of the latest jobs to end by `until`, each asked about as it started."""
+        rows, ends = history.finished(self.target)
+        rows = rows[: np.searchsorted(ends, until, side="right")][-self.options["examples"] :]
+        rows = np.sort(random.permutation(rows)[:OUTCOME_EXAMPLES])
+        queries = Queries(history.jobs.take(rows), history.start[rows], np.zeros(len(rows)))
+        runtimes, amounts = history.runtimes(), history.amounts(self.target)
+        return fitted(self._candidates(queries, history), runtimes[rows], amounts[rows], runtimes, amounts)
+
+    def with_outcomes(self, prediction: Prediction, queries: Queries, history: History) -> Prediction:
+        if self.target.name not in IO_TARGETS:
+            return prediction
+        outcomes = np.zeros((len(queries), OUTCOMES, 3), dtype=np.float32)
+        for first in range(0, len(queries) if self.fitted and len(history) else 0, OUTCOME_EXAMPLES):
+            part = slice(first, first + OUTCOME_EXAMPLES)
+            found = self._candidates(
+                queries if len(queries) <= OUTCOME_EXAMPLES else queries.take(part), history
+            )
+            outcomes[part] = found.outcomes(
+                self._coefficients, history.runtimes(), history.amounts(self.target)
+            )
+        return replace(prediction, outcomes=outcomes)
+
+    def _candidates(self, queries: Queries, history: History) -> Candidates:
+        weights = _by_precedent(self._mixtures(queries, history)[0].astype(np.float64))
+        return Candidates.of(queries, history, precedents_of(queries, history, self.target), weights)
 
     def _calibrated(self, held: Examples, shares: Floats, history: History) -> Floats:
         """The levels of the mixture that each of `LEVELS` of unseen jobs really stayed at or under."""
@@ -86,8 +119,7 @@ class Precedent(Model):
         floors = self.target.to_log(self._elapsed(queries))[:, None]
         possible = np.where((centres >= floors) | (floors == 0), shares.astype(np.float64), 0) + 1e-30
         rows = precedents_of(queries, history, self.target).rows.astype(np.int64)
-        by_candidate = possible[:, :-ANCHORS].reshape(len(rows), PER_CANDIDATE, CANDIDATES).sum(axis=1)
-        weights = (rows >= 0) * by_candidate[:, :PRECEDENTS] / possible.sum(axis=1, keepdims=True)
+        weights = (rows >= 0) * _by_precedent(possible) / possible.sum(axis=1, keepdims=True)
         first = np.arange(len(rows))[:, None], np.argsort(-weights, axis=1, kind="stable")[:, :REASONS]
         return replace(prediction, precedents=rows[first], weights=weights[first])
 
@@ -116,12 +148,20 @@ class Precedent(Model):
 
     def _save(self, folder: Path) -> dict[str, Any]:
         np.savez(folder / WEIGHTS_FILE, allow_pickle=False, **self._weights)
-        return {"levels": self._levels.tolist(), "grace_seconds": self._grace_seconds}
+        state = {"levels": self._levels.tolist(), "grace_seconds": self._grace_seconds}
+        return state | {"outcomes": dict(zip(PRIOR, self._coefficients.tolist(), strict=True))}
 
     def _load(self, folder: Path, state: dict[str, Any]) -> None:
         with np.load(folder / WEIGHTS_FILE) as saved:
             self._weights = dict(saved)
         self._levels, self._grace_seconds = np.array(state["levels"]), state["grace_seconds"]
+        self._coefficients = np.array([state.get("outcomes", PRIOR)[name] for name in PRIOR])
+
+
+def _by_precedent(shares: Floats) -> Floats:
+    """Adds up the shares of each precedent's components."""
+    sums: Floats = shares[:, :-ANCHORS].reshape(len(shares), PER_CANDIDATE, CANDIDATES).sum(axis=1)
+    return sums[:, :PRECEDENTS]
 
 
 def _of_finished_blocks(examples: Examples, history: History) -> tuple[Examples, Rows]:

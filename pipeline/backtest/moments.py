@@ -26,8 +26,8 @@ def numbered(site: Site) -> Site:
 
 
 def lagging(site: Site, moment: float, lag_seconds: float) -> Situation:
-    """The last ingest was `lag_seconds` before the forecast, which knows nothing of the time between."""
-    return replace(site.at(moment - lag_seconds), moment=moment)
+    """The last ingest was `lag_seconds` before the forecast, which knows only the series of the time between."""
+    return site.at(moment, lag_seconds)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from jobcast import progress
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.files import replacing
-from jobcast.forecasting.draws import QueuePredictions, draw
-from jobcast.forecasting.similar_io import SimilarJobs
+from jobcast.forecasting.draws import QueuePredictions, draw, fastest
 from jobcast.ingest.writing import write_csv
 from jobcast.jobs import Floats, runtime_seconds
 from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, requested
@@ -151,7 +150,7 @@ class _Estimator:
         whole = {target: self._predict(family, target) for target in forecast_targets(self.ran)}
         predictions = QueuePredictions.of(whole, whole["runtime"].take(slice(0)), np.zeros(len(jobs)))
         rng = np.random.default_rng(self._training.seed)
-        drawn = draw(predictions, jobs, jobs.submit, SimilarJobs(history.table), rng, BANDWIDTH_DRAWS)
+        drawn = draw(predictions, jobs, rng, BANDWIDTH_DRAWS, None, fastest(history.table, jobs.submit))
         rates: Floats = np.median(drawn.io.sum(axis=0) / drawn.runtime, axis=0)
         return rates
 

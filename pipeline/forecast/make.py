@@ -10,10 +10,12 @@ from jobcast import progress
 from jobcast.client.jobcast_client import Client, ServiceError
 from jobcast.errors import JobcastError
 from jobcast.forecast import Forecast, IoForecast
+from jobcast.forecasting.bursts import bursts
+from jobcast.forecasting.calibration import Calibration, calibrate
 from jobcast.forecasting.futures import Futures, sample_futures
 from jobcast.forecasting.snapshot import Situation
 from jobcast.forecasting.starts import eligible_rows
-from jobcast.forecasting.summary import band, bursts, job_forecasts
+from jobcast.forecasting.summary import job_forecasts
 from jobcast.home import Home
 from jobcast.pipeline.asking import Asker
 from jobcast.pipeline.forecast.questions import Questions
@@ -23,9 +25,9 @@ from jobcast.pipeline.forecast.webhook import announce_bursts
 from jobcast.pipeline.forecast.window import recent_site, situation
 from jobcast.prediction import LEVELS
 from jobcast.remarks import Remark, notes_of
-from jobcast.simulation.bandwidth import share_over
-from jobcast.store.database import open_database
-from jobcast.store.forecasts import latest_forecast, load_forecast, mark_stale, save_forecast
+from jobcast.store.database import Database, open_database
+from jobcast.store.forecasts import earlier_records, latest_forecast, load_forecast, mark_stale, save_forecast
+from jobcast.store.io_series import last_measured
 from jobcast.store.jobs import job_counts
 from jobcast.store.listings import listed_until
 from jobcast.store.sites import site_info
@@ -62,7 +64,10 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
             except ServiceError as error:
                 raise _without_service(home, site, error, marks=at is None or not logs.is_live) from None
             futures = sample_futures(now, predictions, logs.settings, questions.waits(now))
-            io = _io_forecast(logs, now, futures) if len(targets) > 1 or len(now.series) else None
+            io = record = None
+            if now.threshold_bytes_per_second is not None and (len(targets) > 1 or len(now.series)):
+                calibration = calibrate(now, futures, earlier_records(engine, site, now.moment))
+                io, record = _io_forecast(logs, now, futures, calibration), calibration.record
             forecast = Forecast(
                 site=site,
                 moment=now.moment,
@@ -80,10 +85,11 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
                 jobs=job_forecasts(now.queue, futures),
                 io=io,
             )
+            forecast.notes += _series_notes(engine, site, now)
             forecast.notes += untrained + questions.notes + notes_of(left_out + cut + questions.remarks)
             if forecast.live:
                 forecast.notes += announce_bursts(engine, forecast, logs.settings.webhook_url)
-            save_forecast(engine, forecast)
+            save_forecast(engine, forecast, record)
             score_forecasts(engine, logs)
         return load_forecast(engine, site, now.moment) or forecast
 
@@ -145,22 +151,34 @@ def _without_service(home: Home, site: str, error: ServiceError, marks: bool) ->
     return JobcastError(f"No forecast for {site}{stale}. {error}{cure}")
 
 
-def _io_forecast(site: Site, now: Situation, futures: Futures) -> IoForecast | None:
-    threshold, total = now.threshold_bytes_per_second, futures.read + futures.write
-    if threshold is None:
-        return None
+def _io_forecast(site: Site, now: Situation, futures: Futures, calibration: Calibration) -> IoForecast:
+    threshold, least = calibration.threshold, site.settings.burst_probability
     fitted = "measured series" if len(now.series) else "job log"
     return IoForecast(
         first_minute=futures.minutes.first,
         threshold_bytes_per_second=threshold,
         threshold_source="settings" if site.settings.threshold_bytes_per_second else fitted,
-        base_rate=share_over(now.bandwidth, threshold),
-        read=band(futures.read),
-        write=band(futures.write),
-        total=band(total),
-        burst_probability=(total > threshold).mean(axis=0).round(4).tolist(),
-        bursts=bursts(now.queue, futures, threshold, site.settings.burst_probability),
+        base_rate=calibration.base_rate,
+        read=calibration.read,
+        write=calibration.write,
+        total=calibration.total,
+        burst_probability=calibration.chance(futures.read + futures.write).round(4).tolist(),
+        bursts=bursts(now.queue, futures, threshold, least, calibration.chance, calibration.total),
+        skill_horizon_hours=calibration.skill_horizon_hours,
+        checked_forecasts=calibration.checked_forecasts,
     )
+
+
+def _series_notes(engine: Database, site: str, now: Situation) -> list[str]:
+    last = last_measured(engine, site, now.moment)
+    if last is None or now.moment - last <= OLD_DATA_SECONDS:
+        return []
+    age = f"The file system's traffic was last measured {format_duration(now.moment - last)} earlier"
+    return [
+        f"{age}, so IO is forecast from the job log alone."
+        if now.series.empty and has_io(now.past)
+        else f"{age}."
+    ]
 
 
 def _notes(
@@ -173,4 +191,4 @@ def _notes(
     if io is None and (has_io(now.past) or len(now.series)):
         yield "There is too little IO data to forecast IO."
     if io and len(now.queue) and has_io(now.past) and models.keys().isdisjoint(IO_TARGETS):
-        yield "No IO model is trained, so each job's IO is estimated only from similar jobs."
+        yield "No IO model is trained, so the waiting jobs' IO is left out. Train one with: jobcast train"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
 from jobcast.client.jobcast_client import ServiceError
@@ -12,7 +13,8 @@ from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.limits import as_asked, within_lowered_limits
 from jobcast.forecasting.snapshot import Situation
 from jobcast.forecasting.starts import Waits, eligible_rows
-from jobcast.jobs import column_array, eligible_times, with_values_in_force
+from jobcast.jobs import Floats, column_array, eligible_times, with_values_in_force
+from jobcast.outcomes import OUTCOMES
 from jobcast.pipeline.asking import Answer, Asker, cut_note
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.remarks import Remark
@@ -20,6 +22,7 @@ from jobcast.targets import WAIT
 
 # A forecast is due every hour. It gives the model of waits this long, and then does without it.
 MOST_SECONDS_FOR_WAITS = 600
+MOST_JOBS_WITH_OUTCOMES = 5_000
 
 
 class Questions:
@@ -40,7 +43,7 @@ class Questions:
             self._asking(targets).blank()
         asked = as_asked(now.queue, now.moment)
         elapsed = column_array(asked, "elapsed_seconds")
-        whole = self._ask(asked.drop(columns="elapsed_seconds"), self._asking(targets))
+        whole = self._whole(asked.drop(columns="elapsed_seconds"), elapsed, targets)
         running = self._ask(asked[elapsed > 0], self._asking(["runtime"]))
         return within_lowered_limits(
             QueuePredictions.of(whole, running["runtime"], elapsed), now.queue, now.moment
@@ -62,8 +65,24 @@ class Questions:
             return None
         return Waits(self._families[WAIT.name], eligible_times(jobs), prediction) if prediction else None
 
-    def _asking(self, targets: Sequence[str]) -> Asker:
-        return replace(self._asker, options={**self._asker.options, "targets": targets})
+    def _whole(self, jobs: pd.DataFrame, elapsed: Floats, targets: Sequence[str]) -> dict[str, Prediction]:
+        """Outcomes are bulky, so only the running jobs and the head of a long queue get them."""
+        if len(targets) == 1 or len(jobs) <= MOST_JOBS_WITH_OUTCOMES:
+            return self._ask(jobs, self._asking(targets, outcomes=len(targets) > 1))
+        order = np.argsort(elapsed == 0, kind="stable")
+        head = self._ask(jobs.take(order[:MOST_JOBS_WITH_OUTCOMES]), self._asking(targets, outcomes=True))
+        tail = self._ask(jobs.take(order[MOST_JOBS_WITH_OUTCOMES:]), self._asking(targets))
+        whole = {}
+        for target in head.keys() & tail.keys():
+            joined, outcomes = Prediction.join([head[target], tail[target]]), head[target].outcomes
+            if outcomes is not None:
+                outcomes = np.pad(outcomes, ((0, len(tail[target])), (0, 0), (0, 0)))
+            whole[target] = replace(joined, outcomes=outcomes).take(np.argsort(order))
+        return whole
+
+    def _asking(self, targets: Sequence[str], outcomes: bool = False) -> Asker:
+        options = {"targets": targets, "outcomes": outcomes}
+        return replace(self._asker, options={**self._asker.options, **options})
 
     def _ask(self, jobs: pd.DataFrame, asker: Asker) -> dict[str, Prediction]:
         answers = self._answers(jobs, asker)
@@ -72,7 +91,8 @@ class Questions:
             own = [answer[target] for answer in answers if target in answer]
             if len(own) == len(jobs):
                 quantiles = np.array([each["quantiles"] for each in own]).reshape(-1, len(LEVELS))
-                predictions[target] = Prediction(np.array([each["estimate"] for each in own]), quantiles)
+                estimates = np.array([each["estimate"] for each in own])
+                predictions[target] = Prediction(estimates, quantiles, outcomes=_outcomes(own))
             for first in own[:1]:
                 version = "a fallback" if first["version"] is None else f"version {first['version']}"
                 self.models[target] = f"{first['model']} ({version})"
@@ -91,3 +111,13 @@ class Questions:
                     (job_ids[place], f"only roughly predicted, since the service refused: {cause}")
                 )
         return [answer or asker.blank() for answer in answers.found]
+
+
+def _outcomes(answers: Sequence[Answer]) -> npt.NDArray[np.float32] | None:
+    if not any(answer.get("outcomes") for answer in answers):
+        return None
+    table = np.zeros((len(answers), OUTCOMES, 3), dtype=np.float32)
+    for row, answer in zip(table, answers, strict=True):
+        if own := answer.get("outcomes"):
+            row[: len(own)] = own[:OUTCOMES]
+    return table

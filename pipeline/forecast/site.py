@@ -1,7 +1,9 @@
 """A site as forecasts see it: its logs, its cluster, and all that was known of it at a given moment."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -23,16 +25,19 @@ from jobcast.jobs import (
     without_changes,
 )
 from jobcast.settings.forecast import Cluster, ForecastSettings
-from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
+from jobcast.simulation.bandwidth import MIN_BUSY_MINUTES, Minutes, fit_threshold, true_bandwidth
 from jobcast.simulation.cluster import peak_cpus, pooled, without_todays_state
 from jobcast.store.database import open_database
-from jobcast.store.io_series import load_io_series
+from jobcast.store.io_series import load_io_series, load_known_io
+from jobcast.store.job_io import load_job_io
 from jobcast.store.jobs import load_jobs
 from jobcast.store.listings import listed_until
 from jobcast.store.sites import site_info
 from jobcast.targets import IO_TARGETS, MIN_JOBS, TARGETS, lack
 
 THRESHOLD_DAYS = 365
+# A series that stopped longer ago than this says less of today than the job log does.
+OLD_SERIES_SECONDS = DAY
 
 CapacitySource = Literal["settings", "scheduler", "log"]
 
@@ -44,6 +49,9 @@ class Site:
     `listed_until` is when the live queue was last listed, and so when its jobs' limits and queues were seen.
     `jobs` may be a window. It then lacks some jobs that left before `complete_since`, and the log's last event
     is at `logged_until` if that is past the window.
+
+    `series` is the measured traffic. `known_series` is what forecasts may read of it, if that differs: each minute
+    then says when it was `known_at`. `job_io` loads the measurements of running jobs up to a moment.
     """
 
     name: str
@@ -56,12 +64,15 @@ class Site:
     listed_until: float = -np.inf
     complete_since: float = -np.inf
     logged_until: float | None = None
+    known_series: pd.DataFrame | None = None
+    job_io: Callable[[pd.DataFrame, float], pd.DataFrame] | None = None
 
     @classmethod
     def load(cls, home: Home, name: str) -> Self:
         """With its whole history."""
         engine = open_database(home)
-        return replace(cls.of(home, name, load_jobs(engine, name)), series=load_io_series(engine, name))
+        site = cls.of(home, name, load_jobs(engine, name))
+        return replace(site, series=load_io_series(engine, name), known_series=load_known_io(engine, name))
 
     @classmethod
     def of(cls, home: Home, name: str, jobs: pd.DataFrame) -> Self:
@@ -77,9 +88,14 @@ class Site:
         elif cpus := own.capacity_cpus or info.capacity_cpus:
             cluster, source = pooled(cluster, cpus), "settings" if own.capacity_cpus else "log"
         series = pd.DataFrame(columns=["minute", *(f"{way}_per_second" for way in IO_TARGETS)], dtype=float)
-        return cls(
+        site = cls(
             name, jobs, series, own.forecast, cluster, source, info.generated, listed_until(engine, name)
         )
+        return replace(site, job_io=partial(load_job_io, engine, name))
+
+    def without_measurements(self) -> Self:
+        """For forecasts whose IO is not wanted."""
+        return replace(self, series=self.series[:0], known_series=None, job_io=None)
 
     @property
     def latest(self) -> float:
@@ -105,23 +121,35 @@ class Site:
     def cluster(self, jobs: pd.DataFrame) -> Cluster:
         return self.described if self.described.partitions else pooled(self.described, peak_cpus(jobs))
 
-    def at(self, moment: float) -> Situation:
-        """The scheduler's priorities, reasons, throttles and down nodes are of today, so the past has none."""
-        past, series = self.jobs, self.series[self.series["minute"] + 60 <= moment]
-        rewound = moment <= self.latest
+    def at(self, moment: float, lag_seconds: float = 0) -> Situation:
+        """The scheduler's priorities, reasons, throttles and down nodes are of today, so the past has none.
+
+        The jobs and their measurements are `lag_seconds` behind. The series is not: it is read just before a forecast.
+        """
+        past, ingested = self.jobs, moment - lag_seconds
+        rewound = ingested <= self.latest
         if rewound:
-            past = as_it_stood(past, moment)
+            past = as_it_stood(past, ingested)
             past.loc[:, ["priority", "pending_reason"]] = np.nan
-        elif moment < self.listed_until:
-            past = without_changes(past, moment)
+        elif ingested < self.listed_until:
+            past = without_changes(past, ingested)
         cluster = self.cluster(past)
         if rewound:
             cluster = without_todays_state(cluster)
-        bandwidth = past_bandwidth(past, series, moment, self.complete_since)
+        series = self.series if self.known_series is None or self.series.empty else self.known_series
+        series = series[series.get("known_at", series["minute"] + 60) <= moment]
+        if len(series) and not _is_usable(series, moment) and has_io(past):
+            series = series[:0]
+        bandwidth = past_bandwidth(past, series, moment if len(series) else ingested, self.complete_since)
         threshold = self.settings.threshold_bytes_per_second or fit_threshold(bandwidth)
-        return Situation(
+        now = Situation(
             moment, past, queue_of(past), series, cluster, bandwidth, threshold, self.complete_since
         )
+        return self.with_job_io(now, ingested)
+
+    def with_job_io(self, now: Situation, until: float) -> Situation:
+        running = now.queue[now.queue["start"].notna()]
+        return replace(now, job_io=self.job_io(running, until) if self.job_io and len(running) else None)
 
     def busy_moment(self) -> float:
         """The end of a log that ends with a queue. Else a late hour with a long one, and time after to score it."""
@@ -156,6 +184,12 @@ def forecast_targets(jobs: pd.DataFrame) -> list[str]:
 
 def has_io(jobs: pd.DataFrame) -> bool:
     return bool(jobs[list(IO_TARGETS)].notna().any(axis=None))
+
+
+def _is_usable(series: pd.DataFrame, moment: float) -> bool:
+    """It is recent, and long enough to fit a threshold to."""
+    busy = series[[f"{way}_per_second" for way in IO_TARGETS]].to_numpy().any(axis=1)
+    return bool(series["minute"].max() >= moment - OLD_SERIES_SECONDS and busy.sum() > MIN_BUSY_MINUTES + 1)
 
 
 def past_bandwidth(

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from jobcast.forecasting import similar_io
 from jobcast.forecasting.futures import BORROWED_DAYS, DAY
 from jobcast.forecasting.outliers import cut_down, without_excess_tasks, without_future
 from jobcast.forecasting.snapshot import Situation, failed_ids, queue_of
@@ -17,7 +16,7 @@ from jobcast.pipeline.forecast.site import Site
 from jobcast.remarks import Remark
 from jobcast.simulation.dependencies import conditions
 from jobcast.store.database import Database, open_database
-from jobcast.store.io_series import load_io_series
+from jobcast.store.io_series import load_known_io
 from jobcast.store.jobs import job_counts, jobs_by_id, load_jobs
 from jobcast.targets import IO_TARGETS
 
@@ -26,7 +25,7 @@ WINDOW_JOBS = 150_000
 SHORTEST_WINDOW_DAYS = 2
 SERIES_DAYS = BORROWED_DAYS + 2
 
-# These matter only for the queued jobs, and for the finished ones that may lend them their bytes.
+# These matter only for the queued jobs.
 _DETAILS = (
     *("name", "script", "workdir", "dependency", "raw_id", "array_index"),
     *("requested_memory_bytes", "interactive", "besteffort"),
@@ -59,11 +58,12 @@ def recent_site(home: Home, name: str, until: float | None = None) -> tuple[Site
 def situation(home: Home, site: Site, moment: float) -> tuple[Situation, list[Remark]]:
     """`site` is from `recent_site`. Jobs that are too large to forecast are cut down."""
     engine = open_database(home)
-    series = load_io_series(engine, site.name, moment - SERIES_DAYS * DAY, moment)
-    now = replace(site, series=series).at(moment)
+    series = load_known_io(engine, site.name, moment - SERIES_DAYS * DAY, moment)
+    # The jobs' measurements are found by their raw ids, which come with the details.
+    now = replace(site, series=series, job_io=None).at(moment)
     past, left_out = without_excess_tasks(now.past)
     past, cut = cut_down(_with_details(engine, site.name, past))
-    now = replace(now, past=past, queue=queue_of(past))
+    now = site.with_job_io(replace(now, past=past, queue=queue_of(past)), moment)
     return replace(now, failed_earlier=_failed_earlier(engine, site.name, now)), left_out + cut
 
 
@@ -86,9 +86,7 @@ def _failed_earlier(engine: Database, site: str, now: Situation) -> frozenset[st
 
 
 def _with_details(engine: Database, site: str, past: pd.DataFrame) -> pd.DataFrame:
-    finished = similar_io.with_io(past[[*IO_TARGETS, "start", "end", "suspended_seconds"]])
-    lenders = finished.index[-similar_io.LOOKED_BACK :]
-    wanted = past.loc[is_queued(past) | past.index.isin(lenders), "job_id"]
+    wanted = past.loc[is_queued(past), "job_id"]
     details = jobs_by_id(engine, site, wanted, ["id", *_DETAILS]).set_index("id")
     details = details.reindex(past["id"]).set_axis(past.index)
     return past.assign(**{name: details[name] for name in _DETAILS})
