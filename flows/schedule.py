@@ -59,11 +59,13 @@ def scheduled_forecast(home: str, site: str) -> None:
     """Forecasts the queue's starts, IO and bursts."""
     from jobcast.flows.forecast import logged_forecast
     from jobcast.flows.slurm import logged_slurm_forecast
+    from jobcast.pipeline.ingest.sources import refresh_traffic
 
     own = Home(home)
     # With the service down, the forecast fails on its usual address, and so marks the last one stale.
     url = running_service(own) or reachable_url(own.settings.service.host, own.settings.service.port)
     with run_log("forecast", site) as found:
+        found.warning(*refresh_traffic(own, site))
         if own.settings.site(site).slurm is None:
             logged_forecast(found, own, site, url)
         else:

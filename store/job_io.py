@@ -5,7 +5,7 @@ Only those jobs' measurements are read, so the cost does not grow with the site'
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import Connection, Engine, func, select
+from sqlalchemy import Connection, Engine, Integer, cast, func, select
 
 from jobcast.ingest.batches import COURSE_SECONDS
 from jobcast.store.database import consistent_view
@@ -16,6 +16,8 @@ from jobcast.store.sites import site_info
 _BYTES = ["read_bytes", "write_bytes"]
 _COLUMNS = ["job", "at", *_BYTES]
 _CLOCK_SKEW_SECONDS = 60
+# Before this, the database adds a job's dumps up by the hour, or a job of a week would have thousands.
+_DETAILED_SECONDS = 13 * 3600
 _own = measurements.c
 
 
@@ -30,13 +32,7 @@ def load_job_io(engine: Engine, site: str, running: pd.DataFrame, moment: float)
     jobs = jobs[jobs["start"] <= moment].reset_index(names="job")
     site_id = site_info(engine, site).id
     with consistent_view(engine) as connection:
-        query = select(
-            *_own["source", "monitor_id", "part", "moment", *_BYTES, "read_base", "write_base", "course"]
-        )
-        named = _own.site_id == site_id, among(connection, _own.monitor_id, jobs["monitor_id"].unique())
-        found = read_frame(
-            connection, query.where(*named, _own.source.in_(["lustre", "colmet-lustre", "colmet"]))
-        )
+        found = _measurements(connection, site_id, jobs["monitor_id"].unique().tolist(), moment)
         last_dump = _last_dump(connection, site_id, moment) if len(found) else -np.inf
     found = found.merge(jobs, on="monitor_id")
     # Anything earlier is of another attempt, or of another job that had this id.
@@ -56,6 +52,22 @@ def load_job_io(engine: Engine, site: str, running: pd.DataFrame, moment: float)
     return course.assign(job=running.index.take(course["job"].to_numpy(np.int64)))
 
 
+def _measurements(connection: Connection, site_id: int, names: list[str], moment: float) -> pd.DataFrame:
+    """A Lustre row's `part` begins with the time of its dump, so it can be compared with a time as text."""
+    named = _own.site_id == site_id, among(connection, _own.monitor_id, names)
+    is_lustre, detailed_since = _own.source == "lustre", f"{moment - _DETAILED_SECONDS:.0f}"
+    is_recent = is_lustre & (_own.part >= detailed_since) & (_own.part < f"{moment + 2:.0f}")
+    columns = _own["source", "monitor_id", "part", "moment", *_BYTES, "read_base", "write_base", "course"]
+    detailed = select(*columns).where(*named, is_recent | _own.source.in_(["colmet-lustre", "colmet"]))
+    latest = (func.max(_own[name]).label(name) for name in ("part", "moment"))
+    hours = (
+        select(_own.source, _own.monitor_id, *latest, *(func.sum(_own[name]).label(name) for name in _BYTES))
+        .where(*named, is_lustre, _own.part < detailed_since)
+        .group_by(_own.source, _own.monitor_id, cast(_own.moment / 3600, Integer))
+    )
+    return pd.concat([read_frame(connection, query) for query in (detailed, hours)], ignore_index=True)
+
+
 def _last_dump(connection: Connection, site_id: int, moment: float) -> float:
     """Pruning adds up a finished job's increases, so a moment among the pruned dumps has none."""
     pruned_until = connection.scalar(select(sites.c.dumps_pruned_until).where(sites.c.id == site_id))
@@ -67,7 +79,7 @@ def _last_dump(connection: Connection, site_id: int, moment: float) -> float:
 
 
 def _lustre_increases(rows: pd.DataFrame, last_dump: float) -> pd.DataFrame:
-    """A row's `moment` is the job's last activity, but it was known only at the dump whose time begins its `part`."""
+    """A row's `moment` is the job's last activity, but it was known only at its dump."""
     codes, parts = pd.factorize(rows["part"])
     at = np.array([part.partition(" ")[0] for part in parts], dtype=np.float64)[codes]
     return rows.assign(at=at).loc[(at > rows["start"]) & (at <= last_dump), _COLUMNS]
@@ -76,6 +88,8 @@ def _lustre_increases(rows: pd.DataFrame, last_dump: float) -> pd.DataFrame:
 def _colmet_increases(rows: pd.DataFrame, moment: float) -> pd.DataFrame:
     """A node's Lustre counters are used if all the job's nodes have them, and else the tasks' own."""
     host = ["job", "source", "part"]
+    first_at = rows["course"].str.extract(r"^(\d+)", expand=False).astype("float64")
+    rows = rows[first_at.fillna(rows["moment"]) <= moment]
     rows = rows.assign(**{f"{way}_base": rows[f"{way}_base"].fillna(0) for way in ("read", "write")})
     bases = rows.groupby(host)[["read_base", "write_base"]].transform("min")
     kept = rows["course"].notna().to_numpy()

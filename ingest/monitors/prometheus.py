@@ -57,8 +57,9 @@ def is_answer(source: Source) -> bool:
 
 def read_answer(source: Source) -> Iterator[Batch]:
     """A saved answer does not hold its query, so labels or the file's name must say which way the bytes went."""
+    line, _, answer = Document(source).record()
     try:
-        series = series_of(Document(source).record()[2])
+        series = series_of(answer)
     except RowError as error:
         raise source.error(f"{error}.") from None
     by_direction: dict[str, list[pd.Series[float]]] = {READ: [], WRITE: []}
@@ -71,7 +72,9 @@ def read_answer(source: Source) -> Iterator[Batch]:
     rates = pd.DataFrame({name: total_of(own) for name, own in by_direction.items()}).sort_index()
     if len(rates) < 2:
         raise source.error("the answer has values at fewer than two times. Check the query and its range.")
-    yield traffic_batch(rates, float(np.diff(rates.index).min()), TABLE)
+    batch = traffic_batch(rates, float(np.diff(rates.index).min()), TABLE)
+    batch.rows["line"] = float(line)
+    yield batch
 
 
 def _direction(text: str) -> str | None:

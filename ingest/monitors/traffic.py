@@ -15,6 +15,7 @@ from jobcast.ingest.parsing.frames import json_names, json_parts, parquet_names,
 from jobcast.ingest.parsing.json_records import opens_json
 from jobcast.ingest.parsing.times import Clock
 from jobcast.ingest.parsing.values import captured, numbers
+from jobcast.ingest.scripts.sacct import is_batch_scripts
 from jobcast.ingest.source import Source
 from jobcast.jobs import Floats
 
@@ -39,6 +40,8 @@ def is_traffic(source: Source) -> bool:
         return table.fits(parquet_names(source))
     if opens_json(source):
         return table.fits(json_names(source))
+    if is_batch_scripts(source):  # A script may print such a header.
+        return False
     return find_header(source, table.fits) is not None or table.fits(source.settings.columns or ())
 
 

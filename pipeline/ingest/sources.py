@@ -48,6 +48,10 @@ FIRST_RUN_DAYS = 90
 # After this long, a last line with no end is taken as it is.
 _SETTLED_SECONDS = 86400
 
+_TRAFFIC_FORMATS = ("traffic", "prometheus", "lustre")
+# A forecast waits no longer than this for each source.
+_REFRESH_SECONDS = 30
+
 
 def ingest_sources(home: Home, site: str, again: bool = False) -> list[IngestReport]:
     """Reports on the sources that had something new. `again` reads every one from its beginning."""
@@ -63,9 +67,28 @@ def ingest_sources(home: Home, site: str, again: bool = False) -> list[IngestRep
     return follower.finish()
 
 
+def refresh_traffic(home: Home, site: str) -> list[str]:
+    """Reads only what is new of the file system's traffic, since its last minutes matter most to a forecast.
+
+    Returns what went wrong.
+    """
+    sources = home.settings.site(site).ingest.sources
+    try:
+        ingester = Ingester(home, site, Given())
+        follower = _Follower(ingester, only_traffic=True)
+        for source in sources:
+            if source.format in _TRAFFIC_FORMATS or not (source.command or source.format):
+                brief = {"timeout_seconds": min(source.timeout_seconds, _REFRESH_SECONDS)}
+                follower.follow(source.model_copy(update=brief), home.path)
+        ingester.outcome(may_be_idle=True)
+    except (JobcastError, OSError) as error:
+        return [f"The latest traffic could not be read. {error}"]
+    return []
+
+
 class _Follower:
-    def __init__(self, ingester: Ingester, again: bool) -> None:
-        self._ingester = ingester
+    def __init__(self, ingester: Ingester, again: bool = False, only_traffic: bool = False) -> None:
+        self._ingester, self._only_traffic = ingester, only_traffic
         self._marks = {
             mark.path: mark for mark in load_bookmarks(ingester.engine, ingester.site) if not again
         }
@@ -87,7 +110,7 @@ class _Follower:
             return
         pattern = folder / os.path.expanduser(source.path or "")  # noqa: PTH111
         paths = list(dict.fromkeys([*self._rotated(pattern), *matching(pattern)]))
-        if not paths:
+        if not paths and not self._only_traffic:
             ingester.refuse(InputError(shown(pattern), "no such file or folder"))
         for item in ingester.expand(paths, may_be_empty=True, format=settings.format):
             ingester.attempt(
@@ -162,7 +185,7 @@ class _Follower:
 
     def _scripts(self, item: Item) -> IngestReport | None:
         marks = {path: mark for path in item.scripts if (mark := self._is_new(path))}
-        if not marks:
+        if not marks or self._only_traffic:
             return None
         batches = read_script_files(list(marks))
         return self._ingester.store(
@@ -180,18 +203,20 @@ class _Follower:
         with opened(item.path, settings, self._ingester.timezone) as source:
             young = not source.compressed and _is_young(source.modified)
             try:
-                resumable = format_of(source).resumable
+                format = format_of(source)
             except NotJobData:
                 # A log that was just rotated is empty, or has half a first line.
-                if not source.head.strip() or (young and "\n" not in source.head):
+                if self._only_traffic or not source.head.strip() or (young and "\n" not in source.head):
                     return None
                 raise
-            if resumable:
+            if self._only_traffic and format.name not in _TRAFFIC_FORMATS:
+                return None
+            if format.resumable:
                 resume_after(source, self._digests, self._grown_from(mark))
                 source.growing = young
 
             def place() -> Bookmark:
-                offset, digest = bookmark(source) if resumable else (0, "")
+                offset, digest = bookmark(source) if format.resumable else (0, "")
                 return Bookmark(
                     mark.path, digest, offset, f"{mark.stamp} growing" if source.growing else mark.stamp
                 )

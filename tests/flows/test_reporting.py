@@ -9,6 +9,8 @@ import pytest
 from jobcast.flows.reporting import artifact_key
 from jobcast.flows.runtime import client_environment, prefect_server
 from jobcast.pipeline.operations.processes import announced, free_port
+from jobcast.store.database import open_database
+from jobcast.store.io_series import load_io_series
 from support.browser import page_at
 from support.release_site import ask_prefect
 from support.sites import configured, eventually
@@ -22,6 +24,8 @@ with prefect_runtime(Home()):
     from jobcast.flows import schedule
 
     for flow in schedule.scheduled_ingest, schedule.scheduled_check, schedule.scheduled_forecast:
+        if flow is schedule.scheduled_forecast:
+            (Home().path / "new/traffic.csv").write_text("time,read_bytes_per_second\\n1700000040,5\\n")
         flow.with_options(retries=0)(sys.argv[1], "s", return_state=True)
 """
 STEPS = {"read, validate and store", "prune", "check health", "forecast the queue"}
@@ -65,5 +69,6 @@ def test_each_flow_has_tasks_a_log_with_warnings_and_an_artifact(trained):
     warnings = "\n".join(each["message"] for each in logs if each["level"] == 30)
     assert "1 of 51 rows were quarantined" in warnings
     assert "The logs end" in warnings
+    assert len(load_io_series(open_database(home), "s")) == 1
     assert "450 jobs are stored" in by_key["check-s"]["data"]
     assert by_key["forecast-s"]["data"].startswith("```\n- Failed: No forecast for s")

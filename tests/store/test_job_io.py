@@ -43,6 +43,15 @@ def test_lustre_gives_the_course_up_to_the_last_dump_and_an_idle_job_has_moved_n
     assert so_far(any_home, 239) == {}
 
 
+def test_a_long_job_keeps_its_total_with_fewer_points_for_its_early_hours(any_home):
+    times = range(600, 86_401, 600)
+    ingest(any_home, "".join(job_stats(("OST0000", [(1, after, 0)]), at=START + after) for after in times))
+    course = so_far(any_home, 86_000, "1")["1"]
+    assert all(at == read for at, read, _ in course)
+    assert [at for at, _, _ in course[-73:]] == list(times[-74:-1])
+    assert len(course) < 95
+
+
 def test_activity_before_the_moment_is_unknown_until_its_dump(home):
     dump(home, 60, (1, 10, 0))
     later = job_stats(("OST0000", [(1, 99, 0)]), at=START + 70)
@@ -80,6 +89,13 @@ def test_colmet_falls_back_to_the_tasks_counters_only_once_the_node_is_shared(ho
     assert so_far(home, 900, "1")["1"][-1] == [900, 1800, 0]
     ingest(home, colmet_file(range(0, 901, 60), hosts="a"), site="one-host")
     assert so_far(home, 900, "1", site="one-host")["1"][-1] == [900, 1800, 0]
+
+
+def test_counters_that_begin_again_later_change_nothing_before(home):
+    ingest(home, colmet_file(range(0, 601, 60)))
+    before = so_far(home, 600, "1")
+    ingest(home, colmet({1: [("a", 1000, 1, 1, 0, 0)]}, [("a", 1000, [1], 0, 0, 0)]))
+    assert so_far(home, 600, "1") == before
 
 
 def test_lustre_comes_before_colmet_once_it_has_seen_the_job(home):

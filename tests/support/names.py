@@ -16,6 +16,8 @@ from support.docs import ROOT
 FOREIGN = {
     *("--gantt", "--job", "--ntasks-per-node", "--parsable", "--time-min"),
     *("job_cleanup_interval", "jobid_name"),
+    *("beegfs_storage_disk_read_bytes_total", "beegfs_storage_disk_write_bytes_total"),
+    *("node_nfsd_disk_bytes_read_total", "node_nfsd_disk_bytes_written_total"),
 }
 
 _SOURCE_FOLDERS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"][

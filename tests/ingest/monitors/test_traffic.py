@@ -65,6 +65,10 @@ def test_a_job_table_stays_one_and_ignores_the_mapping_of_traffic():
     assert read(jobs, mapping={"write_bytes_per_second": "out"}).job["job_id"] == "1"
 
 
+def test_a_script_that_prints_the_header_stays_a_script():
+    assert read(f"Batch Script for 1\n{'-' * 80}\n#!/bin/sh\necho {HEADER}\n").format == "scripts"
+
+
 @pytest.mark.parametrize(
     ("content", "options", "cause"),
     [

@@ -8,6 +8,7 @@ from jobcast.ingest import batches
 from jobcast.pipeline.ingest.files import Refused, ingest_files
 from jobcast.store.database import open_database
 from jobcast.store.ingests import list_ingests, quarantined_rows
+from jobcast.store.io_series import load_io_series
 from jobcast.store.sites import site_names
 from support.inputs import EVERY_FORMAT, T0, ingest, sacct, stored, table_csv, write
 
@@ -16,7 +17,8 @@ from support.inputs import EVERY_FORMAT, T0, ingest, sacct, stored, table_csv, w
 def test_every_format_is_stored(any_home, name):
     report = ingest(any_home, EVERY_FORMAT[name])
     assert (report.format, report.read, report.stored) == (name, 5, 5)
-    assert len(stored(any_home)) == 5 - report.unmatched
+    minutes = load_io_series(open_database(any_home), "s") if name in ("traffic", "prometheus") else []
+    assert len(stored(any_home)) + len(minutes[:5]) == 5 - report.unmatched
 
 
 def test_every_row_is_stored_merged_or_quarantined(any_home):

@@ -12,7 +12,7 @@ import pytest
 from jobcast.errors import JobcastError
 from jobcast.ingest import limits
 from jobcast.pipeline.ingest import prometheus as client
-from jobcast.pipeline.ingest.sources import ingest_sources
+from jobcast.pipeline.ingest.sources import ingest_sources, refresh_traffic
 from jobcast.pipeline.operations import doctor
 from jobcast.pipeline.operations.health import series_warnings
 from jobcast.pipeline.operations.processes import free_port
@@ -21,6 +21,8 @@ from jobcast.store.io_series import load_io_series
 from support.inputs import ingest, range_answer, table_csv, traffic, write
 from support.prometheus import PASSWORD, USER, prometheus
 from support.sites import configured
+
+pytestmark = pytest.mark.stack
 
 END = time.time() // 3600 * 3600 - 86_400
 # More than one query may return.
@@ -214,6 +216,19 @@ def test_the_pages_before_a_failure_are_kept_and_other_sources_are_read(home, mo
     with pytest.raises(JobcastError, match=r"cannot be reached.*refused"):
         ingest_sources(configured(home, sources), "s")
     assert series(home).loc[END].tolist() == [3, 4]
+
+
+def test_before_a_forecast_only_traffic_is_read_and_a_failure_is_a_warning(home):
+    write(home.path / "logs/jobs.csv", table_csv({"job_id": 1, "submit": END}))
+    write(home.path / "logs/traffic.csv", traffic((END, 3, 4)))
+    logs = '[[sites.s.ingest.sources]]\npath = "logs"\n'
+    down = f'prometheus_url = "http://127.0.0.1:{free_port()}"\nread_query = "up"'
+    others = "".join(f"[[sites.s.ingest.sources]]\n{each}\n" for each in (down, 'command = "touch ran"'))
+    (warning,) = refresh_traffic(configured(home, others.replace("ran", str(home.path / "ran")) + logs), "s")
+    assert "cannot be reached" in warning
+    assert series(home).loc[END].tolist() == [3, 4]
+    assert not (home.path / "ran").exists()
+    assert [report.format for report in ingest_sources(configured(home, logs), "s")] == ["csv"]
 
 
 def test_doctor_looks_for_a_relative_path_in_the_home_as_ingest_does(home):
