@@ -282,15 +282,24 @@ class History:
 
     def latest_of_user(self, queries: Queries, target: Target, count: int) -> Floats:
         """The amounts of each user's `count` latest finished jobs, latest first, padded with NaN."""
+        rows = self.latest_rows(queries, target, count)
+        return (
+            np.where(rows >= 0, self.amounts(target)[rows], np.nan)
+            if len(self)
+            else np.full(rows.shape, np.nan)
+        )
+
+    def latest_rows(self, queries: Queries, target: Target, count: int) -> Rows:
+        """The rows of those jobs, padded with -1."""
         rows, ends = self.finished(target)
         if not len(rows):
-            return np.full((len(queries), count), np.nan)
+            return np.full((len(queries), count), -1)
         stride, keys, codes = len(rows) + 1, self.by_user(target), self.user_codes(queries.jobs.user)
         stops = np.searchsorted(keys, codes * stride + np.searchsorted(ends, queries.as_of, side="left"))
         places = stops[:, None] - 1 - np.arange(count)
         found = keys[np.maximum(places, 0)]
         own = (places >= 0) & (found // stride == codes[:, None])
-        return np.where(own, self.amounts(target)[rows[found % stride]], np.nan)
+        return np.where(own, rows[found % stride], -1)
 
     @derived
     def by_user(self, target: Target) -> Rows:

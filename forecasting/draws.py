@@ -2,7 +2,7 @@
 
 Independent draws would cancel out across a sweep, whose jobs really succeed or crash as one, and would give
 a job of seconds the bytes of a full run, which makes a spike that never happens. So bytes come from the `outcomes`
-of about the drawn runtime. Where a model gives none, a Gaussian copula ties its quantiles to the runtime.
+of about the drawn runtime. For the weight that those leave, a Gaussian copula ties its quantiles to the runtime.
 """
 
 from collections.abc import Mapping
@@ -21,8 +21,6 @@ from jobcast.targets import IO_TARGETS
 
 SWEEP_CORRELATION = 0.8
 BYTES_CORRELATION = 0.6
-# The outcomes are all of jobs that have run. So some draws come from the quantiles, which allow for new ones.
-UNPAIRED_SHARE = 0.1
 # No job moves just what a like one did. This is the deviation of the logarithm of their ratio.
 SCATTER = 0.3
 
@@ -97,7 +95,7 @@ def draw(
             continue
         for job in np.flatnonzero(prediction.outcomes[:, :, 0].any(axis=1)).tolist():
             moved = _outcomes_at(prediction.outcomes[job].astype(np.float64), runtimes[:, job], own[:, job])
-            paired = source[:, job] > ndtri(UNPAIRED_SHARE)
+            paired = ndtr(-source[:, job]) < prediction.outcomes[job, :, 0].sum()
             table[paired, job] = (moved * np.exp(SCATTER * scatter[:, job]))[paired]
     possible = np.minimum(1, most_bytes_per_second * runtimes / np.maximum(amounts.sum(axis=0), 1))
     return Draws(runtimes, amounts * possible)

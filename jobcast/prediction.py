@@ -24,7 +24,7 @@ class Prediction:
     were capped, or infinity.
 
     `outcomes` say how the amount goes with the runtime. Each job has several, of a weight, a runtime and an amount.
-    Those that pad a job's list have no weight.
+    The weights add up to at most 1: the rest is for outcomes that only the quantiles describe.
     """
 
     estimate: Floats

@@ -15,8 +15,9 @@ from jobcast.errors import JobcastError
 from jobcast.features.history import Examples, History, Queries
 from jobcast.jobs import Floats, Mask, Submissions
 from jobcast.models.advising import advise
+from jobcast.outcomes import OUTCOMES
 from jobcast.prediction import LEVELS, Prediction
-from jobcast.targets import MIN_JOBS, RUNTIME, WAIT, Target
+from jobcast.targets import IO_TARGETS, MIN_JOBS, RUNTIME, WAIT, Target
 
 DEFAULT_RUNTIME_SECONDS = 600.0
 MANIFEST = "model.json"
@@ -87,8 +88,27 @@ class Model(ABC):
         return prediction.around_estimate()
 
     def with_outcomes(self, prediction: Prediction, queries: Queries, history: History) -> Prediction:
-        """Adds `outcomes` to its answer to `queries`, if the family can tell how amounts go with runtimes."""
-        return prediction
+        """Adds `outcomes` to its answer to `queries`, if that is of bytes."""
+        if self.target.name not in IO_TARGETS:
+            return prediction
+        if not (len(queries) and len(history) and (self.fitted or self.is_baseline)):
+            return replace(prediction, outcomes=np.zeros((len(queries), OUTCOMES, 3), dtype=np.float32))
+        return replace(prediction, outcomes=self._outcomes(prediction, queries, history).astype(np.float32))
+
+    def _outcomes(self, prediction: Prediction, queries: Queries, history: History) -> Floats:
+        """The user's latest jobs, weighted by how near they are to the estimate.
+
+        The wider the quantiles are, the less they say, and the more these jobs weigh in all.
+        """
+        target, rows = self.target, history.latest_rows(queries, self.target, OUTCOMES)
+        runtimes, amounts = history.runtimes()[rows], history.amounts(target)[rows]
+        low, high = (target.to_log(prediction.quantile(level))[:, None] for level in (0.1, 0.9))
+        errors = (target.to_log(amounts) - target.to_log(prediction.estimate)[:, None]) / (
+            0.1 + (high - low) / 2
+        )
+        weights = np.where(rows >= 0, 1 / (1 + errors**2) / (2 + np.arange(OUTCOMES)), 0)
+        weights *= -np.expm1(low - high) / (weights.sum(axis=1, keepdims=True) + 1e-30)
+        return np.where((rows >= 0)[:, :, None], np.stack([weights, runtimes, amounts], axis=-1), 0)
 
     def _little_evidence(self, prediction: Prediction, queries: Queries, history: History) -> Mask:
         """Too few jobs of the site, or of the job's user, had ended with the target known.

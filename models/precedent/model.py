@@ -18,7 +18,6 @@ from jobcast.models.precedent.mixture import summarise
 from jobcast.models.precedent.network import ANCHORS, PER_CANDIDATE, mixture, softmax
 from jobcast.models.precedent.outcomes import PRIOR, Candidates, fitted
 from jobcast.models.sampling import blocks_of, calibrated_levels, thinned
-from jobcast.outcomes import OUTCOMES
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.scores import LONGEST_GRACE_SECONDS
 from jobcast.targets import IO_TARGETS, RUNTIME
@@ -78,19 +77,14 @@ class Precedent(Model):
         runtimes, amounts = history.runtimes(), history.amounts(self.target)
         return fitted(self._candidates(queries, history), runtimes[rows], amounts[rows], runtimes, amounts)
 
-    def with_outcomes(self, prediction: Prediction, queries: Queries, history: History) -> Prediction:
-        if self.target.name not in IO_TARGETS:
-            return prediction
-        outcomes = np.zeros((len(queries), OUTCOMES, 3), dtype=np.float32)
-        for first in range(0, len(queries) if self.fitted and len(history) else 0, OUTCOME_EXAMPLES):
-            part = slice(first, first + OUTCOME_EXAMPLES)
-            found = self._candidates(
-                queries if len(queries) <= OUTCOME_EXAMPLES else queries.take(part), history
-            )
-            outcomes[part] = found.outcomes(
-                self._coefficients, history.runtimes(), history.amounts(self.target)
-            )
-        return replace(prediction, outcomes=outcomes)
+    def _outcomes(self, prediction: Prediction, queries: Queries, history: History) -> Floats:
+        firsts = range(0, len(queries), OUTCOME_EXAMPLES)
+        # Whole, the queries still have the search that was made for the prediction.
+        parts = (
+            [queries] if len(firsts) == 1 else (queries.take(slice(n, n + OUTCOME_EXAMPLES)) for n in firsts)
+        )
+        known = self._coefficients, history.runtimes(), history.amounts(self.target)
+        return np.concatenate([self._candidates(part, history).outcomes(*known) for part in parts])
 
     def _candidates(self, queries: Queries, history: History) -> Candidates:
         weights = _by_precedent(self._mixtures(queries, history)[0].astype(np.float64))

@@ -33,6 +33,8 @@ PRIOR = {
     "other_name": -0.5,
     "other_script": -1.0,
 }
+# The outcomes are all of jobs that have run. This much is left to the quantiles, which allow for new ones.
+UNSEEN_SHARE = 0.15
 # The weight of the prior, in jobs.
 PRIOR_JOBS = 100
 # Amounts whose logarithms differ by less than about this count as the same.
@@ -74,15 +76,15 @@ class Candidates(NamedTuple):
     def logits(self, coefficients: Floats) -> Floats:
         return np.where(self.valid, (self.features * coefficients).sum(axis=-1), -1e4)
 
-    def outcomes(self, coefficients: Floats, runtimes: Floats, amounts: Floats) -> Float32s:
+    def outcomes(self, coefficients: Floats, runtimes: Floats, amounts: Floats) -> Floats:
         """As in `Prediction.outcomes`. `runtimes` and `amounts` are by row of the history."""
         logits = self.logits(coefficients)
         best = np.argsort(-logits, axis=1, kind="stable")[:, :OUTCOMES]
         rows, valid, logits = (
             np.take_along_axis(part, best, axis=1) for part in (self.rows, self.valid, logits)
         )
-        parts = softmax(logits, axis=1), runtimes[rows], amounts[rows]
-        return np.where(valid[:, :, None], np.stack(parts, axis=-1), 0).astype(np.float32)
+        parts = (1 - UNSEEN_SHARE) * softmax(logits, axis=1), runtimes[rows], amounts[rows]
+        return np.where(valid[:, :, None], np.stack(parts, axis=-1), 0)
 
 
 def fitted(

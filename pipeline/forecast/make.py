@@ -64,34 +64,49 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
             except ServiceError as error:
                 raise _without_service(home, site, error, marks=at is None or not logs.is_live) from None
             futures = sample_futures(now, predictions, logs.settings, questions.waits(now))
-            io = record = None
+            calibration = None
             if now.threshold_bytes_per_second is not None and (len(targets) > 1 or len(now.series)):
                 calibration = calibrate(now, futures, earlier_records(engine, site, now.moment))
-                io, record = _io_forecast(logs, now, futures, calibration), calibration.record
-            forecast = Forecast(
-                site=site,
-                moment=now.moment,
-                made_at=time.time(),
-                live=at is None,
-                generated=logs.generated,
-                timezone=home.settings.site(site).timezone or info.timezone,
-                horizon_hours=logs.settings.horizon_hours,
-                futures=logs.settings.futures,
-                policy=logs.settings.policy,
-                capacity_cpus=now.cluster.cpus,
-                capacity_source=logs.capacity_source,
-                models=questions.models,
-                notes=list(_notes(logs, now, io, questions.models, info.last_ingest if at is None else None)),
-                jobs=job_forecasts(now.queue, futures),
-                io=io,
-            )
+            timezone = home.settings.site(site).timezone or info.timezone
+            forecast = assembled(logs, now, futures, calibration, timezone, at is None, questions.models)
+            last_ingest = info.last_ingest if at is None else None
+            forecast.notes += _notes(logs, now, forecast.io, questions.models, last_ingest)
             forecast.notes += _series_notes(engine, site, now)
             forecast.notes += untrained + questions.notes + notes_of(left_out + cut + questions.remarks)
             if forecast.live:
                 forecast.notes += announce_bursts(engine, forecast, logs.settings.webhook_url)
-            save_forecast(engine, forecast, record)
+            save_forecast(engine, forecast, calibration.record if calibration else None)
             score_forecasts(engine, logs)
         return load_forecast(engine, site, now.moment) or forecast
+
+
+def assembled(
+    site: Site,
+    now: Situation,
+    futures: Futures,
+    calibration: Calibration | None,
+    timezone: str | None,
+    live: bool,
+    models: dict[str, str],
+) -> Forecast:
+    """What the futures add up to, with no notes yet. Without a `calibration` it has no IO."""
+    return Forecast(
+        site=site.name,
+        moment=now.moment,
+        made_at=time.time(),
+        live=live,
+        generated=site.generated,
+        timezone=timezone,
+        horizon_hours=site.settings.horizon_hours,
+        futures=site.settings.futures,
+        policy=site.settings.policy,
+        capacity_cpus=now.cluster.cpus,
+        capacity_source=site.capacity_source,
+        models=models,
+        notes=[],
+        jobs=job_forecasts(now.queue, futures),
+        io=_io_forecast(site, now, futures, calibration) if calibration else None,
+    )
 
 
 def _site_and_moment(home: Home, site: str, at: float | None) -> tuple[Site, float | None, list[Remark]]:
