@@ -50,8 +50,10 @@ FIRST_WEIGHTS = np.array(
         [0.05, 0.15, 0.00, 0.00, 0.20, 0.60],
     ]
 )
-# The ridge penalty for leaving the first weights, in squared errors of independent outcomes.
-PENALTY = 4.0
+# How far a site's weights are expected to be from the first ones.
+WEIGHT_DEVIATION = 0.2
+# The mixture's own Brier score is estimated as if this many outcomes had had the usual one.
+USUAL_BRIER, USUAL_OUTCOMES, LEAST_BRIER = 0.15, 2, 0.02
 # The weights are fitted at several thresholds, since bursts alone are too few.
 THRESHOLD_FACTORS = np.array([1 / 9, 1 / 3, 1, 3])
 
@@ -102,7 +104,7 @@ class TrackRecord:
             products += errors[:, :, None] * errors[:, None] / len(THRESHOLD_FACTORS)
         first = FIRST_WEIGHTS_IF_FRESH if self._is_fresh else FIRST_WEIGHTS
         squares = np.tensordot(self._evidence.T, products, axes=1)
-        return np.array([_best_weights(*each) for each in zip(squares, first, strict=True)])
+        return np.array([_best_weights(*each) for each in zip(squares, self._evidence.sum(axis=0), first, strict=True)])
 
     def levels(self, weights: Floats) -> Floats:
         """For each knot, the mixture's levels that would have left a tenth of the outcomes on either side."""
@@ -139,12 +141,19 @@ class TrackRecord:
         return Skill(min(reached, horizon_hours), forecasts)
 
 
-def _best_weights(squares: Floats, first: Floats) -> Floats:
-    """Minimises w' squares w + PENALTY |w - first|^2, over weights that are not negative and add up to 1."""
-    root = np.linalg.cholesky(squares + PENALTY * np.eye(len(first)))
+def _best_weights(squares: Floats, outcomes: float, first: Floats) -> Floats:
+    """Bayesian ridge regression: the less noise the best mixture leaves, the sooner the outcomes are believed."""
+    best = _ridge(squares, first, LEAST_BRIER)
+    brier = (best @ squares @ best + USUAL_OUTCOMES * USUAL_BRIER) / (outcomes + USUAL_OUTCOMES)
+    return _ridge(squares, first, max(brier, LEAST_BRIER) / WEIGHT_DEVIATION**2)
+
+
+def _ridge(squares: Floats, first: Floats, penalty: float) -> Floats:
+    """Minimises w' squares w + penalty |w - first|^2, over weights that are not negative and add up to 1."""
+    root = np.linalg.cholesky(squares + penalty * np.eye(len(first)))
     # A heavy last equation holds the sum.
     heavy = np.full(len(first), 1e3 * np.abs(root).max())
-    weights, _ = nnls(np.vstack([root.T, heavy]), np.append(np.linalg.solve(root, PENALTY * first), heavy[0]))
+    weights, _ = nnls(np.vstack([root.T, heavy]), np.append(np.linalg.solve(root, penalty * first), heavy[0]))
     return np.asarray(weights / weights.sum())
 
 

@@ -101,3 +101,11 @@ def test_pruning_keeps_the_jobs_only_of_forecasts_that_are_served_or_await_a_sco
     monkeypatch.setattr("time.time", lambda: NOW + 16 * DAY)
     assert forecasts.prune_forecasts(engine, "test", 0) == 1
     assert forecasts.load_forecast(engine, "test", NOW + HOUR) is None
+
+
+def test_the_latest_records_before_a_moment_come_oldest_first(engine, monkeypatch):
+    monkeypatch.setattr(forecasts, "MOST_RECORDS", 2)
+    for hour, record in (2, b"c"), (0, b"a"), (1, b"b"), (3, None), (4, b"e"):
+        forecasts.save_forecast(engine, example_forecast(moment=NOW + hour * HOUR), record)
+    assert forecasts.earlier_records(engine, "test", NOW + 4 * HOUR) == [b"b", b"c"]
+    assert forecasts.earlier_records(engine, "other", NOW + DAY) == []
