@@ -138,9 +138,10 @@ class HourlyForecasts:
             if lead.gain is None or lead.gain <= 0:
                 break
             reached = lead.to_hours
-        if reached:
-            return f"The burst forecast beat {rules} up to {reached} h ahead."
-        return f"The burst forecast did not beat {rules} in its first hour."
+        outcome = (
+            f"beat {rules} up to {reached} h ahead" if reached else f"did not beat {rules} in its first hour"
+        )
+        return f"Over {len(self.made_at):,} past hours, the burst forecast {outcome}."
 
     def _sure_verdict(self) -> str:
         figures, given = self.figures(), f"{100 * SURE:.0f} % or more"

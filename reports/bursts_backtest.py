@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from jobcast.forecasting.burst_scores import HourlyForecasts
 from jobcast.reports.figures import BLUE, GREEN, MUTED, ORANGE, new_figure
 
-_CHANCE_EDGES = np.array([0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1])
+_CHANCE_EDGES = np.array([0, 0.1, 0.2, 0.4, 0.6, 0.8, 1])
 _TICK_HOURS = (0.25, 1, 3, 6, 12, 24, 72, 168)
 
 
@@ -55,7 +55,7 @@ def _reliability(axes: Any, hourly: HourlyForecasts) -> None:
     axes.plot([0, 1], [0, 1], ":", color=MUTED)
     axes.plot(*points, "o-", color=BLUE, clip_on=False)
     for count, *point in zip(counts[seen], *points, strict=True):
-        axes.annotate(f"{count:,}", point, (6, -8), textcoords="offset points", fontsize=7, color=MUTED)
+        axes.annotate(f"{count:,}", point, (7, -3), textcoords="offset points", fontsize=7, color=MUTED)
     axes.set(title="Reliability (with the number of minutes)", xlim=(0, 1.02), ylim=(0, 1.02))
     axes.set(xlabel="chance given", ylabel="minutes that were bursts")
     for axis in (axes.xaxis, axes.yaxis):

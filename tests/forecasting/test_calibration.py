@@ -133,7 +133,9 @@ def test_the_pooled_quantiles_are_those_of_the_mixed_samples():
     quantiles, copies = np.sort(rng.random((1, 3, ensemble.QUANTILES))), np.array([1, 0, 3])
     levels = np.array([0.101, 0.501, 0.901])
     expected = np.quantile(np.repeat(quantiles[0], copies, axis=0), levels, method="inverted_cdf")
-    assert ensemble.pooled_quantiles(quantiles, copies[None] / 4, levels[None])[0].tolist() == expected.tolist()
+    assert (
+        ensemble.pooled_quantiles(quantiles, copies[None] / 4, levels[None])[0].tolist() == expected.tolist()
+    )
 
 
 def test_with_no_series_a_minute_is_known_once_its_jobs_have_ended():
