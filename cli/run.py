@@ -1,5 +1,6 @@
 """Commands that do the whole job: `run`, `demo` and `report`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from jobcast.home import Home
 
 app = typer.Typer()
+
+PRINTED_BURSTS = 3
 
 ReportOption = Annotated[
     Path | None, typer.Option("--out", help="Where to write the report.  [default: SITE-report.html]")
@@ -63,12 +66,14 @@ def demo(
 ) -> None:
     """Try jobcast on generated jobs, in a site named demo."""
     from jobcast.home import Home
-    from jobcast.pipeline.demo.site import write_demo
+    from jobcast.pipeline.demo.earlier import store_earlier_forecasts
+    from jobcast.pipeline.demo.site import SITE, write_demo
 
     home = Home()
     with progress_bars():
-        paths = write_demo(home, jobs)
-    _run(home, "demo", [str(path) for path in paths], out, as_json, generated=True)
+        paths = [str(path) for path in write_demo(home, jobs)]
+    earlier = partial(store_earlier_forecasts, home, SITE)
+    _run(home, SITE, paths, out, as_json, before_forecast=earlier, generated=True)
 
 
 @app.command()
@@ -86,12 +91,12 @@ def report(site: SiteOption, out: ReportOption = None, as_json: JsonOption = Fal
     say(f"Wrote {out}")
 
 
-def _run(home: "Home", site: str, paths: list[str], out: Path | None, as_json: bool, **reading: Any) -> None:
+def _run(home: "Home", site: str, paths: list[str], out: Path | None, as_json: bool, **options: Any) -> None:
     from jobcast.flows.run import run_site
     from jobcast.home import checked_site_name
 
     with progress_bars():
-        result = run_site(home, checked_site_name(site), paths, out or Path(f"{site}-report.html"), **reading)
+        result = run_site(home, checked_site_name(site), paths, out or Path(f"{site}-report.html"), **options)
     if as_json:
         print_json(
             {
@@ -103,7 +108,7 @@ def _run(home: "Home", site: str, paths: list[str], out: Path | None, as_json: b
             }
         )
     else:
-        _print_run(home, site, result, reading.get("generated", False))
+        _print_run(home, site, result, options.get("generated", False))
     if result.training.failed:
         from jobcast.pipeline.training.train import TrainingError
 
@@ -114,6 +119,8 @@ def _print_run(home: "Home", site: str, result: "RunResult", generated: bool) ->
     import os
     import shlex
 
+    from jobcast.burst_text import describe
+
     say()
     if generated:
         say("This site is generated: its figures say nothing about any real cluster.", "yellow")
@@ -123,6 +130,10 @@ def _print_run(home: "Home", site: str, result: "RunResult", generated: bool) ->
     say("\nForecast", "bold")
     for line in result.forecast.summary():
         say(line)
+    for burst in result.forecast.io.bursts[:PRINTED_BURSTS] if result.forecast.io else ():
+        say()
+        for line in describe(burst, result.forecast):
+            say(line)
     say("\nNext", "bold")
     say(f"  Open {result.report}")
     if "JOBCAST_HOME" in os.environ:

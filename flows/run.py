@@ -1,5 +1,6 @@
 """The main job, once: ingest, validate, train, promote, serve, forecast and report."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,14 @@ class RunResult:
     report: Path
 
 
-def run_site(home: Home, site: str, paths: list[str], report: Path, **reading: Any) -> RunResult:
+def run_site(
+    home: Home,
+    site: str,
+    paths: list[str],
+    report: Path,
+    before_forecast: Callable[[], None] | None = None,
+    **reading: Any,
+) -> RunResult:
     """`reading` holds the options of `ingest_files`. Targets that fail are in `training.failed`, and stop nothing."""
     if not report.parent.is_dir() or report.is_dir():
         raise JobcastError(f"Cannot write the report to {report}. Give --out a file in a folder that exists.")
@@ -49,6 +57,8 @@ def run_site(home: Home, site: str, paths: list[str], report: Path, **reading: A
             if not error.result.decisions:
                 raise
             training = error.result
+        if before_forecast:
+            before_forecast()
         with ExitStack() as stack:
             with progress.stage("Starting the service"):
                 url = stack.enter_context(service_url(home))
