@@ -22,7 +22,7 @@ Chance = Callable[[Floats], Floats]
 
 MOST_SWEEPS, MOST_IDS, SMALLEST_SHARE = 5, 500, 0.02
 # A hold is worth a person's time if it takes this part off the chance, or off the minutes over the threshold.
-LEAST_GAIN = 1 / 3
+LEAST_GAIN = 0.25
 # No more is held once this part of what holding can gain has been gained.
 ENOUGH = 0.8
 

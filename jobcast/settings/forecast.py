@@ -144,5 +144,6 @@ class ForecastSettings(Section):
     isolate_heavy_jobs: bool = False
     stale_after_hours: PositiveFloat = 2.5
     webhook_url: HttpUrl | None = None
+    webhook_min_minutes: NonNegativeFloat = 5
     seed: NonNegativeInt = 0
     cluster: Cluster | None = None

@@ -74,7 +74,7 @@ def forecast_site(home: Home, site: str, url: str, at: float | None = None) -> F
             forecast.notes += _series_notes(engine, site, now)
             forecast.notes += untrained + questions.notes + notes_of(left_out + cut + questions.remarks)
             if forecast.live:
-                forecast.notes += announce_bursts(engine, forecast, logs.settings.webhook_url)
+                forecast.notes += announce_bursts(engine, forecast, logs.settings)
             save_forecast(engine, forecast, calibration.record if calibration else None)
             score_forecasts(engine, logs)
         return load_forecast(engine, site, now.moment) or forecast

@@ -4,10 +4,9 @@ import json
 import urllib.request
 from http.client import HTTPException
 
-from pydantic import HttpUrl
-
 from jobcast.burst_text import advice, caution, commands, one_line, parts_of
 from jobcast.forecast import Burst, Forecast, IoForecast
+from jobcast.settings.forecast import ForecastSettings
 from jobcast.store.announcements import recognise, record_announcement
 from jobcast.store.database import Database
 from jobcast.units import format_bytes, format_duration, iso
@@ -29,12 +28,13 @@ _INERT = str.maketrans(
 )
 
 
-def announce_bursts(engine: Database, forecast: Forecast, url: HttpUrl | None) -> list[str]:
+def announce_bursts(engine: Database, forecast: Forecast, settings: ForecastSettings) -> list[str]:
     """Returns what went wrong. A burst that could not be sent is tried again with the next forecast."""
-    if url is None or (io := forecast.io) is None:
+    if (url := settings.webhook_url) is None or (io := forecast.io) is None:
         return []
+    lasting = [burst for burst in io.bursts if (burst.expected_minutes or 0) >= settings.webhook_min_minutes]
     # All are looked up first, so that one sweep's two bursts in one forecast are both told.
-    for burst in [burst for burst in io.bursts if not recognise(engine, forecast.site, burst)]:
+    for burst in [burst for burst in lasting if not recognise(engine, forecast.site, burst)]:
         message = {
             # Chat services show `text`.
             "text": _text(burst, forecast, io),

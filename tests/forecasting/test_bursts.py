@@ -9,10 +9,21 @@ from hypothesis import strategies as st
 from jobcast.burst_text import advice
 from jobcast.forecast import Band
 from jobcast.forecasting.bursts import bursts, level_if_over, likely_windows
+from jobcast.forecasting.calibration import calibrate
 from jobcast.forecasting.causes import shares_of
 from jobcast.forecasting.holds import in_ranges, slurm_command
 from jobcast.forecasting.summary import band
-from support.queues import HOUR, NOW, bursts_of, example_forecast, futures_of, running, site_of, waiting
+from support.queues import (
+    HOUR,
+    NOW,
+    bursts_of,
+    example_forecast,
+    finished,
+    futures_of,
+    running,
+    site_of,
+    waiting,
+)
 
 GB = 1e9
 WIDE = {"partitions": {"main": {"cpus": 100}}}
@@ -86,6 +97,19 @@ def test_a_hold_that_only_shortens_a_burst_says_so():
         burst
     )
     assert "only moves the burst" in told(burst)
+
+
+def test_a_calibrated_burst_agrees_with_its_band_and_a_hold_leaves_some_chance():
+    past = [
+        finished(str(n), n * HOUR, write_bytes=(3 if n % 10 == 5 else 0.1) * GB * HOUR) for n in range(2, 99)
+    ]
+    site = site_of([*past, *sweep("ada", 20)], WIDE, futures=20, threshold_bytes_per_second=2 * GB)
+    now, futures = futures_of(site, {str(100 + n): 0.3 * GB * HOUR for n in range(20)})
+    calibration = calibrate(now, futures)
+    burst = bursts(now.queue, futures, 2 * GB, 0.4, calibration.chance, calibration.total)[0]
+    assert burst.users[0].user == "ada"
+    assert 0 < burst.hold.probability < 0.2 < burst.probability < 1
+    assert max(calibration.total.p50[:60]) <= burst.peak_bytes_per_second <= max(calibration.total.p90[:60])
 
 
 def test_one_wild_draw_does_not_decide_the_cause():

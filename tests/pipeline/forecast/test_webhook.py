@@ -2,6 +2,7 @@ import pytest
 
 from jobcast.jobs import job_table
 from jobcast.pipeline.forecast.webhook import announce_bursts
+from jobcast.settings.forecast import ForecastSettings
 from jobcast.store.database import open_database
 from support.queues import DAY, HOUR, NOW, burst_at, example_forecast, finished, sweep_burst
 from support.sites import store
@@ -15,9 +16,13 @@ def announce(any_home):
         store(any_home, site, job_table([finished("1", DAY)]))
     with listening_webhook() as (url, received, _):
 
-        def send(*bursts, site="test"):
+        def send(*bursts, site="test", **more):
             received.clear()
-            assert announce_bursts(open_database(any_home), example_forecast(site, NOW, bursts), url) == []
+            forecast, settings = (
+                example_forecast(site, NOW, bursts),
+                ForecastSettings(webhook_url=url, **more),
+            )
+            assert announce_bursts(open_database(any_home), forecast, settings) == []
             return list(received)
 
         yield send
@@ -72,3 +77,8 @@ def test_a_burst_of_jobs_to_come_is_told_again_once_they_can_be_held(announce):
     assert not announce(burst_at(NOW, share=0.1))
     assert announce(sweep_burst(NOW))
     assert not announce(sweep_burst(NOW, range(50, 60)))
+
+
+def test_a_brief_burst_wakes_nobody_unless_the_site_asks_for_that(announce):
+    assert not announce(burst_at(NOW, expected_minutes=2))
+    assert announce(burst_at(NOW, expected_minutes=2), webhook_min_minutes=0)
