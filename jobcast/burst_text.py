@@ -119,7 +119,9 @@ def _user_part(user: UserCause, burst: Burst, quote: Quote) -> Part:
         if each.user == user.user and not each.in_sweep
     ]
     heaviest = [text for _, text in sorted(own, key=lambda part: -part[0])[:LISTED_PARTS]]
-    who = f"user {quote(user.user)}" if user.user else "jobs with no user"
+    who = quote(user.user) if user.user else "jobs with no user"
+    if user.user and not user.user.startswith("user"):
+        who = f"user {who}"
     return Part(format_share(user.share), f"{who} ({jobs})", "; ".join(heaviest))
 
 
