@@ -24,7 +24,7 @@ from jobcast.pipeline.forecast.site import Site
 from jobcast.pipeline.ingest.files import ingest_files
 from jobcast.targets import IO_TARGETS
 
-SEEDS = (SEED, 3, 4)
+SEEDS = (SEED, 54, 3)
 SCORED_DAYS, FORECASTS = 14, 112
 YOUNG_LOGS, YOUNG_FORECASTS = 8, 8
 HEADINGS = (

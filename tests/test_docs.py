@@ -12,12 +12,14 @@ from typer.testing import CliRunner
 from jobcast.cli.main import app
 from jobcast.client import jobcast_client
 from jobcast.flows.runtime import prefect_server
+from jobcast.home import Home
 from jobcast.ingest.writing import write_jobs
 from jobcast.pipeline.demo.files import write_site_files
 from jobcast.pipeline.operations.processes import announced, free_port
 from jobcast.pipeline.operations.upkeep import remove_site
 from jobcast.pipeline.training.train import train_site
 from jobcast.store.database import open_database
+from jobcast.store.forecasts import latest_forecast
 from jobcast.store.sites import site_names
 from support.docs import PAGES, ROOT, blocks, code_of, commands
 from support.names import COMMANDS, SETTING_PATHS, checked_names, checked_settings
@@ -102,6 +104,7 @@ def test_the_demo_goes_through_the_real_readers_and_says_that_it_is_generated(ru
     printed = run(["jobcast", "demo", "--jobs", "300"])
     for expected in "This site is generated", "sacct", "demo has 300 jobs", "IO burst":
         assert expected in printed
+    assert latest_forecast(Home(), "demo").io.checked_forecasts > 0
     assert "<b>generated</b>" in (tmp_path / "demo-report.html").read_text()
 
 

@@ -13,8 +13,8 @@ from jobcast.store.database import open_database
 from jobcast.store.sites import site_info, site_names
 
 SITE = "demo"
-# Chosen because its log ends with a busy queue, so that the forecast has something to tell.
-SEED = 54
+# Chosen because its log ends with a heavy sweep in the queue, so that the forecast has something to tell.
+SEED = 42
 
 
 def write_demo(home: Home, jobs: int) -> list[Path]:
