@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import median_filter, uniform_filter1d
 
 from jobcast.jobs import Floats, Rows
 
@@ -22,6 +22,7 @@ ROUNDS = 6
 # The degrees of freedom of the Student's t distributions that the rounds fit.
 _TAILS = 2.0
 _NEARBY_BINS = 9
+_MOST_RISES = 40
 # No measurement is taken as closer than this share of itself.
 _PRECISION = 0.01
 
@@ -37,7 +38,7 @@ def attribute(total: Floats, opens: Floats, closes: Floats, prior: Rates, drift:
     """`total` has a value or NaN for each minute, and a value for the last. Jobs run from `opens` to `closes`,
     in minutes from its beginning. `drift` is the deviation of the background.
     """
-    edges = _edges(total)
+    edges = _edges(total, opens)
     measured = np.append(0, np.isfinite(total).cumsum())
     reached = [np.interp(times, np.arange(len(measured)), measured) for times in (opens, closes)]
     low, high = measured[edges[:-1], None], measured[edges[1:], None]
@@ -48,12 +49,16 @@ def attribute(total: Floats, opens: Floats, closes: Floats, prior: Rates, drift:
     return _updated(prior, shares, levels, background)
 
 
-def _edges(total: Floats) -> Rows:
+def _edges(total: Floats, opens: Floats) -> Rows:
     """Of bins that each hold a measurement. They open where the value changes, so that no sample is split."""
     changes = np.flatnonzero(np.diff(total, prepend=np.nan) != 0)
     wanted = np.maximum(len(total) - _BINS, 0)
     nearest = changes[np.searchsorted(changes, wanted, side="right") - 1]
-    edges = np.unique(np.where(wanted - nearest < LONGEST_SAMPLE_MINUTES, nearest, wanted))
+    edges = np.where(wanted - nearest < LONGEST_SAMPLE_MINUTES, nearest, wanted)
+    # The largest rises at jobs' starts get edges of their own, which tell apart jobs that started in one bin.
+    at_starts = changes[1:][np.isin(changes[1:], [np.floor(opens), np.ceil(opens)])]
+    rises = np.nan_to_num(total[at_starts] - total[at_starts - 1])
+    edges = np.union1d(edges, at_starts[np.argsort(-rises, kind="stable")[:_MOST_RISES]])
     return np.append(edges[np.logical_or.reduceat(np.isfinite(total), edges)], len(total))
 
 
@@ -61,9 +66,12 @@ def _updated(prior: Rates, shares: Floats, levels: Floats, background: Floats) -
     """`shares` says for how much of each bin (a row) each job ran."""
     size = uniform_filter1d(np.abs(levels), _NEARBY_BINS)
     least = (_PRECISION * levels) ** 2 + (_PRECISION**2 * size.max()) ** 2 + 1
-    # Noise shows as changes between bins. So do the steps, which the later rounds take out of it.
-    noise = uniform_filter1d(np.diff(levels, prepend=levels[0]) ** 2, _NEARBY_BINS).clip(0) + least
-    centre, variance = prior.mean, prior.deviation**2
+    # Noise changes most bins, and steps only a few.
+    noise = median_filter(np.diff(levels, prepend=levels[0]) ** 2, 2 * _NEARBY_BINS + 1) + least
+    # However light a job was predicted to be, it may be the cause of the rise at its start.
+    first, padded = (shares > 0).argmax(axis=0), np.pad(levels, (1, 2), mode="edge")
+    rises = np.minimum(padded[first + 2], padded[first + 3]) - padded[first]
+    centre, variance = prior.mean, prior.deviation**2 + (rises.clip(0) ** 2 - 4 * noise[first]).clip(0)
     for _ in range(ROUNDS):
         covariance = (shares * variance) @ shares.T + background + np.diag(noise)
         # The jitter keeps the factorisation possible where variances are many powers of ten apart.

@@ -20,10 +20,18 @@ STEP_MINUTES, LAG_MINUTES = 360, 10
 
 
 def background(
-    traffic: Traffic, shifts: Floats, turns: Rows, jobs: Floats, rng: np.random.Generator
+    traffic: Traffic,
+    shifts: Floats,
+    turns: Rows,
+    jobs: Floats,
+    unlogged: Floats | None,
+    rng: np.random.Generator,
 ) -> Floats:
     """Each future borrows the day that lies `shifts` seconds back, turned by `turns` minutes, and opens at the level
     last measured. `jobs` is the bandwidth of the future's jobs. The result may be negative, but not their sum.
+
+    Where the log has no bytes, a borrowed day holds all jobs' traffic. The running jobs' bandwidth is then
+    `unlogged`, and stands in for its share of that for as long as they run.
     """
     measured = np.flatnonzero(np.isfinite(traffic.rest).all(axis=0))
     if not len(measured):
@@ -39,10 +47,13 @@ def background(
     # The swings of busy jobs are not those of quiet ones.
     borrowed = level + (rest - level) * np.minimum(1, (jobs + level + 1) / (of_jobs + level + 1))
     latest = np.median(traffic.rest[:, measured[-RECENT_MINUTES:]], axis=1)[:, None, None]
+    if unlogged is not None:
+        replaced = level * np.minimum(1, unlogged / (unlogged[:, :, :1] + latest.clip(0) + 1))
+        level, borrowed = level - replaced, borrowed - replaced
     age = traffic.minutes.count - measured[-1]
     # A level unlike any of the last hours is a step, such as that of a job whose start is not in the log yet.
     both, earlier = latest.sum(), traffic.rest[:, measured[-STEP_MINUTES:-LAG_MINUTES]].sum(axis=0)
-    is_step = len(earlier) and np.abs(both - np.median(earlier)) > 1.5 * np.ptp(
+    is_step = len(earlier) and np.abs(both - np.median(earlier)) > 3 * np.ptp(
         np.quantile(earlier, [0.02, 0.98])
     )
     model = traffic.rest + traffic.jobs if is_step else traffic.rest

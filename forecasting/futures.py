@@ -156,7 +156,8 @@ def sample_futures(
         even -= _bandwidth(starts[:, [row]], outcomes[:, :, [row]], minutes)
     rest = np.zeros_like(of_jobs)
     if measured.traffic:
-        rest = background(measured.traffic, borrowed.shifts, borrowed.turns, even.clip(0), io_rng)
+        unlogged = None if drawn.io.any() else even - unsubmitted
+        rest = background(measured.traffic, borrowed.shifts, borrowed.turns, even.clip(0), unlogged, io_rng)
     read, write = np.maximum(of_jobs + rest, 0)
     # The simulator has a job that was suspended start later by that long.
     starts, ends = np.fmin(starts, column_array(now.queue, "start")), np.maximum(ends, now.moment)

@@ -22,7 +22,7 @@ SHORTEST_STRETCH_MINUTES = 15
 MOST_PROFILES = 100
 LEAST_AUTOCORRELATION = 0.4
 # The deviation of the ratio of later periods to the measured one.
-PERIOD_SCATTER = 0.01
+PERIOD_SCATTER = 0.03
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,10 @@ class Watched:
         """The bandwidth of one of the `heaviest` in the whole minutes after its start-up, and when they end."""
         last = (self.until[place] - self.minutes.first) / 60
         first, stop = int(np.ceil(last - self.steady_minutes[place] - 1e-6)), max(int(last), 0)
-        return self.heaviest[place][:, max(first, 0) : stop], self.minutes.first + 60 * stop
+        steady = self.heaviest[place][:, max(first, 0) : stop].copy()
+        if reading := _input_minutes(steady[0]):
+            steady[0, :reading] = steady[0, reading:].mean()
+        return steady, self.minutes.first + 60 * stop
 
     def bandwidth(self, starts: Floats, minutes: Minutes) -> Floats:
         """Of all these jobs together, by direction. Where a minute's own is not known, a job's mean stands in."""
@@ -84,7 +87,7 @@ class Watched:
 @dataclass(frozen=True)
 class Profile:
     """How one job's IO goes on. Each future repeats the last `lengths` minutes of the `measured` ones, which end at
-    `until`. It begins `phases` minutes into them, at its own `speeds`. Futures that it is not `used` for are even.
+    `until`. It begins `phases` minutes into them, at its own `speeds`. It is `used` by direction and future.
     """
 
     measured: Floats
@@ -97,7 +100,7 @@ class Profile:
 
     @classmethod
     def drawn(cls, measured: Floats, until: float, futures: int, rng: np.random.Generator) -> Self:
-        count, used = measured.shape[1], np.full(futures, True)
+        count, used = measured.shape[1], np.full((2, futures), True)
         if period := period_of(measured.sum(axis=0)):
             lengths = period * rng.integers(1, min(count // period, 3) + 1, futures)
             speeds = 1 + PERIOD_SCATTER * rng.standard_normal(futures)
@@ -122,10 +125,20 @@ class Profile:
         edges = minutes.first + 60 * np.arange(count)
         gone = self.phases[:, None] + self.speeds[:, None] * (edges + 30 - self.until) / 60
         places = self.measured.shape[1] - self.lengths[:, None] + gone % self.lengths[:, None]
-        running = np.nan_to_num((ends[:, None] - edges) / 60).clip(0, 1) * self.used[:, None]
+        running = np.nan_to_num((ends[:, None] - edges) / 60).clip(0, 1) * self.used[:, :, None]
         replayed = self.measured.take(places.astype(np.int64), axis=1, mode="clip")
         beyond[:, :, :count] = (replayed - self.rates[:, :, None]) * running
         return beyond
+
+
+def _input_minutes(reads: Floats) -> int:
+    """How long a job went on reading its input, if its reads have since fallen to a fraction and stayed there."""
+    if len(reads) < SHORTEST_STRETCH_MINUTES:
+        return 0
+    count = int((reads - reads.mean()).cumsum().argmax()) + 1
+    # A job that reads now and then has fallen too, but was not reading all the time before.
+    has_fallen = count < len(reads) - 3 and 3 * reads[count:].mean() < np.median(reads[:count])
+    return count if has_fallen else 0
 
 
 def period_of(bandwidth: Floats) -> float | None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
-from jobcast.features.precedents.traits import SIBLING, labels_of
 from jobcast.features.sweeps import sweeps_of
 from jobcast.forecasting.attribution import WINDOW_MINUTES, Rates, attribute
 from jobcast.forecasting.draws import Draws, draw_levels
@@ -18,8 +17,8 @@ from jobcast.targets import IO_TARGETS
 # How soon a job is believed that moves more than predicted, and one that moves less: it may not have
 # reached its first checkpoint.
 FASTER_MINUTES, SLOWER_MINUTES = 5, 45
-# The share of futures in which a waiting job is as fast as a running sibling that has been measured.
-SIBLING_SHARE = 0.5
+# A job that reads its input first has mostly done so after this share of its run.
+START_UP_SHARE = 0.25
 # Of the finished jobs whose bytes are not in the log, the largest take part in the attribution.
 MOST_UNLOGGED = 2_000
 # The deviation of the logarithm of the bandwidth of a job for which there is no prediction.
@@ -52,7 +51,6 @@ def with_measurements(now: Situation, drawn: Draws, past: Minutes, rng: np.rando
     jobs, start = Submissions.of_table(now.queue), column_array(now.queue, "start")
     sweeps, rates = sweeps_of(jobs), drawn.io / drawn.runtime
     doubts = draw_levels(sweeps, len(drawn.runtime), rng)
-    known = np.zeros(len(jobs), dtype=bool)
     profiles: dict[int, Profile] = {}
     watched = traffic = None
     if now.job_io is not None and has_job_io:
@@ -60,7 +58,6 @@ def with_measurements(now: Situation, drawn: Draws, past: Minutes, rng: np.rando
         rows = watched.rows
         own = Draws(drawn.runtime[:, rows], drawn.io[:, :, rows])
         rates[:, :, rows], profiles = _watched_rates(watched, own, start[rows], doubts[:, rows], rng)
-        known[rows] = watched.steady_minutes > 0
     if len(now.series):
         total, explained = measured_timeline(now.series, past), logged_timeline(now.past, past)
         running = start < past.end
@@ -69,14 +66,14 @@ def with_measurements(now: Situation, drawn: Draws, past: Minutes, rng: np.rando
             running[watched.rows] = False
         rows = np.flatnonzero(running)
         own = Draws(drawn.runtime[:, rows], drawn.io[:, :, rows])
-        rates[:, :, rows], means, known[rows] = _attributed(now, rows, own, total - explained, past, rng)
+        rates[:, :, rows], means = _attributed(now, rows, own, total - explained, past, rng)
         ends = np.full(len(rows), past.end)
         explained += [timeline(start[rows], ends, mean * (ends - start[rows]), past) for mean in means]
         traffic = Traffic(past, explained, total - explained)
-        rates[:, :, rows] = _past_start_up(rates[:, :, rows], own, past.end - start[rows], doubts[:, rows])
-    if drawn.io.any():
-        # Without predictions, the waiting jobs' IO is part of the background.
-        rates = _like_siblings(jobs, start, rates, known, draw_levels(sweeps, len(doubts), rng))
+        elapsed = past.end - start[rows]
+        starting = _in_start_up(own, means[0] * elapsed, elapsed, doubts[:, rows]) & own.io[0].any()
+        left = _remaining(own, means[:, None] * elapsed, elapsed)[0]
+        rates[0][:, rows] = np.minimum(rates[0][:, rows], np.where(starting, left, np.inf))
     return Measured(Draws(drawn.runtime, rates * drawn.runtime), profiles, traffic)
 
 
@@ -99,22 +96,26 @@ def _watched_rates(
     for place in watched.heaviest:
         steady, until = watched.steady_part(place)
         if steady.shape[1] >= SHORTEST_STRETCH_MINUTES and steady.any():
-            profile = Profile.drawn(steady, until, len(doubts), rng)
+            profile = profiles[place] = Profile.drawn(steady, until, len(doubts), rng)
             believed[:, place] |= profile.is_periodic
             measured[:, :, place] = profile.rates
-            profiles[int(watched.rows[place])] = replace(profile, used=believed[:, place])
-    return np.where(believed, measured, predicted), profiles
+    starting = _in_start_up(drawn, watched.moved[0], watched.until - start, doubts) & (
+        predicted[0] < measured[0]
+    )
+    used = np.array([believed & ~starting, believed])
+    by_row = {int(watched.rows[n]): replace(own, used=used[:, :, n]) for n, own in profiles.items()}
+    return np.where(used, measured, predicted), by_row
 
 
 def _attributed(
     now: Situation, rows: Rows, drawn: Draws, rest: Floats, past: Minutes, rng: np.random.Generator
-) -> tuple[Floats, Floats, Mask]:
-    """Of the running jobs in `rows`: their bandwidth in each future, its mean, and whether the series told much."""
+) -> tuple[Floats, Floats]:
+    """Of the running jobs in `rows`: their bandwidth in each future, and its mean."""
     rates = drawn.io / drawn.runtime
-    means, told = np.median(rates, axis=1), np.zeros(len(rows), dtype=bool)
+    means = np.median(rates, axis=1)
     measured = np.flatnonzero(np.isfinite(rest).all(axis=0))
     if not (len(measured) and len(rows)):
-        return rates, means, told
+        return rates, means
     first, stop = max(measured[-1] + 1 - WINDOW_MINUTES, 0), measured[-1] + 1
     window = Minutes(past.first + 60 * first, stop - first)
     running = np.array([column_array(now.queue, "start"), np.full(len(now.queue), np.inf), cores(now.queue)])
@@ -139,8 +140,7 @@ def _attributed(
         seen = np.flatnonzero(opens[: len(rows)] < window.count)
         means[way, seen] = found.mean[seen]
         rates[way][:, seen] = _moved_to(rates[way][:, seen], Rates(found.mean[seen], found.deviation[seen]))
-        told[seen] |= found.deviation[seen] < 0.3 * found.mean[seen]
-    return rates, means, told
+    return rates, means
 
 
 def _unlogged(now: Situation, name: str, window: Minutes) -> Floats:
@@ -176,21 +176,10 @@ def _moved_to(drawn: Floats, found: Rates) -> Floats:
     return moved
 
 
-def _past_start_up(rates: Floats, drawn: Draws, elapsed: Floats, doubts: Floats) -> Floats:
-    """The reads that a series shows of a young job may be those of its start-up, which will not go on."""
-    starting = doubts > -np.expm1(-elapsed / (60 * START_UP_MINUTES))
-    reads = np.minimum(rates[0], _remaining(drawn, rates * elapsed, elapsed)[0])
-    return np.array([np.where(starting, reads, rates[0]), rates[1]])
+def _in_start_up(drawn: Draws, read_bytes: Floats, elapsed: Floats, doubts: Floats) -> Mask:
+    """The futures in which a job's reads so far are those of its input, and end at the bytes that were drawn.
 
-
-def _like_siblings(jobs: Submissions, start: Floats, rates: Floats, known: Mask, levels: Floats) -> Floats:
-    """A waiting job may be as fast as the `known` sibling that was submitted nearest to it."""
-    kinds = np.unique(labels_of(jobs)[:, SIBLING], return_inverse=True)[1]
-    waiting = np.flatnonzero(np.isnan(start) & np.isin(kinds, kinds[known]))
-    # One number sorts by kind, and then by submission.
-    keys = kinds * (2 * np.ptp(jobs.submit, axis=0) + 1 if len(jobs) else 0) + jobs.submit
-    lenders = np.flatnonzero(known)[np.argsort(keys[known], kind="stable")]
-    nearest = lenders[np.searchsorted((keys[lenders[1:]] + keys[lenders[:-1]]) / 2, keys[waiting])]
-    alike = levels[:, waiting] < SIBLING_SHARE
-    rates[:, :, waiting] = np.where(alike, rates[:, :, nearest], rates[:, :, waiting])
-    return rates
+    That is likely early in a run, unless the job has already read far more than that.
+    """
+    early = doubts > -np.expm1(-elapsed / (START_UP_SHARE * drawn.runtime))
+    return early & ((read_bytes < 2 * drawn.io[0]) | (elapsed < 60 * START_UP_MINUTES))
