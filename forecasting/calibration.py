@@ -21,7 +21,9 @@ LEAST_PROBABILITY, MOST_PROBABILITY = 0.001, 0.99
 
 @dataclass(frozen=True)
 class Pool:
-    """`weights` have a row for each minute and a column for each member."""
+    """`weights` have a row for each minute and a column for each member. So have the `past_chances`, for the
+    members that do not come from the futures.
+    """
 
     threshold: float
     weights: Floats
@@ -31,7 +33,7 @@ class Pool:
         """Each minute's probability of a burst, if the futures (rows) had this bandwidth."""
         members = ensemble.from_futures(total, np.arange(total.shape[1]))
         shares = [(member > self.threshold).mean(axis=0) for member in members]
-        chances = np.transpose(np.broadcast_arrays(*shares, *self.past_chances))
+        chances = np.column_stack([*shares, self.past_chances])
         return np.clip((self.weights * chances).sum(axis=1), LEAST_PROBABILITY, MOST_PROBABILITY)
 
 
@@ -55,14 +57,16 @@ def calibrate(now: Situation, futures: Futures, earlier: Sequence[bytes] = ()) -
     past, leads = PastTraffic.of(now), np.arange(total.shape[1])
     track, knots = TrackRecord(earlier, past), between_knots(leads)
     weights = track.weights(threshold)
-    of_past, past_chances = ensemble.from_past(past, threshold)
-    of_futures = ensemble.quantiles_of(ensemble.from_futures(total, leads))
-    members = np.concatenate([of_futures, np.broadcast_to(of_past, (len(leads), *of_past.shape))], axis=1)
+    climates, rates = ensemble.climates(past, threshold)
+    # With no fresh measurement, the last hour that is known stands in for the analogues.
+    analogues = np.repeat(climates[0][:, None], len(leads), axis=1)
+    if ensemble.is_fresh(past):
+        analogues = ensemble.analogues(past, threshold, leads)
+    by_lead = ensemble.quantiles_of([*ensemble.from_futures(total, leads), analogues])
+    members = np.concatenate([by_lead, np.broadcast_to(climates, (len(leads), *climates.shape))], axis=1)
+    past_chances = np.column_stack([(analogues > threshold).mean(axis=0), np.tile(rates, (len(leads), 1))])
     pool = Pool(threshold, knots @ weights, past_chances)
-    chance, base_rate = (
-        pool.chance(total),
-        float(np.clip(past_chances[-1], LEAST_PROBABILITY, MOST_PROBABILITY)),
-    )
+    chance, base_rate = pool.chance(total), float(np.clip(rates[-1], LEAST_PROBABILITY, MOST_PROBABILITY))
     band = ensemble.pooled_quantiles(members, pool.weights, knots @ track.levels(weights)).T
     band = _agreeing(band, chance, threshold)
 
@@ -78,7 +82,7 @@ def calibrate(now: Situation, futures: Futures, earlier: Sequence[bytes] = ()) -
         write=_whole_bytes(band * (1 - read_share)),
         skill_horizon_hours=skill.horizon_hours,
         checked_forecasts=skill.forecasts,
-        record=np.array((*record, of_futures[kept], of_past), RECORD).tobytes(),
+        record=np.array((*record, by_lead[kept], climates), RECORD).tobytes(),
     )
 
 

@@ -5,14 +5,15 @@ so that it can be judged later at any threshold. A lead is the number of minutes
 """
 
 import numpy as np
+from scipy.ndimage import median_filter
 from scipy.special import ndtri
 
 from jobcast.forecasting.past_traffic import PastTraffic
 from jobcast.jobs import Floats, Rows
 
-FROM_FUTURES = ("futures", "blurred")
-FROM_PAST = ("last_minute", "last_hour", "last_days", "last_weeks")
-MEMBERS = (*FROM_FUTURES, *FROM_PAST)
+BY_LEAD = ("futures", "blurred", "analogues")
+AT_EVERY_LEAD = ("last_hour", "last_days", "last_weeks")
+MEMBERS = (*BY_LEAD, *AT_EVERY_LEAD)
 QUANTILES = 50
 
 # How far the blurred futures stray, as deviations of the logarithms of their bandwidths and of their leads.
@@ -21,6 +22,10 @@ BLUR_BANDWIDTH, BLUR_LEAD = 1.0, 0.3
 HOUR_MINUTES, DAYS_MINUTES, WEEKS_MINUTES = 30, 2 * 1440, 20 * 1440
 # A measurement that is older than this does not say what the bandwidth is now.
 FRESH_MINUTES = 20
+# Analogues are past minutes with a like bandwidth, and a like ratio of it to the median of the minutes before.
+ANALOGUES, MEDIAN_MINUTES = 400, 31
+# Differences in bandwidth that are far under this share of the threshold do not count.
+_FLOOR_SHARE = 0.01
 _MEASURING_ERROR = 0.01
 # A short history has not seen all that can happen. So it is padded with these minutes of a site at large: a
 # log-normal distribution, with the threshold one deviation above the mean as a fitted one is.
@@ -33,8 +38,8 @@ def is_fresh(past: PastTraffic) -> bool:
     return past.is_measured and bool(np.isfinite(past.bytes_per_second[-FRESH_MINUTES:]).any())
 
 
-def from_past(past: PastTraffic, threshold: float) -> tuple[Floats, Floats]:
-    """The quantiles of each member of `FROM_PAST`, and its chance of a burst. They are the same at every lead."""
+def climates(past: PastTraffic, threshold: float) -> tuple[Floats, Floats]:
+    """The quantiles of each member of `AT_EVERY_LEAD`, and its chance of a burst."""
     known = np.flatnonzero(np.isfinite(past.bytes_per_second))
     rates, ages = past.bytes_per_second[known], known.max(initial=0) - known
     padded = np.append(rates, threshold * np.exp(PADDING_DEVIATION * (ndtri(_LEVELS) - 1)))
@@ -46,17 +51,35 @@ def from_past(past: PastTraffic, threshold: float) -> tuple[Floats, Floats]:
         below = np.cumsum(weights[order]) / weights.sum()
         return padded[order[np.searchsorted(below, _LEVELS)]], np.average(padded > threshold, weights=weights)
 
-    hour, days, weeks = (remembered(minutes) for minutes in (HOUR_MINUTES, DAYS_MINUTES, WEEKS_MINUTES))
-    minute = hour
-    if is_fresh(past):
-        level = rates[-1] * np.exp(_MEASURING_ERROR * ndtri(_LEVELS))
-        minute = level, np.mean(level > threshold)
-    quantiles, chances = zip(minute, hour, days, weeks, strict=True)
+    quantiles, chances = zip(*map(remembered, (HOUR_MINUTES, DAYS_MINUTES, WEEKS_MINUTES)), strict=True)
     return np.array(quantiles), np.array(chances)
 
 
+def analogues(past: PastTraffic, threshold: float, leads: Rows) -> Floats:
+    """A row for each analogue: the last measured bandwidth, changed as the analogue's own then changed.
+
+    So a level is kept for as long as such levels last at this site, and a checkpoint's peak is not.
+    """
+    known = np.flatnonzero(np.isfinite(past.bytes_per_second))
+    rates, floor = past.bytes_per_second[known], _FLOOR_SHARE * threshold
+    levels = np.log(rates + floor)
+    peaks = levels - median_filter(levels, MEDIAN_MINUTES, mode="nearest", origin=MEDIAN_MINUTES // 2)
+    # Neighbouring minutes are much the same, and the latest have yet to show what follows them.
+    earlier = np.arange(0, len(known) - MEDIAN_MINUTES, 2)
+    distances = np.abs(levels[earlier] - levels[-1]) + np.abs(peaks[earlier] - peaks[-1])
+    chosen = earlier[np.argsort(distances, kind="stable")[: min(ANALOGUES, len(earlier) // 4)]]
+    if not len(chosen):
+        chosen = np.full(QUANTILES, len(known) - 1)
+    ahead = len(past.bytes_per_second) - known[-1] + leads
+    later = rates.take(chosen[:, None] + ahead, mode="clip")
+    scaled = (later + floor) * ((rates[-1] + floor) / (rates[chosen, None] + floor)) - floor
+    errors = np.exp(_MEASURING_ERROR * np.random.default_rng(0).standard_normal((len(chosen), 1)))
+    courses: Floats = np.maximum(scaled, 0) * errors
+    return courses
+
+
 def from_futures(total: Floats, leads: Rows) -> list[Floats]:
-    """The members of `FROM_FUTURES`. Each has a row for each future, and a column for each of the `leads`."""
+    """The futures, and the blurred ones. Each has a row for each future, and a column for each of the `leads`."""
     rng = np.random.default_rng(0)
     normal = ndtri((np.arange(len(total)) + 0.5) / len(total))
     larger, later = (np.exp(blur * rng.permutation(normal))[:, None] for blur in (BLUR_BANDWIDTH, BLUR_LEAD))
@@ -66,9 +89,9 @@ def from_futures(total: Floats, leads: Rows) -> list[Floats]:
 
 def quantiles_of(members: list[Floats]) -> Floats:
     """By lead, member and level."""
-    places = (_LEVELS * len(members[0])).astype(np.int64)
-    quantiles: Floats = np.sort(members, axis=1)[:, places].transpose(2, 0, 1)
-    return quantiles
+    return np.stack(
+        [np.sort(rows, axis=0)[(_LEVELS * len(rows)).astype(np.int64)].T for rows in members], axis=1
+    )
 
 
 def pooled_quantiles(quantiles: Floats, weights: Floats, levels: Floats) -> Floats:

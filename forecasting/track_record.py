@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from jobcast.forecasting.ensemble import FROM_FUTURES, FROM_PAST, MEMBERS, QUANTILES, is_fresh
+from jobcast.forecasting.ensemble import AT_EVERY_LEAD, BY_LEAD, MEMBERS, QUANTILES, is_fresh
 from jobcast.forecasting.past_traffic import PastTraffic
 from jobcast.jobs import Floats, Rows
 
@@ -22,8 +22,8 @@ RECORD = np.dtype(
         *((name, "<f8") for name in ("first_minute", "threshold", "base_rate")),
         ("is_fresh", "?"),
         ("chance", "<f4", len(LEADS)),
-        ("futures", "<f4", (len(LEADS), len(FROM_FUTURES), QUANTILES)),
-        ("past", "<f4", (len(FROM_PAST), QUANTILES)),
+        ("by_lead", "<f4", (len(LEADS), len(BY_LEAD), QUANTILES)),
+        ("at_every_lead", "<f4", (len(AT_EVERY_LEAD), QUANTILES)),
     ]
 )
 
@@ -32,22 +32,22 @@ KNOTS = np.array([2, 30, 120, 360, 1080, 5000])
 # The weights before any forecast has been checked: a row for each knot, and a column for each of the members.
 FIRST_WEIGHTS_IF_FRESH = np.array(
     [
-        [0.25, 0.10, 0.55, 0.08, 0.01, 0.01],
-        [0.30, 0.20, 0.35, 0.07, 0.04, 0.04],
-        [0.25, 0.35, 0.20, 0.03, 0.10, 0.07],
-        [0.15, 0.35, 0.08, 0.02, 0.25, 0.15],
-        [0.10, 0.25, 0.00, 0.00, 0.40, 0.25],
-        [0.05, 0.15, 0.00, 0.00, 0.20, 0.60],
+        [0.50, 0.05, 0.39, 0.04, 0.01, 0.01],
+        [0.54, 0.10, 0.18, 0.10, 0.05, 0.03],
+        [0.42, 0.28, 0.12, 0.03, 0.10, 0.05],
+        [0.30, 0.26, 0.09, 0.00, 0.25, 0.10],
+        [0.30, 0.15, 0.00, 0.00, 0.42, 0.13],
+        [0.15, 0.10, 0.00, 0.00, 0.20, 0.55],
     ]
 )
 FIRST_WEIGHTS = np.array(
     [
-        [0.30, 0.50, 0.00, 0.05, 0.10, 0.05],
-        [0.30, 0.50, 0.00, 0.05, 0.10, 0.05],
-        [0.25, 0.50, 0.00, 0.03, 0.12, 0.10],
-        [0.15, 0.40, 0.00, 0.00, 0.30, 0.15],
-        [0.10, 0.25, 0.00, 0.00, 0.40, 0.25],
-        [0.05, 0.15, 0.00, 0.00, 0.20, 0.60],
+        [0.25, 0.55, 0.00, 0.05, 0.10, 0.05],
+        [0.25, 0.55, 0.00, 0.05, 0.10, 0.05],
+        [0.25, 0.50, 0.00, 0.04, 0.13, 0.08],
+        [0.30, 0.28, 0.00, 0.00, 0.30, 0.12],
+        [0.30, 0.15, 0.00, 0.00, 0.42, 0.13],
+        [0.15, 0.10, 0.00, 0.00, 0.20, 0.55],
     ]
 )
 # How far a site's weights are expected to be from the first ones.
@@ -89,7 +89,9 @@ class TrackRecord:
         actual = past.at(records["first_minute"][:, None] + 60 * LEADS)
         self._rows, self._leads = cases = np.nonzero(np.isfinite(actual + records["chance"]))
         self._actual = actual[cases].astype(np.float32)
-        self._quantiles = np.concatenate([records["futures"][cases], records["past"][self._rows]], axis=1)
+        self._quantiles = np.concatenate(
+            [records["by_lead"][cases], records["at_every_lead"][self._rows]], axis=1
+        )
         # Forecasts that follow each other closely meet the same bursts, and so are not independent.
         apart = np.diff(records["first_minute"], prepend=-np.inf)[self._rows] / 60
         independence = np.minimum(apart / np.clip(LEADS[self._leads], 60, 360), 1)
@@ -104,7 +106,9 @@ class TrackRecord:
             products += errors[:, :, None] * errors[:, None] / len(THRESHOLD_FACTORS)
         first = FIRST_WEIGHTS_IF_FRESH if self._is_fresh else FIRST_WEIGHTS
         squares = np.tensordot(self._evidence.T, products, axes=1)
-        return np.array([_best_weights(*each) for each in zip(squares, self._evidence.sum(axis=0), first, strict=True)])
+        return np.array(
+            [_best_weights(*each) for each in zip(squares, self._evidence.sum(axis=0), first, strict=True)]
+        )
 
     def levels(self, weights: Floats) -> Floats:
         """For each knot, the mixture's levels that would have left a tenth of the outcomes on either side."""

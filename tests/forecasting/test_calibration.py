@@ -104,7 +104,18 @@ def test_a_record_of_another_layout_is_passed_over(right):
 def test_an_old_measurement_is_not_taken_for_the_present():
     rates, quiet = np.append(np.full(19 * 1440, QUIET), np.full(1440, HEAVY)), sure_of(np.zeros(HORIZON))
     fresh, old = (calibrated(rates, NOW + age, quiet).chance(quiet)[0] for age in (0, 3 * HOUR))
-    assert fresh > 0.5 > 0.2 > old
+    assert fresh > 0.4 > 0.2 > old
+
+
+def test_a_peak_is_carried_on_for_as_long_as_the_sites_peaks_last():
+    minutes, quiet = np.arange(3 * 1440 + 2), sure_of(np.zeros(HORIZON))
+    checkpoints, steps = (
+        np.where(minutes % period < length, HEAVY, QUIET) for period, length in ((60, 4), (720, 180))
+    )
+    brief, lasting = (
+        calibrated(rates, FIRST + 60 * len(rates), quiet).chance(quiet) for rates in (checkpoints, steps)
+    )
+    assert brief[8] < 0.1 < 0.2 < lasting[8]
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

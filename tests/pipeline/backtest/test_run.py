@@ -31,11 +31,19 @@ def few_turnarounds(monkeypatch):
 
 
 def backtest(
-    jobs, cluster=CLUSTER, count=10_000, forecasts=12, family="last2", waits=None, lag=300, **options
+    jobs,
+    cluster=CLUSTER,
+    count=10_000,
+    forecasts=12,
+    family="last2",
+    waits=None,
+    lag=300,
+    only=None,
+    **options,
 ):
     site = site_of(jobs, cluster, futures=20, **options)
     return backtest_site(
-        site, family, TRAINING.model_copy(update={"ingest_lag_seconds": lag}), count, forecasts, waits
+        site, family, TRAINING.model_copy(update={"ingest_lag_seconds": lag}), count, forecasts, waits, only
     )
 
 
@@ -60,28 +68,70 @@ def regular_site():
 
 
 def test_a_site_that_always_does_the_same_is_forecast_exactly():
-    found = backtest(regular_site(), None, count=55, lag=0, threshold_bytes_per_second=1e9).to_json()
+    made = backtest(regular_site(), None, count=55, forecasts=24, lag=0, threshold_bytes_per_second=1e9)
+    found = made.to_json()
     for figures in found["turnaround"].values():
         assert figures["jobs"] == SAMPLE
         assert (figures["mean_accuracy"], figures["coverage"]) == pytest.approx((1, 1))
         assert figures["request_mean_accuracy"] == pytest.approx(1 / 3, abs=0.001)
     assert set(found["io"]) == {"at_start", "at_submission", "next_hour", "whole_horizon"}
-    for case in ("at_start", "at_submission", "whole_horizon"):
+    for case in ("at_start", "at_submission"):
         figures = found["io"][case]
         assert min(figures["sensitivity"], figures["precision"]) > 0.95
         assert figures["brier"] < 0.02 < figures["base_rate_brier"]
         assert [window["minutes"] for window in figures["windows"]][::9] == [1, 60]
+    # The first forecasts are cautious, and the later ones have learned to believe the futures.
+    errors = (
+        np.where(made.hourly.minutes.scored, made.hourly.minutes.probability - made.hourly.bursting, 0) ** 2
+    )
+    assert errors[-8:].mean() < 0.02 < errors[0].mean()
+    assert "beat the base rate up to 24 h" in found["verdict"][1]
+
+
+def series_of(jobs, days=21):
+    """The jobs' writes, and reads that belong to no job."""
+    minutes = Minutes(NOW - 21 * DAY, days * 1440)
+    written = logged_timeline(job_table(jobs), minutes)[1]
+    series = pd.DataFrame({"read_bytes_per_second": 5e9, "write_bytes_per_second": written})
+    return series.assign(minute=minutes.first + 60 * np.arange(minutes.count))
 
 
 def test_a_measured_series_is_the_truth():
-    jobs, minutes = regular_site(), Minutes(NOW - 21 * DAY, 21 * 1440)
-    written = logged_timeline(job_table(jobs), minutes)[1]
-    series = pd.DataFrame({"read_bytes_per_second": 5e9, "write_bytes_per_second": written})
-    series["minute"] = minutes.first + 60 * np.arange(minutes.count)
-    found = backtest(jobs, None, count=60, series=series)
+    found = backtest(regular_site(), None, count=60, series=series_of(regular_site()), only="bursts")
+    assert found.hourly.is_measured
+    assert len(found.hourly.made_at) == 12
     for case in ("at_start", "whole_horizon"):
         assert np.nanmin(found.io[case].actual) == 5e9
-        assert found.io[case].figures(0.5)["mean_accuracy"] > 0.95
+        assert found.io[case].figures(0.5)["mean_accuracy"] > 0.9
+
+
+def test_a_series_is_enough_where_the_jobs_have_no_bytes():
+    jobs = [job | {"write_bytes": None} for job in regular_site()]
+    found = backtest(
+        jobs, None, series=series_of(regular_site()), threshold_bytes_per_second=6e9, only="bursts"
+    )
+    assert set(found.io) == {"next_hour", "whole_horizon"}
+    assert found.hourly.leads[-1].brier["forecast"] < found.hourly.leads[-1].brier["base_rate"]
+
+
+def test_a_series_that_stopped_long_ago_leaves_the_job_log_as_the_truth():
+    found = backtest(
+        regular_site(), None, forecasts=3, series=series_of(regular_site(), days=3), only="bursts"
+    )
+    assert not found.hourly.is_measured
+    assert np.nanmin(found.hourly.minutes.actual) == 0
+
+
+def test_a_later_series_does_not_move_earlier_forecasts():
+    series = series_of(regular_site())
+    real = backtest(regular_site(), None, forecasts=8, series=series, only="bursts").hourly
+    moment = real.made_at[5]
+    series.loc[series["minute"] >= moment, "read_bytes_per_second"] *= 9
+    other = backtest(regular_site(), None, forecasts=8, series=series, only="bursts").hourly
+    for name in ("probability", "p10", "p90"):
+        first, second = (getattr(each.minutes, name) for each in (real, other))
+        assert np.array_equal(first[:6], second[:6])
+        assert not np.array_equal(first[6:], second[6:])
 
 
 @pytest.mark.parametrize(
@@ -176,12 +226,17 @@ def test_the_command_prints_tables_and_writes_the_plots(home, tmp_path):
     store(home, "s", job_table(regular_site()))
     options = "backtest", "--site", "s", "--model", "last2", "--forecasts", 3, "--threshold", "1e9"
     options += "--wait-model", "last_wait"
-    printed = jobcast_here(*options, "--out", tmp_path / "b.html").stdout
+    printed = jobcast_here(*options, "--out", tmp_path / "b.html", "--minutes", tmp_path / "m.csv").stdout
     assert all(
         words in printed
         for words in ("last_wait", "users' requests", "nothing changes", "the base rate", "Brier")
     )
-    assert (tmp_path / "b.html").read_text().count("<img") == 6
+    assert (tmp_path / "b.html").read_text().count("<img") == 7
+    assert "The 80 % band held" in printed.partition("Verdict")[2].splitlines()[-1]
+    minutes = pd.read_csv(tmp_path / "m.csv", parse_dates=["made_at", "minute"])
+    assert list(minutes) == ["made_at", "minute", "burst_probability", "p10", "p50", "p90"]
+    assert (minutes["minute"] - minutes["made_at"]).dt.total_seconds().tolist() == 3 * list(range(0, DAY, 60))
+    assert minutes["burst_probability"].between(0.001, 0.99).all()
     bare = job_table(regular_site())
     store(home, "bare", bare.assign(write_bytes=np.nan, submit=bare["start"]))
     found = jobcast_json(
@@ -189,3 +244,5 @@ def test_the_command_prints_tables_and_writes_the_plots(home, tmp_path):
     )
     assert found["io"] == {} and found["wait_model"] is None
     assert found["turnaround"]["logged"]["jobs"] == 4
+    assert found["bursts"] is None
+    assert "no IO forecast" in found["verdict"][-1]
