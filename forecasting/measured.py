@@ -71,7 +71,7 @@ def with_measurements(now: Situation, drawn: Draws, past: Minutes, rng: np.rando
         explained += [timeline(start[rows], ends, mean * (ends - start[rows]), past) for mean in means]
         traffic = Traffic(past, explained, total - explained)
         elapsed = past.end - start[rows]
-        starting = _in_start_up(own, means[0] * elapsed, elapsed, doubts[:, rows]) & own.io[0].any()
+        starting = _in_start_up(own, means[0] * elapsed, elapsed, doubts[:, rows])
         left = _remaining(own, means[:, None] * elapsed, elapsed)[0]
         rates[0][:, rows] = np.minimum(rates[0][:, rows], np.where(starting, left, np.inf))
     return Measured(Draws(drawn.runtime, rates * drawn.runtime), profiles, traffic)
@@ -179,7 +179,10 @@ def _moved_to(drawn: Floats, found: Rates) -> Floats:
 def _in_start_up(drawn: Draws, read_bytes: Floats, elapsed: Floats, doubts: Floats) -> Mask:
     """The futures in which a job's reads so far are those of its input, and end at the bytes that were drawn.
 
-    That is likely early in a run, unless the job has already read far more than that.
+    That is likely early in a run, unless the job has already read far more than that. With no prediction,
+    any early reads may be the input.
     """
     early = doubts > -np.expm1(-elapsed / (START_UP_SHARE * drawn.runtime))
-    return early & ((read_bytes < 2 * drawn.io[0]) | (elapsed < 60 * START_UP_MINUTES))
+    is_input = (read_bytes < 2 * drawn.io[0]) | (elapsed < 60 * START_UP_MINUTES) | (not drawn.io[0].any())
+    starting: Mask = early & is_input
+    return starting
