@@ -26,6 +26,7 @@ FRESH_MINUTES = 20
 ANALOGUES, MEDIAN_MINUTES = 400, 31
 # Differences in bandwidth that are far under this share of the threshold do not count.
 _FLOOR_SHARE = 0.01
+_FARTHEST = 2.0
 _MEASURING_ERROR = 0.01
 # A short history has not seen all that can happen. So it is padded with these minutes of a site at large: a
 # log-normal distribution, with the threshold one deviation above the mean as a fitted one is.
@@ -67,9 +68,11 @@ def analogues(past: PastTraffic, threshold: float, leads: Rows) -> Floats:
     # Neighbouring minutes are much the same, and the latest have yet to show what follows them.
     earlier = np.arange(0, len(known) - MEDIAN_MINUTES, 2)
     distances = np.abs(levels[earlier] - levels[-1]) + np.abs(peaks[earlier] - peaks[-1])
-    chosen = earlier[np.argsort(distances, kind="stable")[: min(ANALOGUES, len(earlier) // 4)]]
-    if not len(chosen):
-        chosen = np.full(QUANTILES, len(known) - 1)
+    nearest = np.argsort(distances, kind="stable")[: min(ANALOGUES, len(earlier) // 4)]
+    chosen = np.full(QUANTILES, len(known) - 1)
+    if len(nearest):
+        # Of a rare peak there are few analogues, and ordinary minutes must not make up the number.
+        chosen = earlier[nearest[distances[nearest] <= distances[nearest[len(nearest) // 10]] + _FARTHEST]]
     ahead = len(past.bytes_per_second) - known[-1] + leads
     later = rates.take(chosen[:, None] + ahead, mode="clip")
     scaled = (later + floor) * ((rates[-1] + floor) / (rates[chosen, None] + floor)) - floor

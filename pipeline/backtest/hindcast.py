@@ -64,7 +64,9 @@ class Hindcaster:
             return self.at_moments(
                 target, Asked.unstarted(self.history, rows, self.history.jobs.submit[rows])
             )
-        return replay(model, self.history, rows, self.refit_schedule, self.lag_seconds, self._stage(model)).prediction
+        return replay(
+            model, self.history, rows, self.refit_schedule, self.lag_seconds, self._stage(model)
+        ).prediction
 
     def predictions(self, asked: Asked, io_targets: Sequence[str] = ()) -> QueuePredictions:
         """Of each job at a moment when it was waiting or running."""
@@ -93,7 +95,14 @@ class Hindcaster:
         submitted = np.searchsorted(self.history.jobs.submit, asked.moments)
         stage = f"{self._stage(model)}, after submission"
         prediction, _ = predict_in_order(
-            model, self.history, queries, submitted, self.refit_schedule, self.lag_seconds, stage, outcomes=True
+            model,
+            self.history,
+            queries,
+            submitted,
+            self.refit_schedule,
+            self.lag_seconds,
+            stage,
+            outcomes=True,
         )
         return prediction.take(np.argsort(order))
 
