@@ -94,9 +94,11 @@ class HourlyForecasts:
     def verdict(self) -> list[str]:
         figures = self.figures()
         if figures["burst_days"] < FEWEST_BURST_DAYS:
-            days = {0: "no day", 1: "only one day"}.get(int(figures["burst_days"]), "only two days")
+            seen = (
+                f"they came on fewer than {FEWEST_BURST_DAYS} days" if figures["burst_days"] else "none came"
+            )
             advice = "Ingest a longer history, or lower the threshold."
-            return [f"Bursts cannot be judged yet: there were some on {days}. {advice}", self._band_verdict()]
+            return [f"The forecast of bursts cannot be judged, since {seen}. {advice}", self._band_verdict()]
         return [
             self._skill_verdict(),
             *map(_lead_verdict, self.leads),
@@ -141,7 +143,7 @@ class HourlyForecasts:
         outcome = (
             f"beat {rules} up to {reached} h ahead" if reached else f"did not beat {rules} in its first hour"
         )
-        return f"Over {len(self.made_at):,} past hours, the burst forecast {outcome}."
+        return f"At {len(self.made_at):,} past moments, the burst forecast {outcome}."
 
     def _sure_verdict(self) -> str:
         figures, given = self.figures(), f"{100 * SURE:.0f} % or more"

@@ -34,7 +34,8 @@ class Pool:
         members = ensemble.from_futures(total, np.arange(total.shape[1]))
         shares = [(member > self.threshold).mean(axis=0) for member in members]
         chances = np.column_stack([*shares, self.past_chances])
-        return np.clip((self.weights * chances).sum(axis=1), LEAST_PROBABILITY, MOST_PROBABILITY)
+        pooled: Floats = (self.weights * chances).sum(axis=1)
+        return np.clip(pooled, LEAST_PROBABILITY, MOST_PROBABILITY)
 
 
 @dataclass(frozen=True)

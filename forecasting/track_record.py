@@ -148,7 +148,7 @@ class TrackRecord:
 def _best_weights(squares: Floats, outcomes: float, first: Floats) -> Floats:
     """Bayesian ridge regression: the less noise the best mixture leaves, the sooner the outcomes are believed."""
     best = _ridge(squares, first, LEAST_BRIER)
-    brier = (best @ squares @ best + USUAL_OUTCOMES * USUAL_BRIER) / (outcomes + USUAL_OUTCOMES)
+    brier = (float(best @ squares @ best) + USUAL_OUTCOMES * USUAL_BRIER) / (outcomes + USUAL_OUTCOMES)
     return _ridge(squares, first, max(brier, LEAST_BRIER) / WEIGHT_DEVIATION**2)
 
 

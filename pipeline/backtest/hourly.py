@@ -25,6 +25,7 @@ from jobcast.store.forecasts import MOST_RECORDS
 from jobcast.units import iso
 
 MINUTE_COLUMNS = ("made_at", "minute", "burst_probability", "p10", "p50", "p90")
+_EARLY_HOURS = 168
 
 PastForecast = tuple[Situation, Futures, Calibration]
 
@@ -36,8 +37,8 @@ class HourlyTest:
         self._site, self._truth, self._lag_seconds = site, truth, lag_seconds
         hours = truth.hours
         # The first hours may be too early to fit a threshold.
-        early = (now.threshold_bytes_per_second is None for now in self._situations(hours))
-        hours = hours[next((place for place, is_early in enumerate(early) if not is_early), len(hours)) :]
+        early = (now.threshold_bytes_per_second is None for now in self._situations(hours[:_EARLY_HOURS]))
+        hours = hours[next((place for place, is_early in enumerate(early) if not is_early), 0) :]
         self._moments = hours[np.linspace(0, len(hours), min(count, len(hours)), endpoint=False, dtype=int)]
         queues = [now.queue for now in self._situations(self._moments)]
         moments = np.repeat(self._moments, [len(queue) for queue in queues])
@@ -67,7 +68,7 @@ class HourlyTest:
             forecasts.append(np.array([band.p10, band.p50, band.p90, chance.round(4)]))
         if not moments:
             return None
-        made_at, leads = np.array(moments), 60.0 * np.arange(forecasts[0].shape[1])
+        made_at, leads = np.array(moments), np.arange(0, 60 * forecasts[0].shape[1], 60, dtype=np.float64)
         actual = self._truth.at(made_at[:, None] + leads)
         threshold, unchanged, base_rate = (
             np.broadcast_to(np.reshape(part, (-1, 1)), actual.shape)
