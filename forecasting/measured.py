@@ -95,7 +95,7 @@ def _watched_rates(
     profiles = {}
     for place in watched.heaviest:
         steady, until = watched.steady_part(place)
-        if steady.shape[1] >= SHORTEST_STRETCH_MINUTES and steady.any():
+        if steady.shape[1] >= SHORTEST_STRETCH_MINUTES:
             profile = profiles[place] = Profile.drawn(steady, until, len(doubts), rng)
             believed[:, place] |= profile.is_periodic
             measured[:, :, place] = profile.rates

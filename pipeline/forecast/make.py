@@ -206,4 +206,4 @@ def _notes(
     if io is None and (has_io(now.past) or len(now.series)):
         yield "There is too little IO data to forecast IO."
     if io and len(now.queue) and has_io(now.past) and models.keys().isdisjoint(IO_TARGETS):
-        yield "No IO model is trained, so the waiting jobs' IO is left out. Train one with: jobcast train"
+        yield "No IO model is trained, so each job's IO is estimated only from its user's latest jobs."

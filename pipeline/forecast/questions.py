@@ -9,16 +9,18 @@ import numpy.typing as npt
 import pandas as pd
 
 from jobcast.client.jobcast_client import ServiceError
+from jobcast.features.history import History, Queries
 from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.limits import as_asked, within_lowered_limits
 from jobcast.forecasting.snapshot import Situation
 from jobcast.forecasting.starts import Waits, eligible_rows
-from jobcast.jobs import Floats, column_array, eligible_times, with_values_in_force
+from jobcast.jobs import Floats, Submissions, column_array, eligible_times, with_values_in_force
+from jobcast.models.baselines import LastTwo
 from jobcast.outcomes import OUTCOMES
 from jobcast.pipeline.asking import Answer, Asker, cut_note
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.remarks import Remark
-from jobcast.targets import WAIT
+from jobcast.targets import TARGETS, WAIT, Target
 
 # A forecast is due every hour. It gives the model of waits this long, and then does without it.
 MOST_SECONDS_FOR_WAITS = 600
@@ -44,6 +46,7 @@ class Questions:
         asked = as_asked(now.queue, now.moment)
         elapsed = column_array(asked, "elapsed_seconds")
         whole = self._whole(asked.drop(columns="elapsed_seconds"), elapsed, targets)
+        whole |= {name: _untrained(now, TARGETS[name]) for name in targets[1:] if name not in whole}
         running = self._ask(asked[elapsed > 0], self._asking(["runtime"]))
         return within_lowered_limits(
             QueuePredictions.of(whole, running["runtime"], elapsed), now.queue, now.moment
@@ -111,6 +114,16 @@ class Questions:
                     (job_ids[place], f"only roughly predicted, since the service refused: {cause}")
                 )
         return [answer or asker.blank() for answer in answers.found]
+
+
+def _untrained(now: Situation, target: Target) -> Prediction:
+    """The baseline's answer, for bytes of which the service has no model."""
+    known = now.past[now.past[target.column].notna()]
+    history, model = History(known.nlargest(LastTwo.refit_schedule.window, "end")), LastTwo(target)
+    model.fit(history.examples(target, now.moment, len(history)), history)
+    size = len(now.queue)
+    queries = Queries(Submissions.of_table(now.queue), np.full(size, now.moment), np.zeros(size))
+    return model.with_outcomes(model.predict(queries, history), queries, history)
 
 
 def _outcomes(answers: Sequence[Answer]) -> npt.NDArray[np.float32] | None:

@@ -1,12 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobcast.forecasting.draws import QueuePredictions, draw
+from jobcast.forecasting.draws import QueuePredictions, draw, fastest
 from jobcast.forecasting.scores import MinuteForecasts
-from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.forecasting.summary import job_forecasts
 from jobcast.jobs import Submissions, job_table
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, timeline
@@ -33,8 +34,8 @@ def test_the_threshold_is_one_deviation_above_the_mean_of_the_busy_minutes():
 
 
 def drawn_for(jobs, predictions, past=()):
-    asked, similar_jobs = Submissions.of_table(job_table(jobs)), SimilarJobs(job_table(past))
-    return draw(predictions, asked, np.full(len(jobs), NOW), similar_jobs, np.random.default_rng(0), 4000)
+    asked, most = Submissions.of_table(job_table(jobs)), fastest(job_table(past), NOW)
+    return draw(predictions, asked, np.random.default_rng(0), 4000, most_bytes_per_second=most)
 
 
 def test_a_sweep_moves_together_and_bytes_go_with_runtime():
@@ -58,21 +59,20 @@ def test_a_job_that_has_run_long_gets_the_runtimes_and_bytes_of_long_runs():
     assert np.median(drawn.io[1], axis=0) == pytest.approx([0.5 * GB, 0.8 * GB], abs=0.06 * GB)
 
 
-def test_similar_jobs_tell_how_bytes_go_with_runtime_and_no_draw_is_faster_than_any_job_has_been():
-    """This code writes when it runs long. The model, which knows no such thing, expects far too much."""
-    runs = [(0.01, 0), (1, GB * HOUR)] * 10
-    past = [
-        finished(str(n), 2 * HOUR, end=NOW - (2 - hours) * HOUR, write_bytes=written, user="ada")
-        for n, (hours, written) in enumerate(runs)
-    ]
-    past += [finished("other", 2 * HOUR, write_bytes=2 * GB * HOUR, user="bob", cpus=64)]
-    past += [finished("later", 0.5 * HOUR, write_bytes=900 * GB * HOUR, user="ada")]
-    predictions = QueuePredictions(between([1], HOUR), np.zeros(1), (None, between([0], 500 * GB * HOUR)))
-    drawn = drawn_for([waiting("1", user="ada")], predictions, past)
+def test_outcomes_tell_how_bytes_go_with_runtime_and_no_draw_is_faster_than_any_job_has_been():
+    """This code writes when it runs long. The quantiles, which know no such thing, expect far too much."""
+    past = [finished("other", 2 * HOUR, write_bytes=2 * GB * HOUR)]
+    past += [finished("later", 0.5 * HOUR, write_bytes=900 * GB * HOUR)]
+    outcomes = np.array([[(0.45, 36, 0), (0.45, HOUR, GB * HOUR), (0, 0, 0)]])
+    written = replace(between([0], 500 * GB * HOUR), outcomes=outcomes)
+    drawn = drawn_for(
+        [waiting("1")], QueuePredictions(between([1], HOUR), np.zeros(1), (None, written)), past
+    )
     runtime, rate = drawn.runtime[:, 0], drawn.io[1, :, 0] / drawn.runtime[:, 0]
     assert np.median(rate[runtime < 100]) == 0
     assert np.median(rate[runtime > 1800]) == pytest.approx(GB, rel=0.1)
     assert rate.max() == pytest.approx(2 * GB)
+    assert (rate > 1.99 * GB).mean() == pytest.approx(0.11, abs=0.02)
 
 
 def test_a_job_that_is_already_queued_is_borrowed_with_its_drawn_bytes():
@@ -81,7 +81,7 @@ def test_a_job_that_is_already_queued_is_borrowed_with_its_drawn_bytes():
         "2", hours=1, submit=NOW - 20 * HOUR, start=NOW - 20 * HOUR, requested_seconds=21 * HOUR
     )
     _, futures = futures_of(site_of([finished("1", 30 * HOUR), day_long]), {"2": GB * 21 * HOUR})
-    assert futures.unsubmitted[:, [3 * 60, 5 * 60]] == pytest.approx(np.tile([0, GB], (200, 1)))
+    assert np.median(futures.unsubmitted, axis=0)[[30, 23 * 60]] == pytest.approx([0, GB])
 
 
 def test_a_start_is_a_range_that_follows_the_job_ahead():
@@ -101,7 +101,7 @@ def test_a_job_that_is_not_yet_submitted_waits_as_long_as_it_did_on_the_borrowed
         for day in range(1, 16)
     ]
     _, futures = futures_of(site_of([finished("first", 15.5 * DAY), *kept], futures=10))
-    assert futures.unsubmitted[:, [90, 7 * 60 + 30]] == pytest.approx(np.tile([0, GB], (10, 1)))
+    assert np.median(futures.unsubmitted, axis=0)[[90, 7 * 60 + 30]] == pytest.approx([0, GB])
 
 
 def test_a_job_that_comes_every_weekday_is_expected_before_it_is_submitted():
@@ -109,7 +109,8 @@ def test_a_job_that_comes_every_weekday_is_expected_before_it_is_submitted():
     nightly = [finished(str(day), day * DAY - 10 * HOUR, write_bytes=3 * GB * HOUR) for day in weekdays]
     now, futures = futures_of(site_of(nightly))
     (burst,) = bursts_of(now, futures, GB)
-    assert (burst.start, burst.probability, burst.unsubmitted_share) == (NOW + 10 * HOUR, 0.99, 1)
+    assert (burst.start, burst.unsubmitted_share) == (NOW + 10 * HOUR, 1)
+    assert 0.75 < burst.probability < 0.95
     assert burst.causes == []
 
 
@@ -117,7 +118,7 @@ def test_io_aware_keeps_two_heavy_jobs_apart_in_a_forecast():
     jobs, written = [waiting("1"), waiting("2")], dict.fromkeys("12", 0.7 * GB * HOUR)
     for policy, peak in ("easy", 1.4 * GB), ("io-aware", 0.7 * GB):
         _, futures = futures_of(site_of(jobs, policy=policy, threshold_bytes_per_second=GB), written)
-        assert futures.write.max() == pytest.approx(peak)
+        assert futures.bandwidth_of(np.arange(2)).max() == pytest.approx(peak)
 
 
 def backups(last_hour_rate=0.1 * GB):
@@ -138,8 +139,8 @@ def test_a_measured_series_sets_the_threshold_and_the_background():
 
 def test_a_forecast_opens_at_the_bandwidth_last_measured_and_lets_go_of_it():
     _, futures = futures_of(site_of([finished("1", 2 * DAY)], series=backups(3 * GB)))
-    assert futures.read[:, 0] == pytest.approx(3 * GB, rel=0.1)
-    assert futures.read[:, 22 * 60] == pytest.approx(0.1 * GB, rel=0.3)
+    assert np.quantile(futures.read[:, 0], [0.1, 0.9]) == pytest.approx(3 * GB, rel=0.1)
+    assert np.quantile(futures.read[:, 22 * 60], [0.1, 0.9]) == pytest.approx(0.1 * GB, rel=0.3)
 
 
 def test_burst_scores_worked_by_hand():

@@ -347,6 +347,7 @@ def test_a_plan_has_the_guards_of_a_prediction_and_is_not_kept(url, home):
     assert status(headers=ELSEWHERE) == 401
     assert status(token=shared, headers=ELSEWHERE) == 200
     assert status(token=shared, explain=True) == 403
+    assert status(token=shared, outcomes=True) == 403
     assert status(site="absent") == 404
     assert status([{}] * 201) == 413
     assert status([{"cpus": -1}]) == 422

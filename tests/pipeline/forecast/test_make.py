@@ -9,15 +9,21 @@ from jobcast.errors import InputError, JobcastError
 from jobcast.forecast import NO_IO
 from jobcast.jobs import TIME_COLUMNS, USAGE_COLUMNS, as_it_stood, job_table
 from jobcast.models.baselines import NoWait
+from jobcast.pipeline.asking import Asker
+from jobcast.pipeline.forecast import questions
 from jobcast.pipeline.forecast.make import forecast_moment, forecast_site, latest_forecast
+from jobcast.pipeline.forecast.questions import Questions
 from jobcast.pipeline.forecast.scores import score_of
 from jobcast.pipeline.forecast.site import Site
+from jobcast.pipeline.forecast.window import recent_site, situation
 from jobcast.pipeline.operations.processes import free_port
 from jobcast.pipeline.training.train import train_site
+from jobcast.prediction import LEVELS
 from jobcast.store.database import open_database
 from jobcast.store.forecasts import load_forecast
 from jobcast.units import iso
 from support.command import jobcast
+from support.inputs import ingest, job_stats, traffic
 from support.queues import DAY, HOUR, NOW, example_forecast, finished, running, site_of, waiting
 from support.service import serving
 from support.sites import configured, store
@@ -80,6 +86,66 @@ def test_nothing_later_than_the_moment_informs_a_forecast(served, site_jobs):
     assert real.score.moment == moment and real.score.figures["io_minutes"] == 360
     assert other.score is None or other.score.figures != real.score.figures
     assert forecast_site(home, "real", url).jobs == real.jobs
+
+
+@pytest.mark.stack
+def test_no_later_measurement_or_forecast_informs_a_forecast_or_its_calibration(served):
+    """Two sites are the same up to a moment. A sample of the total and a dump of job_stats span that moment."""
+    home, url = served
+    moment, made = NOW + 130, {}
+    for site, later in ("measured", 1), ("remeasured", 40):
+        jobs = [
+            finished(str(n), n * 1800, 0.4, write_bytes=n % 7 * 1e12, read_bytes=1e9) for n in range(1, 150)
+        ]
+        jobs += [finished("200", 2 * HOUR, 3, write_bytes=later * 1e12) | {"end": NOW + later * 600}]
+        jobs += [finished("201", -later * 300, submit=NOW - HOUR, write_bytes=later * 1e13)]
+        store(home, site, job_table([*jobs, finished("202", -later * HOUR, write_bytes=1e9)]))
+        times = NOW + np.arange(-3 * DAY, 7 * HOUR, 300)
+        rates = np.random.default_rng(0).lognormal(20, 1, len(times)) * np.where(
+            times + 300 > moment, later, 1
+        )
+        ingest(home, traffic(*zip(times, rates, rates / 2, strict=True)), f"{site}.csv", site)
+        for at in range(int(NOW) - 600, int(NOW) + 601, 300):
+            written = int(1e9 * (at - NOW + 2 * HOUR)) * (later if at > moment else 1)
+            ingest(home, job_stats(("OST0000", [("200", 0, written)]), at=at), f"{site}-{at}", site)
+        forecast_site(home, site, url, NOW - 8 * HOUR)
+        if later > 1:
+            forecast_site(home, site, url, NOW + 600)
+        made[site] = forecast_site(home, site, url, moment)
+    real, other = made.values()
+    assert (real.jobs, real.io) == (other.jobs, other.io)
+    assert real.io.checked_forecasts == 1 and real.io.threshold_source == "measured series"
+    now, _ = situation(home, recent_site(home, "measured", moment)[0], moment)
+    assert now.job_io["at"].max() == NOW == now.series["known_at"].max()
+    lagging = [Site.load(home, site).at(moment, 300) for site in made]
+    for name in ("series", "job_io", "past"):
+        pd.testing.assert_frame_equal(*(getattr(now, name) for now in lagging))
+    assert lagging[0].job_io["at"].max() == NOW - 300
+
+
+def test_an_old_series_leaves_the_forecast_to_the_job_log(served):
+    home, url = served
+    store(home, "old", job_table([finished(str(n), n * HOUR, write_bytes=n * 1e9) for n in range(1, 70)]))
+    ingest(home, traffic(*((NOW - 40 * DAY + 60 * n, 1, 1) for n in range(90))), "old.csv", "old")
+    forecast = forecast_site(home, "old", url, NOW)
+    assert forecast.io.threshold_source == "job log" and max(forecast.io.total.p90) > 0
+    assert any("forecast from the job log alone" in note for note in forecast.notes)
+
+
+def test_only_the_running_jobs_and_the_head_of_a_long_queue_get_outcomes(served, site_jobs, monkeypatch):
+    home, url = served
+    moment = site_jobs["submit"].iloc[-40] + 1
+    store(home, "long", as_it_stood(site_jobs, moment))
+    train_site(home, "long")
+    now, options = Site.load(home, "long").at(moment), {"as_of": moment, "quantiles": LEVELS.tolist()}
+    asking = Questions(Asker(Client(url), "long", home.settings.service, options))
+    whole = asking.predictions(now, ["runtime", "write_bytes"]).io[1]
+    is_running = now.queue["start"].notna().to_numpy()
+    monkeypatch.setattr(questions, "MOST_JOBS_WITH_OUTCOMES", int(is_running.sum()))
+    cut = asking.predictions(now, ["runtime", "write_bytes"]).io[1]
+    assert whole.outcomes[is_running].any() and whole.outcomes[~is_running].any()
+    np.testing.assert_array_equal(cut.outcomes, whole.outcomes * is_running[:, None, None])
+    np.testing.assert_array_equal(cut.quantiles, whole.quantiles)
 
 
 def kept_waiting():

@@ -2,15 +2,17 @@
 
 import time
 
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
 from jobcast.client.jobcast_client import Client, ServiceError
 from jobcast.features.history import History
+from jobcast.forecasting.futures import sample_futures
 from jobcast.jobs import TIME_COLUMNS, job_table
 from jobcast.models.baselines import LastTwo, LastWait
 from jobcast.models.registry.versions import Stamp
-from jobcast.pipeline.forecast import questions
+from jobcast.pipeline.forecast import make, questions
 from jobcast.pipeline.forecast.make import forecast_site
 from jobcast.serving.answers import Served
 from jobcast.serving.champions import Champions, SiteState
@@ -25,8 +27,8 @@ from support.sites import store
 def forecast(home, monkeypatch):
     """Of an idle site, whose jobs have all waited three hours. `on_waits` is called with each question of waits."""
 
-    def forecast(queued, on_waits):
-        past = [finished(str(n), (2 + n) * HOUR) for n in range(30)]
+    def forecast(queued, on_waits, written=None):
+        past = [finished(str(n), (2 + n) * HOUR, write_bytes=written) for n in range(60)]
         jobs = [job | {"submit": job["start"] - 3 * HOUR} for job in past]
         jobs = job_table([*jobs, *(waiting(f"w{n}") for n in range(queued))])
         jobs = jobs.assign(**{name: jobs[name] + time.time() // 1 - NOW for name in TIME_COLUMNS})
@@ -74,6 +76,16 @@ def test_a_slow_model_of_waits_is_not_waited_for(forecast, monkeypatch):
     made = forecast(2, lambda _: time.sleep(0.06))
     assert list(made.models) == ["runtime"] and made.counts["waiting"] == 2
     assert any("took too long" in note for note in made.notes)
+
+
+def test_with_no_model_of_bytes_the_queue_moves_what_the_latest_jobs_did(forecast, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(
+        make, "sample_futures", lambda *given: drawn.append(sample_futures(*given)) or drawn[0]
+    )
+    made = forecast(1, lambda _: None, written=1e12)
+    assert np.median(drawn[0].bytes) == pytest.approx(1e12, rel=0.1)
+    assert any("No IO model is trained" in note for note in made.notes)
 
 
 def test_an_empty_queue_needs_no_model_of_waits(forecast):

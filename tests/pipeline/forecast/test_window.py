@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jobcast.forecasting import similar_io
 from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.futures import sample_futures
 from jobcast.forecasting.summary import job_forecasts
@@ -29,7 +28,8 @@ def home(new_home, site_jobs):
 
 def futures_in(now, settings):
     request = np.nan_to_num(column_array(now.queue, "requested_seconds"), nan=HOUR)
-    return sample_futures(now, QueuePredictions(between(request / 2, request), 0 * request), settings)
+    io = None, between(0 * request, 1e6 * request)
+    return sample_futures(now, QueuePredictions(between(request / 2, request), 0 * request, io), settings)
 
 
 def test_a_log_that_fits_in_the_window_gives_the_futures_of_the_whole_log(home):
@@ -47,17 +47,16 @@ def test_a_window_holds_whole_days_and_no_missing_job_counts_as_idleness(
     home, monkeypatch, most, days_back, hours
 ):
     monkeypatch.setattr(window, "WINDOW_JOBS", most)
-    monkeypatch.setattr(similar_io, "LOOKED_BACK", 3)
     moment = NOW - days_back * DAY
     site, _ = recent_site(home, "steady", moment if days_back else None)
     now, _ = situation(home, site, moment)
     assert now.past["end"].count() == hours
-    assert now.past["script"].count() == 4
+    assert now.past["script"].count() == 1
     assert "long" in set(now.queue["job_id"])
     assert site.latest == NOW - 1
     assert pd.Series(now.bandwidth[:-1]).between(0.99e6, 1.01e6).all()
     assert now.threshold_bytes_per_second == pytest.approx(1e6, rel=0.01)
-    assert (futures_in(now, site.settings).unsubmitted[:, 90:] > 0.99e6).all()
+    assert (np.median(futures_in(now, site.settings).unsubmitted, axis=0)[90:] > 0.99e6).all()
 
 
 def test_a_job_never_starts_if_it_needs_one_that_failed_before_the_window(home, monkeypatch):
