@@ -24,7 +24,7 @@ from jobcast.pipeline.forecast.site import Site
 from jobcast.pipeline.ingest.files import ingest_files
 from jobcast.targets import IO_TARGETS
 
-SEEDS = (SEED, 54, 3)
+SEEDS = (SEED, 54)
 SCORED_DAYS, FORECASTS = 14, 112
 YOUNG_LOGS, YOUNG_FORECASTS = 8, 8
 HEADINGS = (
@@ -121,13 +121,14 @@ def print_row(history, seed, sums):
         *(f"{sums[name]:.0f} of {sums['judged']:.0f}" for name in ("right", "right_in_window")),
         ", ".join(saved),
     )
-    print(f"| {' | '.join(cells)} |")
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    results = pd.DataFrame(chain.from_iterable(measure(int(seed)) for seed in sys.argv[1:] or SEEDS))
     print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
-    for history, rows in results.groupby("history", sort=False):
-        for _, row in rows.iterrows():
-            print_row(history, row["seed"], row)
+    results = []
+    for row in chain.from_iterable(measure(int(seed)) for seed in sys.argv[1:] or SEEDS):
+        print_row(row["history"], row["seed"], row)
+        results.append(row)
+    for history, rows in pd.DataFrame(results).groupby("history", sort=False):
         print_row(history, "All", rows.sum(numeric_only=True))

@@ -16,7 +16,7 @@ from jobcast.pipeline.demo.users import LIMIT_HOURS, NODE_CPUS, User
 from jobcast.settings.forecast import Cluster, Partition, Priority
 from jobcast.targets import GIB
 
-PRESENT = 1_742_898_600  # Tuesday 25 March 2025, 10:30 UTC.
+PRESENT = 1_742_908_500  # Tuesday 25 March 2025, 13:15 UTC.
 USERS = 28
 LOAD = {"cpu": 0.75, "gpu": 0.6}
 NODE_GPUS = 4

@@ -13,7 +13,7 @@ from jobcast.store.database import open_database
 from jobcast.store.sites import site_info, site_names
 
 SITE = "demo"
-# Chosen because its log ends with a heavy sweep in the queue, so that the forecast has something to tell.
+# Chosen because a heavy sweep has just started when its log ends, so that the forecast has something to tell.
 SEED = 42
 
 

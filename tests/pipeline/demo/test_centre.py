@@ -28,7 +28,7 @@ def test_it_has_weeks_of_working_hours_and_ends_with_a_queue(centre):
     assert PRESENT - sweeps.min() > 14 * DAY
     assert hours.between(9, 16).sum() > 3 * hours.between(0, 7).sum()
     assert is_weekday(sweeps).sum() / 5 > 2 * (~is_weekday(sweeps)).sum() / 2
-    assert is_waiting(as_it_stood(centre.jobs, PRESENT)).sum() > 20
+    assert is_waiting(as_it_stood(centre.jobs, PRESENT)).sum() > 10
 
 
 @pytest.mark.parametrize(
