@@ -60,7 +60,8 @@ def background(
     lasts = age + np.arange(count) <= _persistence(model.sum(axis=0), len(days), rng)[:, None]
     # A borrowed day that falls must not take the jobs' traffic with it.
     opened = np.maximum(level + latest - level[:, :, :1], np.minimum(latest, 0))
-    return np.maximum(borrowed + lasts * (opened - level), -jobs)
+    added: Floats = np.maximum(borrowed + lasts * (opened - level), -jobs)
+    return added
 
 
 def _days(traffic: Traffic, measured: Rows, backs: Floats, count: int) -> Floats:
@@ -83,4 +84,4 @@ def _persistence(rest: Floats, futures: int, rng: np.random.Generator) -> Floats
     week = rest[np.flatnonzero(np.isfinite(rest))[-1] :: -1][: 7 * 1440]
     swings = np.nan_to_num(week - np.nanmedian(week))
     alike = correlate(swings, swings)[len(swings) - 1 :][:MEMORY_MINUTES] / (swings @ swings + 1)
-    return np.searchsorted(-np.minimum.accumulate(alike), -rng.random(futures)) - 1.0
+    return np.searchsorted(-np.minimum.accumulate(alike), -rng.random(futures)).astype(np.float64) - 1

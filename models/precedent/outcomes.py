@@ -55,7 +55,7 @@ class Candidates(NamedTuple):
         order = np.argsort(rows, axis=1, kind="stable")
         distinct = np.diff(np.take_along_axis(rows, order, axis=1), axis=1, prepend=-1) != 0
         first = np.argsort(~distinct, axis=1, kind="stable")[:, : max(distinct.sum(axis=1).max(), OUTCOMES)]
-        valid, order = (np.take_along_axis(part, first, axis=1) for part in (distinct, order))
+        valid, order = np.take_along_axis(distinct, first, axis=1), np.take_along_axis(order, first, axis=1)
         weights = np.pad(weights, ((0, 0), (0, rows.shape[1] - weights.shape[1])))
         rows, weights = (np.take_along_axis(part, order, axis=1) for part in (rows, weights))
         asked, jobs = found.asked, traits_in(history)
@@ -80,9 +80,8 @@ class Candidates(NamedTuple):
         """As in `Prediction.outcomes`. `runtimes` and `amounts` are by row of the history."""
         logits = self.logits(coefficients)
         best = np.argsort(-logits, axis=1, kind="stable")[:, :OUTCOMES]
-        rows, valid, logits = (
-            np.take_along_axis(part, best, axis=1) for part in (self.rows, self.valid, logits)
-        )
+        own = np.arange(len(best))[:, None], best
+        rows, valid, logits = self.rows[own], self.valid[own], logits[own]
         parts = (1 - UNSEEN_SHARE) * softmax(logits, axis=1), runtimes[rows], amounts[rows]
         return np.where(valid[:, :, None], np.stack(parts, axis=-1), 0)
 
