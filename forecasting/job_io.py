@@ -102,7 +102,7 @@ class Profile:
     def drawn(cls, measured: Floats, until: float, futures: int, rng: np.random.Generator) -> Self:
         count, used = measured.shape[1], np.full((2, futures), True)
         if period := period_of(measured.sum(axis=0)):
-            lengths: Floats = period * rng.integers(1, min(count // period, 3) + 1, futures)
+            lengths = rng.integers(1, min(int(count / period), 3) + 1, futures).astype(np.float64) * period
             speeds = 1 + PERIOD_SCATTER * rng.standard_normal(futures)
             return cls(measured, until, lengths, np.zeros(futures), speeds, used, True)
         # A job may have entered a new phase, so short and recent stretches count as much as long ones.
