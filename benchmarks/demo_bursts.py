@@ -114,7 +114,7 @@ def print_row(history, seed, sums):
     def share(part, whole):
         return f"{100 * sums[part] / sums[whole]:.0f} %" if sums[whole] else "none"
 
-    saved = (f"{100 * (1 - sums[f'ours_{hours}'] / sums[f'rival_{hours}']):.0f} %" for hours in (1, 6, 24))
+    saved = (f"{100 * (1 - sums[f'ours_{hours}'] / sums[f'rival_{hours}']):z.0f} %" for hours in (1, 6, 24))
     cells = (
         *(history, str(seed), f"{sums['forecasts']:.0f}", f"{sums['sure_minutes']:,.0f}"),
         *(share("sure_bursts", "sure_minutes"), share("inside", "minutes")),
