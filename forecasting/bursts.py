@@ -43,7 +43,8 @@ def bursts(
     total_band: Band,
 ) -> list[Burst]:
     """The windows that are likely enough to be over `threshold`, what fills them, and what to hold."""
-    chances = chance(futures.read + futures.write)
+    total = futures.read + futures.write
+    chances = chance(total)
     windows = likely_windows(chances, least_probability)
     if not windows:
         return []
@@ -56,7 +57,7 @@ def bursts(
             Burst(
                 start=futures.minutes.first + 60 * first,
                 end=futures.minutes.first + 60 * stop,
-                probability=chances[first:stop].max().round(4),
+                probability=outlook.chance_within(total, first, stop),
                 expected_minutes=chances[first:stop].sum().round(1),
                 peak_bytes_per_second=levels[first:stop].max(),
                 users=user_causes(jobs, shares.jobs),

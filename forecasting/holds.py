@@ -40,21 +40,35 @@ class Outlook:
     chance: Chance
     least_probability: float
 
+    def chance_within(self, total: Floats, first: int, stop: int) -> float:
+        """Of passing the threshold in some minute from `first` to before `stop`.
+
+        Each future counts with its highest minute. The site's past traffic counts as for one minute only.
+        """
+        highest = total.copy()
+        highest[:, first:stop] = total[:, first:stop].max(axis=1, keepdims=True)
+        return round(float(self.chance(highest)[first:stop].max()), 4)
+
 
 def best_hold(queue: Queue, outlook: Outlook, shares: Floats, first: int, stop: int) -> Hold | None:
     """For the burst in the minutes from `first` to before `stop`. None if no small hold would help."""
     futures = outlook.futures
     total = futures.read + futures.write
-    before = outlook.chance(total)[first:stop]
+
+    def chance_and_minutes(bandwidth: Floats) -> Floats:
+        minutes = outlook.chance(bandwidth)[first:stop].sum()
+        return np.array([outlook.chance_within(bandwidth, first, stop), minutes])
+
+    before = chance_and_minutes(total)
     tried = [
-        (rows, outlook.chance(np.maximum(total - futures.bandwidth_of(rows), 0))[first:stop])
+        (rows, chance_and_minutes(np.maximum(total - futures.bandwidth_of(rows), 0)))
         for rows in _growing_holds(queue, futures, shares)
     ]
-    gains = [max(1 - after.max() / before.max(), 1 - after.sum() / before.sum()) for _, after in tried]
+    gains = [(1 - after / before).max() for _, after in tried]
     if max(gains, default=0) < LEAST_GAIN:
         return None
     enough = max(ENOUGH * max(gains), LEAST_GAIN)
-    rows, after = next(each for each, gain in zip(tried, gains, strict=True) if gain >= enough)
+    rows, (chance, minutes) = next(each for each, gain in zip(tried, gains, strict=True) if gain >= enough)
     ids = in_ranges(queue.jobs.job_id[rows].tolist())
     alone = (futures.bandwidth_of(rows) > outlook.threshold).mean(axis=0)
     return Hold(
@@ -62,8 +76,8 @@ def best_hold(queue: Queue, outlook: Outlook, shares: Floats, first: int, stop: 
         jobs=len(rows),
         users=[user for user in dict.fromkeys(queue.jobs.user[rows]) if user],
         until=futures.minutes.first + 60 * stop,
-        probability=round(after.max(), 4),
-        expected_minutes=round(after.sum(), 1),
+        probability=chance,
+        expected_minutes=round(minutes, 1),
         recurs=alone.max() >= outlook.least_probability,
         command=slurm_command("hold", ids),
         release_command=slurm_command("release", ids),

@@ -106,10 +106,10 @@ class Hold(BaseModel):
 
 
 class Burst(BaseModel):
-    """`probability` is that of its likeliest minute. Shares are of its bytes, and `causes` are single jobs.
+    """`probability` is that of passing the threshold at some minute of it. Shares are of its bytes.
 
-    `running_share` is that of the jobs that already run. `expected_minutes` is how many should be over the
-    threshold. Both are None in a forecast that an older version stored.
+    `causes` are single jobs. `running_share` is that of the jobs that already run. `expected_minutes` is how many
+    should be over the threshold. Those two are None in a forecast that an older version stored.
     """
 
     start: Moment

@@ -112,6 +112,15 @@ def test_a_calibrated_burst_agrees_with_its_band_and_a_hold_leaves_some_chance()
     assert max(calibration.total.p50[:60]) <= burst.peak_bytes_per_second <= max(calibration.total.p90[:60])
 
 
+def test_a_bursts_chance_is_that_of_any_of_its_minutes():
+    """Half of the futures burst in the first ten minutes, and a further quarter in the next ten."""
+    now, futures = futures_of(site_of([], futures=20))
+    written = np.zeros_like(futures.write)
+    written[:10, :10] = written[5:15, 10:20] = 2 * GB
+    (burst,) = bursts_of(now, replace(futures, write=written), GB)
+    assert (burst.probability, burst.expected_minutes) == (0.75, 10)
+
+
 def test_one_wild_draw_does_not_decide_the_cause():
     site = site_of([waiting("1", user="ada"), waiting("2", user="bob")], futures=20)
     _, futures = futures_of(site, {"1": 3 * GB * HOUR, "2": GB * HOUR})
