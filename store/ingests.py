@@ -91,13 +91,14 @@ class Ingest:
         self._listed: list[pd.DataFrame] = []
         self._given = given
         self._pruned_dumps: set[float] = set()
-        self._samples = SampleWriter(self._connection, site.site_id, self.id)
+        self._samples, self._is_traffic = SampleWriter(self._connection, site.site_id, self.id), False
 
     def add(self, batch: Batch, rows: pd.DataFrame) -> int:
         """Stores the batch's good `rows`. Returns how many did not go into a job that was already there."""
         if batch.kind == "jobs":
             return self._add_jobs(rows, batch.listing)
         if batch.kind == "traffic":
+            self._is_traffic = True
             return self._samples.add(rows)
         if batch.io is not None:
             insert_frame(self._connection, io_intervals, batch.io, **self._owner)
@@ -162,7 +163,9 @@ class Ingest:
             if name not in said and getattr(findings, name) not in (None, value):
                 _describe_site(self._site)
                 break
-        _set(self._site, last_ingest=time.time(), **said)
+        # Traffic says nothing of the queue, so its polls must not hide that the job log has stalled.
+        if values := said if self._is_traffic else said | {"last_ingest": time.time()}:
+            _set(self._site, **values)
 
     def discard(self) -> None:
         """For a source that had nothing new."""

@@ -75,6 +75,7 @@ class _Table:
         self._factors: dict[str, float] = {}
         self._unit_of_heading: dict[str, float] = {}
         self._repeated_hour: set[float] = set()
+        self._job_names = _JOB_NAMES | {plain_name(source.settings.mapping.get("job_id", "job_id"))}
         for name in TRAFFIC_COLUMNS:
             if heading := source.settings.mapping.get(name):
                 stem, _, unit = heading.rpartition(":")
@@ -92,7 +93,8 @@ class _Table:
         return places
 
     def fits(self, names: Sequence[str]) -> bool:
-        return bool(self.places(names).keys() - {"time"}) and _JOB_NAMES.isdisjoint(map(plain_name, names))
+        has_rates = bool(self.places(names).keys() - {"time"})
+        return has_rates and self._job_names.isdisjoint(map(plain_name, names))
 
     def require(self, names: Sequence[str]) -> None:
         places, plain = self.places(names), [plain_name(name) for name in names]

@@ -56,8 +56,10 @@ def prune_ingests(
 def prune_io_series(engine: Engine, site: str, kept_seconds: float) -> int:
     """Age counts from the series' own end, so a site whose logs have stopped keeps what its forecasts use."""
     info = site_info(engine, site)
+    with engine.connect() as connection:
+        arrived = connection.scalar(select(func.max(ingests.c.at)).where(ingests.c.site_id == info.id))
     # One row from a wrong clock must not make all the others old.
-    if (end := last_measured(engine, site, info.last_ingest or 0)) is None:
+    if (end := last_measured(engine, site, arrived or 0)) is None:
         return 0
     return sum(
         steps.delete_rows(

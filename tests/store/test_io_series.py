@@ -12,7 +12,8 @@ from jobcast.store.ingests import quarantined_rows, undo_ingest
 from jobcast.store.io_series import load_io_series, load_known_io
 from jobcast.store.pruning.ingests import prune_ingests, prune_io_series
 from jobcast.store.schema.jobs import io_samples
-from support.inputs import ingest, job_stats, traffic
+from jobcast.store.sites import site_info
+from support.inputs import ingest, job_stats, table_csv, traffic
 
 DAY = 86_400
 MIDNIGHT = 19_676 * DAY
@@ -145,6 +146,22 @@ def test_bad_rows_are_quarantined_and_rates_that_disagree_are_noted(home):
     }
     assert "come more than once" in report.notes[0]
     assert totals(home) == {0: 5, 1: 2, 2: 2, 3: 2}
+
+
+def test_two_periods_months_apart_are_read_exactly_with_their_zeros(home):
+    rates = {
+        minute: minute % 3 * 1234.5 for first in (-30, 200 * 1440) for minute in range(first, first + 60)
+    }
+    add(home, *((60 * minute, rate, 0) for minute, rate in rates.items()))
+    assert totals(home) == rates
+    assert list(known(home, 200 * DAY + 60)) == [*range(-30, 30), 200 * 1440]
+
+
+def test_traffic_does_not_hide_that_the_job_log_has_stalled(home):
+    ingest(home, table_csv({"job_id": 1, "submit": MIDNIGHT}))
+    before = site_info(open_database(home), "s").last_ingest
+    add(home, (0, 1, 1))
+    assert site_info(open_database(home), "s").last_ingest == before
 
 
 def test_pruning_keeps_one_copy_of_the_latest_days(any_home):

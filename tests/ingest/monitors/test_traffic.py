@@ -65,6 +65,13 @@ def test_a_job_table_stays_one_and_ignores_the_mapping_of_traffic():
     assert read(jobs, mapping={"write_bytes_per_second": "out"}).job["job_id"] == "1"
 
 
+def test_a_job_table_with_rates_stays_one_if_its_ids_are_mapped():
+    jobs = pd.DataFrame({"number": ["1"], "time": NOON, "read_bytes_per_second": 2})
+    mapping = {"job_id": "number", "submit": "time"}
+    assert read(jobs.to_parquet(), mapping=mapping).job["job_id"] == "1"
+    assert read(jobs.to_csv(index=False), mapping=mapping, format="csv").job["job_id"] == "1"
+
+
 def test_a_script_that_prints_the_header_stays_a_script():
     assert read(f"Batch Script for 1\n{'-' * 80}\n#!/bin/sh\necho {HEADER}\n").format == "scripts"
 
