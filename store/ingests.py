@@ -16,6 +16,7 @@ from jobcast.ingest.source import Findings
 from jobcast.store import lustre, merge
 from jobcast.store.database import driver_message
 from jobcast.store.frames import insert_frame, pack, upsert
+from jobcast.store.io_samples import SampleWriter
 from jobcast.store.records import SiteRecords
 from jobcast.store.schema.jobs import ingests, io_intervals, listings, measurements, quarantine, sites
 from jobcast.store.sites import site_info
@@ -90,11 +91,15 @@ class Ingest:
         self._listed: list[pd.DataFrame] = []
         self._given = given
         self._pruned_dumps: set[float] = set()
+        self._samples, self._is_traffic = SampleWriter(self._connection, site.site_id, self.id), False
 
     def add(self, batch: Batch, rows: pd.DataFrame) -> int:
         """Stores the batch's good `rows`. Returns how many did not go into a job that was already there."""
         if batch.kind == "jobs":
             return self._add_jobs(rows, batch.listing)
+        if batch.kind == "traffic":
+            self._is_traffic = True
+            return self._samples.add(rows)
         if batch.io is not None:
             insert_frame(self._connection, io_intervals, batch.io, **self._owner)
         names = rows["monitor_id"].unique().tolist()
@@ -138,6 +143,12 @@ class Ingest:
                 f"{len(self._pruned_dumps):,} Lustre dumps were skipped. The dumps of their time have been pruned, "
                 "so their bytes would be counted twice."
             )
+        if disputed := self._samples.write():
+            findings.note(
+                f"{disputed:,} times come more than once, with different rates. The highest rate is used. "
+                "If the rows are of different servers or file systems, undo this ingest and add them up first."
+            )
+        if findings.notes:
             report = report | {"notes": findings.notes}
         found = {"found_capacity_cpus": findings.capacity_cpus, "found_timezone": findings.timezone}
         self._connection.execute(
@@ -152,7 +163,9 @@ class Ingest:
             if name not in said and getattr(findings, name) not in (None, value):
                 _describe_site(self._site)
                 break
-        _set(self._site, last_ingest=time.time(), **said)
+        # Traffic says nothing of the queue, so its polls must not hide that the job log has stalled.
+        if values := said if self._is_traffic else said | {"last_ingest": time.time()}:
+            _set(self._site, **values)
 
     def discard(self) -> None:
         """For a source that had nothing new."""

@@ -14,6 +14,7 @@ from jobcast.errors import InputError, JobcastError
 from jobcast.home import Home, checked_site_name
 from jobcast.ingest.batches import Batch, read_ahead
 from jobcast.ingest.formats import NotJobData, format_named, format_of
+from jobcast.ingest.monitors.lustre import NO_JOB
 from jobcast.ingest.paths import files_under, matching, opened, shown
 from jobcast.ingest.scripts.files import is_script_file, read_script_files
 from jobcast.ingest.scripts.secrets import redact_all
@@ -192,7 +193,7 @@ class Ingester:
     ) -> IngestReport:
         """A `partial` input is only what is new in a source, which may well be nothing, or one bad line."""
         report, sample, first_fault, empty = IngestReport(name, format), past.Sample(), None, True
-        validator, share = Validator(report), _BadShare(arrays_as_one=partial)
+        validator, share, outside = Validator(report), _BadShare(arrays_as_one=partial), 0
         with changing(self.engine, self.site, self.timezone) as site:
             ingest = Ingest(site, name, format, self._given)
             for batch in batches:
@@ -207,8 +208,10 @@ class Ingester:
                 report.stored += stored
                 report.quarantined += len(bad)
                 report.merged += read - stored - len(bad)
-                if batch.kind != "jobs":
+                if batch.kind not in ("jobs", "traffic"):
                     report.unmatched += stored
+                if batch.kind == "lustre":
+                    outside += int(good["monitor_id"].str.startswith(NO_JOB).sum())
                 first_fault = first_fault or next(bad.itertuples(), None)
                 empty = False
                 share.add(read, bad)
@@ -222,16 +225,21 @@ class Ingester:
                     f"{findings.passed_over:,} lines were skipped, because they do not describe a job."
                 )
             if empty and not partial:
-                raise NotJobData(name, " ".join(["the file has no jobs.", *findings.notes]))
+                lack = "the file has no rows." if format == "traffic" else "the file has no jobs."
+                raise NotJobData(name, " ".join([lack, *findings.notes]))
             earlier = [IngestReport(**old) for old in ingest.past_reports(past.PAST_INGESTS)]
             past.compare(sample, earlier, lambda: earlier_jobs(site, ingest.id, past.SAMPLE_JOBS), report)
             if report.warnings and self._settings.ingest.on_change == "refuse":
                 raise InputError(
                     name, f'{" ".join(report.warnings)} Set ingest.on_change to "warn" to store it.'
                 )
-            if report.unmatched:
+            if outside:
                 findings.note(
-                    f"{report.unmatched:,} records match no job by id and time. "
+                    f"{outside:,} Lustre entries name no job. They count only towards the file system's traffic."
+                )
+            if report.unmatched > outside:
+                findings.note(
+                    f"{report.unmatched - outside:,} records match no job by id and time. "
                     "They are kept, and will be joined to their jobs when those are ingested."
                 )
             if empty:

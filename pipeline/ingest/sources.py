@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import math
 import os
 import re
 import shlex
@@ -9,20 +10,26 @@ import socket
 import time
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
+
+import pandas as pd
 
 from jobcast.errors import InputError, JobcastError
 from jobcast.files import replacing
 from jobcast.home import Home
+from jobcast.ingest.batches import POLLED
 from jobcast.ingest.exports import LUSTRE_PARAMETERS
 from jobcast.ingest.formats import NotJobData, format_of
 from jobcast.ingest.monitors.lustre import STAMP
+from jobcast.ingest.monitors.prometheus import traffic_batch
 from jobcast.ingest.paths import matching, opened, shown
 from jobcast.ingest.resuming import bookmark, resume_after
 from jobcast.ingest.scripts.files import read_script_files
 from jobcast.ingest.source import Findings, Source
 from jobcast.pipeline.ingest.files import Ingester, IngestReport, Item
+from jobcast.pipeline.ingest.prometheus import Prometheus
 from jobcast.schedulers.commands import output_of
 from jobcast.settings.ingest import ReadSettings, SourceSettings
 from jobcast.store.bookmarks import (
@@ -41,6 +48,10 @@ FIRST_RUN_DAYS = 90
 # After this long, a last line with no end is taken as it is.
 _SETTLED_SECONDS = 86400
 
+_TRAFFIC_FORMATS = ("traffic", "prometheus", "lustre")
+# A forecast waits no longer than this for each source.
+_REFRESH_SECONDS = 30
+
 
 def ingest_sources(home: Home, site: str, again: bool = False) -> list[IngestReport]:
     """Reports on the sources that had something new. `again` reads every one from its beginning."""
@@ -56,9 +67,28 @@ def ingest_sources(home: Home, site: str, again: bool = False) -> list[IngestRep
     return follower.finish()
 
 
+def refresh_traffic(home: Home, site: str) -> list[str]:
+    """Reads only what is new of the file system's traffic, since its last minutes matter most to a forecast.
+
+    Returns what went wrong.
+    """
+    sources = home.settings.site(site).ingest.sources
+    try:
+        ingester = Ingester(home, site, Given())
+        follower = _Follower(ingester, only_traffic=True)
+        for source in sources:
+            if source.format in _TRAFFIC_FORMATS or not (source.command or source.format):
+                brief = {"timeout_seconds": min(source.timeout_seconds, _REFRESH_SECONDS)}
+                follower.follow(source.model_copy(update=brief), home.path)
+        ingester.outcome(may_be_idle=True)
+    except (JobcastError, OSError) as error:
+        return [f"The latest traffic could not be read. {error}"]
+    return []
+
+
 class _Follower:
-    def __init__(self, ingester: Ingester, again: bool) -> None:
-        self._ingester = ingester
+    def __init__(self, ingester: Ingester, again: bool = False, only_traffic: bool = False) -> None:
+        self._ingester, self._only_traffic = ingester, only_traffic
         self._marks = {
             mark.path: mark for mark in load_bookmarks(ingester.engine, ingester.site) if not again
         }
@@ -71,18 +101,44 @@ class _Follower:
         settings = ingester.settings(
             source.model_dump(include=source.model_fields_set & set(ReadSettings.model_fields))
         )
+        if source.prometheus_url:
+            self._poll(Prometheus(source, folder), source.step_seconds)
+            return
         if source.command:
             words = source.words
             ingester.attempt(Item(folder, True), lambda _: self._run(words, source.timeout_seconds, settings))
             return
         pattern = folder / os.path.expanduser(source.path or "")  # noqa: PTH111
         paths = list(dict.fromkeys([*self._rotated(pattern), *matching(pattern)]))
-        if not paths:
+        if not paths and not self._only_traffic:
             ingester.refuse(InputError(shown(pattern), "no such file or folder"))
         for item in ingester.expand(paths, may_be_empty=True, format=settings.format):
             ingester.attempt(
                 item, lambda item: self._scripts(item) if item.scripts else self._file(item, settings)
             )
+
+    def _poll(self, server: Prometheus, step_seconds: int) -> None:
+        """The bookmark is the last time with a value, so what reaches Prometheus late is still read."""
+        self._met.add(server.key)
+        ingester, mark, now = self._ingester, self._marks.get(server.key), time.time()
+        latest, pages, failure = float(mark.stamp) if mark and mark.stamp else -math.inf, [], None
+        try:
+            for page in server.pages(latest, now):
+                pages.append(page)
+                latest = max(page.dropna().index, default=latest)
+            server.require_values(latest, now)
+        except InputError as error:
+            failure = error
+        if any(page.notna().any(axis=None) for page in pages):
+            rates = pd.concat(pages)
+            batches = [traffic_batch(rates.loc[rates.dropna().index[0] : latest], step_seconds, POLLED)]
+            save = partial(save_bookmarks, marks=[Bookmark(server.key, stamp=f"{latest:.0f}")])
+            ingester.attempt(
+                Item(Path(), True),
+                lambda _: ingester.store(server.name, "prometheus", batches, server.findings, save, True),
+            )
+        if failure:
+            ingester.refuse(failure)
 
     def _rotated(self, path: Path) -> list[Path]:
         """Where the end of a log may have gone since it was last read: `log.1`, `log-20240517.gz` and the like."""
@@ -129,7 +185,7 @@ class _Follower:
 
     def _scripts(self, item: Item) -> IngestReport | None:
         marks = {path: mark for path in item.scripts if (mark := self._is_new(path))}
-        if not marks:
+        if not marks or self._only_traffic:
             return None
         batches = read_script_files(list(marks))
         return self._ingester.store(
@@ -147,18 +203,20 @@ class _Follower:
         with opened(item.path, settings, self._ingester.timezone) as source:
             young = not source.compressed and _is_young(source.modified)
             try:
-                resumable = format_of(source).resumable
+                format = format_of(source)
             except NotJobData:
                 # A log that was just rotated is empty, or has half a first line.
-                if not source.head.strip() or (young and "\n" not in source.head):
+                if self._only_traffic or not source.head.strip() or (young and "\n" not in source.head):
                     return None
                 raise
-            if resumable:
+            if self._only_traffic and format.name not in _TRAFFIC_FORMATS:
+                return None
+            if format.resumable:
                 resume_after(source, self._digests, self._grown_from(mark))
                 source.growing = young
 
             def place() -> Bookmark:
-                offset, digest = bookmark(source) if resumable else (0, "")
+                offset, digest = bookmark(source) if format.resumable else (0, "")
                 return Bookmark(
                     mark.path, digest, offset, f"{mark.stamp} growing" if source.growing else mark.stamp
                 )

@@ -1,3 +1,4 @@
+import re
 import time
 
 import pytest
@@ -6,10 +7,11 @@ from sqlalchemy import func, select
 from jobcast.forecast import Score
 from jobcast.jobs import job_table
 from jobcast.store import forecasts
+from jobcast.store.announcements import record_announcement
 from jobcast.store.database import open_database
 from jobcast.store.schema.forecasts import announced_bursts, forecast_jobs
 from jobcast.store.sites import remove_site
-from support.queues import DAY, HOUR, NOW, burst_at, example_forecast, finished
+from support.queues import DAY, HOUR, NOW, burst_at, example_forecast, finished, sweep_burst
 from support.sites import store
 
 
@@ -54,15 +56,6 @@ def test_a_forecast_shows_the_last_score_until_it_has_its_own(engine):
     assert len(forecasts.unscored(engine, "test", NOW + 2 * DAY)) == 1
 
 
-def test_a_burst_is_known_again_by_its_time_or_its_main_job(engine):
-    forecasts.record_announcement(engine, "test", burst_at(NOW, "7"))
-    assert forecasts.was_announced(engine, "test", burst_at(NOW + 1.4 * HOUR, "9"))
-    assert forecasts.was_announced(engine, "test", burst_at(NOW + 9 * HOUR, "7"))
-    assert not forecasts.was_announced(engine, "test", burst_at(NOW + 9 * HOUR, "7", share=0.2))
-    assert not forecasts.was_announced(engine, "test", burst_at(NOW + 30 * DAY, "7"))
-    assert not forecasts.was_announced(engine, "other", burst_at(NOW, "7"))
-
-
 def test_pruning_spares_the_served_forecast_and_other_sites(engine):
     for site in ("test", "other"):
         for hours in range(3):
@@ -76,13 +69,22 @@ def test_pruning_spares_the_served_forecast_and_other_sites(engine):
 def test_a_forgotten_user_leaves_no_trace(engine):
     for site in ("test", "other"):
         forecasts.save_forecast(engine, example_forecast(site))
-    forecasts.record_announcement(engine, "test", burst_at(NOW, "7"))
+    record_announcement(engine, "test", burst_at(NOW, "7"))
     assert forecasts.forget_user(engine, "test", "ada") == 1
     left = forecasts.load_forecast(engine, "test")
     assert {job.user for job in left.jobs} == {"bob"} and left.io.bursts[0].causes == []
     assert forecasts.load_forecast(engine, "other") == example_forecast("other")
     with engine.connect() as connection:
-        assert connection.scalars(select(announced_bursts.c.job_id)).all() == [None]
+        assert connection.scalars(select(announced_bursts.c.job_id)).all() == [""]
+
+
+def test_a_forgotten_user_is_no_cause_and_not_to_be_held_even_if_their_jobs_are_gone(engine):
+    bursts = [sweep_burst(NOW), sweep_burst(NOW + 5 * HOUR, (20, 21), "bob", "mesh")]
+    forecasts.save_forecast(engine, example_forecast(bursts=bursts, jobs=[]))
+    forecasts.forget_user(engine, "test", "ada")
+    left = forecasts.load_forecast(engine, "test")
+    assert not re.search(r'ada|scan|"1[012]"|10,11', left.model_dump_json())
+    assert left.io.bursts[1] == bursts[1]
 
 
 def test_pruning_keeps_the_jobs_only_of_forecasts_that_are_served_or_await_a_score(engine, monkeypatch):
@@ -99,3 +101,11 @@ def test_pruning_keeps_the_jobs_only_of_forecasts_that_are_served_or_await_a_sco
     monkeypatch.setattr("time.time", lambda: NOW + 16 * DAY)
     assert forecasts.prune_forecasts(engine, "test", 0) == 1
     assert forecasts.load_forecast(engine, "test", NOW + HOUR) is None
+
+
+def test_the_latest_records_before_a_moment_come_oldest_first(engine, monkeypatch):
+    monkeypatch.setattr(forecasts, "MOST_RECORDS", 2)
+    for hour, record in (2, b"c"), (0, b"a"), (1, b"b"), (3, None), (4, b"e"):
+        forecasts.save_forecast(engine, example_forecast(moment=NOW + hour * HOUR), record)
+    assert forecasts.earlier_records(engine, "test", NOW + 4 * HOUR) == [b"b", b"c"]
+    assert forecasts.earlier_records(engine, "other", NOW + DAY) == []
