@@ -1,4 +1,4 @@
-"""Commands: forecast, when, simulate, backtest."""
+"""Commands: forecast, when, backtest."""
 
 from collections import Counter
 from contextlib import nullcontext
@@ -123,70 +123,6 @@ def when(
         is_estimated = any(job.status in ("waiting", "running") for job in answer.jobs)
         say(f"{read} Ranges are 80 % ranges (p10 to p90)." if is_estimated else read, style="dim")
     for note in answer.notes:
-        say(note, style="yellow")
-    return None
-
-
-@app.command()
-def simulate(
-    site: SiteOption,
-    policy: Annotated[
-        list[str] | None,
-        typer.Option(help="fcfs, easy, sjbf, conservative or io-aware. May be repeated. The default is all."),
-    ] = None,
-    estimates: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="request, actual, a model's name, or a CSV file of job_id,predicted. May be repeated. "
-            "The default is request; without --policy, also the champion's model and actual."
-        ),
-    ] = None,
-    out: Annotated[Path | None, typer.Option(help="Write each job's wait to this CSV file.")] = None,
-    threshold: ThresholdOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Simulate past jobs with another policy or estimates."""
-    from jobcast.home import Home
-    from jobcast.pipeline.backtest.schedules import compare_schedules, write_schedules
-    from jobcast.units import format_bytes, format_duration
-
-    home = Home()
-    logs = _site(home, site, threshold)
-    usual = ["request"] if policy else ["request", _served_model(home, site), "actual"]
-    with progress_bars():
-        names = list(dict.fromkeys(estimates or usual))
-        found = compare_schedules(logs, policy or [], names, home.settings.site(site).training)
-    if out:
-        write_schedules(found.schedules, out)
-    if as_json:
-        return print_json({"site": site} | found.to_json())
-    columns = {
-        "mean_wait_seconds": (">Mean wait", format_duration),
-        "mean_bounded_slowdown": (">Slowdown", "{:,.2f}".format),
-        "longest_wait_seconds": (">Longest wait", format_duration),
-        "utilisation": (">Utilisation", lambda share: f"{100 * share:.1f} %"),
-        "minutes_over_io_limit": (">Minutes of burst", "{:,}".format),
-        "bytes_over_io_limit": (">Bytes over threshold", format_bytes),
-    }
-    columns = {name: column for name, column in columns.items() if name in found.logged}
-    rows = [("as logged", "", found.logged), *((s.policy, s.estimates, s.figures) for s in found.schedules)]
-    limit = found.io_limit_bytes_per_second
-    scope = f", with an IO threshold of {format_bytes(limit)}/s" if limit else ""
-    say(f"{found.logged['jobs']:,} jobs on {found.capacity_cpus:,} CPUs{scope}.")
-    print_table(
-        ["Policy", "Estimates", *(heading for heading, _ in columns.values())],
-        (
-            [
-                *names,
-                *(
-                    formatter(figures[name]) if name in figures else ""
-                    for name, (_, formatter) in columns.items()
-                ),
-            ]
-            for *names, figures in rows
-        ),
-    )
-    for note in found.notes:
         say(note, style="yellow")
     return None
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from jobcast.cli import forecast, ingest, models, operate, plan, run, serve, site, slurm, train
+from jobcast.cli import forecast, ingest, models, operate, plan, run, serve, simulate, site, slurm, train
 from jobcast.cli.common import say
 from jobcast.disk import needing_room
 from jobcast.errors import JobcastError
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (run, ingest, train, models, serve, plan, forecast, site, slurm, operate):
+for commands in (run, ingest, train, models, serve, plan, forecast, simulate, site, slurm, operate):
     app.add_typer(commands.app)
 app.add_typer(operate.tokens)
 

@@ -6,7 +6,7 @@ from jobcast.errors import InputError, JobcastError
 from jobcast.ingest import read_jobs
 from jobcast.jobs import job_table
 from jobcast.pipeline.backtest.estimates import read_estimates
-from jobcast.pipeline.backtest.schedules import compare_schedules
+from jobcast.pipeline.simulate.compare import compare_schedules
 from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.schedules import scheduling_estimate
 from support.command import jobcast_here, jobcast_json
