@@ -1,7 +1,6 @@
 """`jobcast simulate`: past jobs under another policy, other estimates or another cluster."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
