@@ -30,6 +30,10 @@ class SlurmSettings(Section):
     limit_users: list[str] = Field(default_factory=list)
     min_limit_seconds: PositiveInt = 900
 
+    soft_limits: Mode = "off"
+    soft_limit_partitions: list[str] = Field(default_factory=list)
+    soft_limit_trial_options: list[str] = Field(default_factory=list)
+
     @model_validator(mode="after")
     def _changes_have_their_settings(self) -> Self:
         if self.limits != "off" and not (self.limit_partitions or self.limit_users):

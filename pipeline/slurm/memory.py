@@ -92,5 +92,31 @@ class Watch(_Kept):
         return now
 
 
+class SoftState(_Kept):
+    """`proved` and `tried` are digests of Slurm's setup: the one that passed a trial, and that of the `trial` job.
+
+    `fault` lasts until the next proof. `stopped` is why the last poll lowered nothing, if that needs a person.
+    `first` has each partition's first waiting job, and since when it has been first.
+    """
+
+    FILE = "slurm-soft.json"
+
+    proved: str | None = None
+    proved_at: float = 0
+    trial: str | None = None
+    tried: str | None = None
+    fault: str | None = None
+    stopped: str | None = None
+    first: dict[str, tuple[str, float]] = Field(default_factory=dict)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """A damaged file is a lost proof. It must not keep a poll from rescuing jobs."""
+        try:
+            return super().load(folder)
+        except InputError:
+            return cls()
+
+
 def _digest(value: str) -> str:
     return hashlib.blake2s(value.encode(errors="replace"), digest_size=6).hexdigest() if value else ""

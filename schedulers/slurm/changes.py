@@ -18,9 +18,14 @@ NEGLIGIBLE_LICENCES = 0.5
 
 # Each kind of change, by the name of its setting, and what it changes.
 ACTIONS = {"limits": "time limit", "licences": "licences", "comment": "comment"}
+# Not one of those: the job gets its limit back, so to everything else it looks unchanged.
+SOFT_LIMITS = "soft_limits"
 # All of an answer that decides a change.
 READ_TARGETS = ("runtime", "mem_max_node", *IO_TARGETS)
-READ_FIELDS = ("estimate", "p90", "advice", "bytes_per_second", "little_evidence", "fallback")
+READ_FIELDS = (
+    *("estimate", "p90", "advice", "soft_limit_seconds"),
+    *("bytes_per_second", "little_evidence", "fallback"),
+)
 
 
 @dataclass(frozen=True)
@@ -109,10 +114,13 @@ def _licences(
 
 def _may_lower_limit(job: QueuedJob, settings: SlurmSettings) -> bool:
     """Only for a waiting job that the settings name. A heterogeneous job's parts depend on each other's limits."""
-    named = (
+    return is_named_for_limits(job, settings) and job.is_waiting and "+" not in job.id and not job.soft
+
+
+def is_named_for_limits(job: QueuedJob, settings: SlurmSettings) -> bool:
+    return (
         not settings.limit_partitions or set(job.partition.split(",")) <= set(settings.limit_partitions)
     ) and (not settings.limit_users or job.user in settings.limit_users)
-    return named and job.is_waiting and "+" not in job.id
 
 
 def _limit_seconds(

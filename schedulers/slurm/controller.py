@@ -5,7 +5,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +25,7 @@ _SACCT = (
     *("--delimiter=\x1f", f"--format={','.join(SACCT_COLUMNS)}"),
 )
 # A user's SQUEUE_USERS or SLURM_CLUSTERS would quietly change what the commands show.
-_CHANGES_OUTPUT = re.compile(r"(SQUEUE|SACCT|SACCTMGR|SINFO|SCONTROL)_|SLURM_(CLUSTERS|JSON|YAML)$")
+_CHANGES_OUTPUT = re.compile(r"(SBATCH|SQUEUE|SACCT|SACCTMGR|SINFO|SCONTROL)_|SLURM_(CLUSTERS|JSON|YAML)$")
 # Without --states=all finished jobs are left out, and without --local a federation's other clusters come in.
 _SQUEUE = ("squeue", "--all", "--local", "--states=all")
 _NO_JSON = re.compile(r"(?i)json|serializer|data_parser|openapi")
@@ -74,7 +74,8 @@ class Slurm:
         return [line.split("|") for line in text.splitlines()]
 
     def config(self) -> dict[str, str]:
-        return dict(re.findall(r"(?m)^(\w+) *= *(.*)$", self.text("scontrol", "show", "config")))
+        """A setting that may have several lines has keys like `PrologSlurmctld[0]`."""
+        return dict(re.findall(r"(?m)^(\w+(?:\[\d+\])?) *= *(.*)$", self.text("scontrol", "show", "config")))
 
     def accounting(self, since: float, until: float) -> Output:
         """The jobs of this window. Of a job's steps, sacct gives only those that ran in the window too."""
@@ -160,18 +161,33 @@ class Slurm:
             if is_unreachable(error):
                 raise
             return None
-        fresh = next((each for each in map(QueuedJob.of, records) if each.raw_id == job.raw_id), None)
+        same = (each for each in map(QueuedJob.of, records) if each.raw_id == job.raw_id)
+        fresh = next((replace(each, extra=job.extra) for each in same), None)  # The text has no Extra.
         if fresh and job.array and fresh.is_waiting and not fresh.array:
             # In the text, an array with one task left looks like that task.
             return replace(fresh, id=f"{job.array}_[{fresh.id.partition('_')[2]}]")
         return fresh
+
+    def records_of(self, submission: str) -> list[QueuedJob]:
+        """The records of one job or array as they are at this moment, with no `extra`."""
+        try:
+            return list(map(QueuedJob.of, self._text_queue(f"--jobs={submission}")))
+        except InputError as error:
+            if is_unreachable(error):
+                raise
+            return []
 
     def pool(self, licence: str) -> int | None:
         pools = [each for each in self.shown("licenses") if each.get("LicenseName") == licence]
         return int(pools[0]["Total"]) if pools else None
 
     def update(self, job: QueuedJob, field: str, value: str) -> None:
-        self.text("scontrol", "update", f"JobId={job.id_for_scontrol}", f"{field}={value}")
+        self.update_together(job, {field: value})
+
+    def update_together(self, job: QueuedJob, values: Mapping[str, object]) -> None:
+        """slurmctld makes these changes under one lock."""
+        changes = (f"{field}={value}" for field, value in values.items())
+        self.text("scontrol", "update", f"JobId={job.id_for_scontrol}", *changes)
 
     def lacks(self) -> list[str]:
         return list(lacks_of(self))

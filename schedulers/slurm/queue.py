@@ -10,6 +10,7 @@ from typing import Any, Self
 from jobcast.ingest.batches import RowError
 from jobcast.ingest.logs.slurm.records import json_number
 from jobcast.ingest.parsing.durations import SLURM, duration
+from jobcast.schedulers.slurm.soft.record import SoftRecord
 
 # For each key of a JSON record, the field of `squeue --Format` that holds the same.
 _TEXTS = {
@@ -30,6 +31,7 @@ _TEXTS = {
     "tres_per_task": "tres-per-task",
     "licenses": "Licenses",
     "comment": "Comment",
+    "admin_comment": "admin_comment",
 }
 _NUMBERS = {
     "job_id": "JobID",
@@ -38,6 +40,9 @@ _NUMBERS = {
     "het_job_id": "HetJobID",
     "het_job_offset": "HetJobOffset",
     "batch_flag": "BatchFlag",
+    "requeue": "Requeue",
+    "restart_cnt": "RestartCnt",
+    "deadline": "Deadline",
     "priority": "PriorityLong",
     "cpus": "NumCPUs",
     "tasks": "NumTasks",
@@ -53,6 +58,8 @@ class QueuedJob:
     """One record of the queue. The waiting tasks of an array are one, with an `id` like `48_[0-99%4]`.
 
     `raw_id` is the plain number that Slurm has for the record. Only recent versions list the `submit_line`.
+    While a job has a soft limit, `is_lowered` is set and `limit_seconds` is its request, which it will get back.
+    `extra` is None where Slurm does not show it. `tres` is what one task asks for.
     """
 
     id: str
@@ -68,6 +75,18 @@ class QueuedJob:
     submit_line: str | None = None
     qos: str = ""
     account: str = ""
+    admin_comment: str = ""
+    extra: str | None = None
+    is_lowered: bool = False
+    can_requeue: bool = False
+    restarts: int = 0
+    has_deadline: bool = False
+    reservation: str = ""
+    reason: str = ""
+    priority: int = 0
+    eligible: float | None = None
+    cpus: int = 0
+    tres: str = ""
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> Self:
@@ -80,14 +99,16 @@ class QueuedJob:
             job_id = f"{array}_[{tasks}]" if tasks else f"{array}_{number('array_task_id')}"
         elif leader := number("het_job_id"):
             job_id = f"{leader}+{number('het_job_offset') or 0}"
-        state = record["job_state"]
+        state, minutes = record["job_state"], number("time_limit") or 0
+        soft = SoftRecord.of(record.get("admin_comment") or "")
+        request = soft.request_minutes if soft and minutes and minutes == soft.soft_minutes else None
         return cls(
             id=job_id,
             raw_id=str(record["job_id"]),
             state=state if isinstance(state, str) else state[0],
             partition=record.get("partition") or "",
             user=record.get("user_name") or str(record.get("user_id")),
-            limit_seconds=60 * (number("time_limit") or 0) or None,
+            limit_seconds=60 * (request or minutes) or None,
             min_seconds=60 * (number("time_minimum") or 0) or None,
             expected_start=number("start_time") or None,
             licences=record.get("licenses") or "",
@@ -95,11 +116,38 @@ class QueuedJob:
             submit_line=record.get("submit_line") or None,
             qos=record.get("qos") or "",
             account=record.get("account") or "",
+            admin_comment=record.get("admin_comment") or "",
+            extra=record.get("extra"),
+            is_lowered=request is not None,
+            can_requeue=bool(record.get("batch_flag") and record.get("requeue")),
+            restarts=number("restart_cnt") or 0,
+            has_deadline=bool(number("deadline")),
+            reservation=record.get("resv_name") or "",
+            reason=record.get("state_reason") or "",
+            priority=number("priority") or 0,
+            eligible=number("eligible_time") or None,
+            cpus=number("cpus") or 0,
+            tres=record.get("tres_req_str") or "",
         )
+
+    @property
+    def soft(self) -> SoftRecord | None:
+        return SoftRecord.of(self.admin_comment)
+
+    @property
+    def tasks(self) -> int:
+        """How many jobs the record stands for."""
+        ranges = re.findall(r"(\d+)(?:-(\d+))?", self.id_for_scontrol.partition("[")[2])
+        return sum(int(last or first) - int(first) + 1 for first, last in ranges) or 1
 
     @property
     def is_waiting(self) -> bool:
         return self.state == "PENDING"
+
+    @property
+    def is_running(self) -> bool:
+        """CONFIGURING is a job whose prolog has not ended. squeue's JSON calls it RUNNING."""
+        return self.state in ("CONFIGURING", "RUNNING", "SUSPENDED")
 
     @property
     def array(self) -> str | None:
@@ -185,7 +233,7 @@ def _as_ranges(tasks: list[int]) -> str:
 def _record(shown: dict[str, str]) -> dict[str, Any]:
     record: dict[str, Any] = {}
     for key in _TEXTS:
-        is_free_text = key in ("name", "comment")
+        is_free_text = key in ("name", "comment", "admin_comment")
         is_empty = shown[key] == "(null)" or (shown[key] == "N/A" and not is_free_text)
         record[key] = "" if is_empty else shown[key]
     for key in _NUMBERS:

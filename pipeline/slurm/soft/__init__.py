@@ -1,0 +1,1 @@
+"""Soft limits at a site: proving the prolog, lowering limits, and giving requests back."""
