@@ -11,6 +11,7 @@ from jobcast.features.history import History, Queries
 from jobcast.ingest.scripts.directives import ScriptRequest
 from jobcast.models.advising import MemoryUnits, advise, advise_memory
 from jobcast.prediction import Prediction
+from jobcast.soft_limits import soft_limits
 from jobcast.targets import MIB, RUNTIME, Target
 
 
@@ -59,12 +60,18 @@ def advice_columns(
     risk: float,
     forms: Sequence[MemoryForm | None],
 ) -> dict[str, list[Any]]:
-    """Each job's `advice`, or None, and `may_exceed_request`."""
+    """Each job's `advice`, or None, and `may_exceed_request`. For a runtime, also its soft limit or None."""
     advice: list[dict[str, Any] | None]
+    further: dict[str, list[Any]] = {}
     if target is RUNTIME:
         found = advise(target, prediction, queries, history, risk)
         advice = [
             None if math.isnan(limit) else {"limit": limit, "risk": risk} for limit in found.limit.tolist()
+        ]
+        soft = soft_limits(prediction, queries.jobs.requested_seconds).tolist()
+        further["soft_limit_seconds"] = [
+            None if elapsed or math.isnan(seconds) else int(seconds)
+            for seconds, elapsed in zip(soft, queries.elapsed_seconds.tolist(), strict=True)
         ]
     else:
         counts = np.array(
@@ -74,7 +81,7 @@ def advice_columns(
         advice = [
             _in_form(limit, form, risk) for limit, form in zip(found.limit.tolist(), forms, strict=True)
         ]
-    return {"advice": advice, "may_exceed_request": found.may_exceed_request.tolist()}
+    return {"advice": advice, "may_exceed_request": found.may_exceed_request.tolist()} | further
 
 
 def _in_form(bytes_per_unit: float, form: MemoryForm | None, risk: float) -> dict[str, Any] | None:

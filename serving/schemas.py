@@ -173,6 +173,10 @@ class Answer(BaseModel):
     )
     bytes_per_second: float | None = Field(None, description="The estimate divided by the estimated runtime.")
     advice: Advice | None = None
+    soft_limit_seconds: int | None = Field(
+        None,
+        description="The time by which to backfill a waiting job. Most jobs outlive it, so never kill a job at it.",
+    )
     may_exceed_request: bool | None = Field(
         None, description="True if the job may need all the time or memory that it asks for, or more."
     )
