@@ -39,12 +39,14 @@ def poll(
     stored = sum(each.stored for each in found.ingests)
     if as_json:
         counts = {"stored": stored, "predicted": found.predicted, "changes": found.changes}
-        remarks = {"left_alone": found.left_alone, "notes": found.notes}
+        remarks = {"left_alone": found.left_alone, "given_back": found.given_back, "notes": found.notes}
         return print_json(counts | remarks | {"forecast": made and made.to_json()})
     changes = ", ".join(f"{count:,} {outcome}" for outcome, count in found.changes.items()) or "none"
     say(f"{stored:,} new jobs stored, and {found.predicted:,} queued jobs predicted. Changes: {changes}.")
     for reason, count in Counter(found.left_alone.values()).items():
         say(f"{count:,} left alone: {reason}.")
+    for reason, count in found.given_back.items():
+        say(f"{count:,} got their request back: {reason}.")
     for line in made.summary() if made else ():
         say(line)
     for note in dict.fromkeys([*found.notes, *(made.notes if made else ())]):
@@ -88,23 +90,30 @@ def audit(
 
 @app.command()
 def off(site: SiteOption) -> None:
-    """Stop changing jobs at once, whatever the settings say. Predictions continue."""
+    """Stop changing jobs at once, whatever the settings say, and undo all soft limits. Predictions continue."""
+    from jobcast.errors import JobcastError
     from jobcast.home import Home
-    from jobcast.pipeline.slurm.editor import off_switch
-    from jobcast.pipeline.slurm.source import slurm_of
+    from jobcast.pipeline.slurm.soft.returns import switch_off
 
-    slurm_of(home := Home(), site)
-    off_switch(home, site).touch()
+    returns = switch_off(Home(), site)
     say(f"No job of {site} will be changed until `jobcast slurm on --site {site}`.")
+    if returns.given:
+        say(f"{returns.given.total():,} with a soft limit got their request back.")
+    if returns.failed:
+        job, cause = next(iter(returns.failed.items()))
+        raise JobcastError(
+            f"{len(returns.failed):,} still have a soft limit. Slurm said of job {job}: {cause}"
+        )
 
 
 @app.command()
 def on(site: SiteOption) -> None:
     """Undo `off`, so that jobs are changed as the settings allow."""
     from jobcast.home import Home
-    from jobcast.pipeline.slurm.editor import off_switch
+    from jobcast.pipeline.slurm.memory import off_switch
     from jobcast.pipeline.slurm.source import slurm_of
 
     settings = slurm_of(home := Home(), site).settings
     off_switch(home, site).unlink(missing_ok=True)
-    say(f"comment: {settings.comment}; licences: {settings.licences}; limits: {settings.limits}")
+    kinds = "comment", "licences", "limits", "soft_limits"
+    say("; ".join(f"{kind}: {getattr(settings, kind)}" for kind in kinds))

@@ -13,11 +13,13 @@ def logged_poll(home: Home, site: str, url: str | None) -> None:
     with run_log("poll", site) as log:
         poll = step("read, predict and change", lambda: poll_slurm(home, site, url))
         log_ingests(log, site, poll.ingests)
+        log.warning(*poll.notes)
+        for reason, count in poll.given_back.items():
+            log.info(f"{count:,} got their request back: {reason}.")
         if url is None:
             log.warning("The service is not running, so no job was predicted or changed.")
             return
         log.info(f"Jobs predicted: {poll.predicted:,}.")
-        log.warning(*poll.notes)
         for outcome, count in poll.changes.items():
             (log.warning if outcome == "failed" else log.info)(f"Changes to jobs: {count:,} {outcome}.")
         for reason, count in Counter(poll.left_alone.values()).most_common():

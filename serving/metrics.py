@@ -33,6 +33,7 @@ def site_metrics(champions: Champions) -> Iterator[GaugeMetricFamily]:
     )
     drift = gauge("drift", "Population stability index of recent jobs against earlier ones.", "column")
     failed = gauge("training_failed", "1 for a target whose latest training failed or was killed.", "target")
+    stopped = gauge("soft_limits_stopped", "1 while soft limits are on but are not proved to work.")
     for site, state in list(champions.states.items()):
         for target, served in state.models.items():
             version.add_metric([site, target, served.model.name], served.version or 0)
@@ -50,10 +51,11 @@ def site_metrics(champions: Champions) -> Iterator[GaugeMetricFamily]:
             failed.add_metric([site, target], target in red)
         if health is None:
             continue
+        stopped.add_metric([site], health.soft_limits_stopped)
         for family, scores in (live, health.live), (held_out, health.held_out), (starts, health.starts):
             for label, named in scores.items():
                 for name, value in named.items():
                     family.add_metric([site, label, name], value)
         for column, index in health.drift.items():
             drift.add_metric([site, column], index)
-    yield from (version, faults, jobs, age, live, held_out, starts, drift, failed)
+    yield from (version, faults, jobs, age, live, held_out, starts, drift, failed, stopped)

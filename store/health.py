@@ -33,6 +33,7 @@ class Health:
     starts: dict[str, dict[str, float]]
     retrain_targets: list[str] | None = None
     failed_targets: dict[str, str] = field(default_factory=dict)
+    soft_limits_stopped: bool = False
 
 
 def save_health(engine: Engine, site: str, found: Health) -> None:

@@ -18,6 +18,9 @@ groups:
         expr: jobcast_training_failed == 1
         for: 1h
         annotations: {summary: "{{ $labels.site }}: the training of {{ $labels.target }} fails. Run jobcast status."}
+      - alert: JobcastSoftLimitsStopped
+        expr: jobcast_soft_limits_stopped == 1
+        annotations: {summary: "{{ $labels.site }}: soft limits have stopped. Run jobcast doctor."}
       - alert: JobcastDataStale
         expr: jobcast_data_age_seconds > 86400
         for: 30m

@@ -162,10 +162,12 @@ finish() {
 
 # The job has not begun, so even one that forbids a requeue loses no work.
 send_back() {
-    say "job $id goes back to the queue: $2"
-    finish "jobcast: $2"
+    say "job $id goes back to the queue: $1"
+    finish "jobcast: $1"
     [ "$requeue" = 1 ] || slurm scontrol update "JobId=$id" Requeue=1 >/dev/null || exit 0
-    slurm scontrol "$1" "$id" >/dev/null || exit 1
+    slurm scontrol requeue "$id" >/dev/null || exit 1
+    # Unlike the hold of requeuehold, the user can always release this one.
+    [ "$most" = "$request" ] || slurm scontrol uhold "$id" >/dev/null
     [ "$requeue" = 1 ] || slurm scontrol update "JobId=$id" Requeue=0 >/dev/null
     exit $SENT_BACK
 }
@@ -198,9 +200,9 @@ prolog() (
         most=$request over=0 meets=''
     fi
     [ "$most" = "$request" ] ||
-        send_back requeuehold "held, as it asks for $request minutes and may have $most here. Set its TimeLimit, then release it."
-    [ "$over" = 0 ] || send_back requeue "its whole request is over a limit on TRES minutes."
-    [ -z "$meets" ] || send_back requeue "its whole request would meet the reservation $meets."
+        send_back "held, as it asks for $request minutes and may have $most here. Set its TimeLimit, then release it."
+    [ "$over" = 0 ] || send_back "its whole request is over a limit on TRES minutes."
+    [ -z "$meets" ] || send_back "its whole request would meet the reservation $meets."
     finish ''
     exit 0
 )

@@ -32,6 +32,8 @@ class SlurmSettings(Section):
 
     soft_limits: Mode = "off"
     soft_limit_partitions: list[str] = Field(default_factory=list)
+    # None is `jobcast.soft_limits.MAX_DELAY_SECONDS`. Importing that here would slow every command's start.
+    soft_limit_max_delay_seconds: PositiveFloat | None = None
     soft_limit_trial_options: list[str] = Field(default_factory=list)
 
     @model_validator(mode="after")

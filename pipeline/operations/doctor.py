@@ -17,6 +17,7 @@ from jobcast.models.registry.tracking import connect, explained
 from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.operations.artifacts import other_homes
 from jobcast.pipeline.operations.processes import announced_url, is_answering
+from jobcast.pipeline.slurm.soft.proof import check_soft_limits
 from jobcast.pipeline.slurm.source import slurm_of
 from jobcast.pipeline.training.checks import tested_model
 from jobcast.pipeline.training.contest import narrowed
@@ -58,8 +59,10 @@ def examine() -> Iterator[Check]:
     stored = site_names(open_database(home))
     for site in sorted({*stored, *home.settings.sites}):
         yield _check(f"{site}: sources", partial(_sources, home, site))
-        if home.settings.site(site).slurm:
+        if slurm := home.settings.site(site).slurm:
             yield _check(f"{site}: Slurm", partial(_slurm, home, site))
+        if slurm and slurm.soft_limits != "off":
+            yield _check(f"{site}: soft limits", partial(check_soft_limits, home, site))
         yield _check(f"{site}: training settings", partial(check_settings, home.settings.site(site).training))
         if site in stored:
             yield _check(f"{site}: tokens", partial(_tokens, home, site))

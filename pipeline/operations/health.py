@@ -15,6 +15,7 @@ from jobcast.models.registry.locks import is_training
 from jobcast.models.registry.tracking import Run, explained
 from jobcast.models.registry.versions import Registry
 from jobcast.models.wait_scores import LONG_WAIT_SECONDS, NEWLY_ELIGIBLE_SECONDS, wait_scores
+from jobcast.pipeline.slurm.soft.proof import why_stopped
 from jobcast.pipeline.slurm.starts import start_scores
 from jobcast.pipeline.training.leftovers import clear_up
 from jobcast.scores import coverage_within_limit
@@ -99,6 +100,8 @@ def check_health(home: Home, site: str) -> Health:
         f"The training of {target} failed: {cause}. To try again now: jobcast train --site {site} --target {target}"
         for target, cause in ledger.failures().items()
     ]
+    if stopped := why_stopped(home, site):
+        warnings.append(stopped)
     retrain, only = _retraining_reason(counts.ran, last, changes, settings.training), None
     if retrain is None and ledger.owed:
         only = list(ledger.failures() if is_training(home, site) else ledger.owed) or None
@@ -116,6 +119,7 @@ def check_health(home: Home, site: str) -> Health:
         retrain=retrain,
         retrain_targets=only,
         failed_targets=ledger.failures(),
+        soft_limits_stopped=bool(stopped),
     )
     with suppress(DatabaseUnavailable):  # An ingest is writing. The next check saves what it finds.
         save_health(engine, site, found)

@@ -8,16 +8,16 @@ Just before a job is changed, it is predicted again if this poll has not done so
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 
 from jobcast.errors import InputError
 from jobcast.home import Home
 from jobcast.jobs import column_array
 from jobcast.pipeline.slurm.answers import QueueAnswers
-from jobcast.pipeline.slurm.memory import EDITS, Watch
+from jobcast.pipeline.slurm.memory import EDITS, Watch, off_switch
 from jobcast.pipeline.slurm.requests import recent_changes
+from jobcast.pipeline.slurm.soft.keeper import Keeper
 from jobcast.pipeline.slurm.source import SlurmSource
-from jobcast.schedulers.slurm.changes import ACTIONS, Change, changes_for, open_actions, value_of
+from jobcast.schedulers.slurm.changes import ACTIONS, SOFT_LIMITS, Change, changes_for, open_actions, value_of
 from jobcast.schedulers.slurm.cluster import default_limits
 from jobcast.schedulers.slurm.origin import Origin
 from jobcast.schedulers.slurm.queue import QueuedJob, key_of, submission_of
@@ -27,25 +27,23 @@ from jobcast.store.database import open_database
 from jobcast.store.polls import killed_by_lowered_limits
 
 _JOBS_A_CALL = 200
-
-
-def off_switch(home: Home, site: str) -> Path:
-    """While this file exists, no job of the site is changed."""
-    return home.folder("sites", site) / "changes-off"
+_SIGNAL = "it asks for a signal before its time limit"
 
 
 class Editor:
     """`outcomes` counts the changes. `left_alone` has the reason for each job that a change was kept from."""
 
-    def __init__(self, home: Home, site: str, source: SlurmSource, answers: QueueAnswers) -> None:
+    def __init__(
+        self, home: Home, site: str, source: SlurmSource, answers: QueueAnswers, soft: Keeper
+    ) -> None:
         self.outcomes, self.left_alone = Counter[str](), dict[str, str]()
         self._site, self._source, self._answers, self._queued = site, source, answers, answers.queued
         self._engine, self._folder = open_database(home), home.folder("sites", site)
         self._slurm, self._settings = source.slurm, source.slurm.settings
-        self._off_switch = off_switch(home, site)
+        self._off_switch, self._soft = off_switch(home, site), soft
 
     def edit(self) -> None:
-        if all(getattr(self._settings, action) == "off" for action in ACTIONS):
+        if all(getattr(self._settings, action) == "off" for action in (*ACTIONS, SOFT_LIMITS)):
             return
         self._watch = Watch.load(self._folder)
         queue = [job for job in self._source.queue if job.key in self._places]
@@ -82,22 +80,30 @@ class Editor:
 
     def _may_change(self, job: QueuedJob) -> bool:
         """Whether another answer could still lead to a change."""
-        return not self._edited(job) and any(
-            not self._tried(job, action, self._is_dry(action)) for action in open_actions(job, self._settings)
-        )
+        actions = open_actions(job, self._settings) + ([SOFT_LIMITS] if self._soft.is_open(job) else [])
+        return not self._edited(job) and any(self._is_due(job, action) for action in actions)
+
+    def _is_due(self, job: QueuedJob, action: str) -> bool:
+        """Each is tried once for a job, so that whoever undoes it has the last word.
+
+        A soft limit may be set again only if it was jobcast that took it back.
+        """
+        last = self._tried(job, action, self._is_dry(action))
+        return not last or (action == SOFT_LIMITS and last.outcome == DONE and int(last.new) > int(last.old))
 
     def _changes(self, job: QueuedJob, places: Sequence[int]) -> list[Change]:
-        """Each is tried once for a job, so that whoever undoes it has the last word."""
         if job.state not in ("PENDING", "RUNNING"):
             return []
         if (answers := self._answers.of(places)) is None:
             self.left_alone[job.id] = "it could not be predicted as it is"
             return []
-        return [
-            change
-            for change in changes_for(job, answers, self._settings, self._pool)
-            if not self._tried(job, change.action, self._is_dry(change.action))
-        ]
+        changes = list(changes_for(job, answers, self._settings, self._pool))
+        if (soft := self._soft.change_for(job, answers)) and self._is_due(job, SOFT_LIMITS):
+            if reason := self._soft.objection(job):
+                self.left_alone[job.id] = reason
+            else:
+                changes.insert(0, soft)
+        return [change for change in changes if self._is_due(job, change.action)]
 
     def _edit(self, job: QueuedJob, places: Sequence[int], submit_line: str | None) -> None:
         defaults = [self._default_limits.get(name) for name in job.partition.split(",")]
@@ -140,12 +146,15 @@ class Editor:
     def _allowed(self, job: QueuedJob, places: Sequence[int], origin: Origin) -> list[Change]:
         """A lower limit can kill a job, so it needs more than the absence of an edit."""
         changes, reason = self._changes(job, places), None
+        if any(change.action == SOFT_LIMITS for change in changes) and origin.asks_for_signal():
+            self.left_alone[job.id] = _SIGNAL
+            changes = [change for change in changes if change.action != SOFT_LIMITS]
         if not any(change.action == "limits" for change in changes):
             return changes
         if not origin.agrees(job, "limits"):
             reason = "its time limit cannot be traced to its submission"
         elif origin.asks_for_signal():
-            reason = "it asks for a signal before its time limit"
+            reason = _SIGNAL
         elif job.submission in self._like_a_killed_job:
             reason = "a job of the same user and name ran into a lowered time limit"
         if reason:
@@ -160,11 +169,14 @@ class Editor:
         if outcome == DRY_RUN:
             return DRY_RUN
         try:
-            self._slurm.update(job, change.field, change.new)
+            if change.action == SOFT_LIMITS:
+                self._soft.lower(job, change)
+            else:
+                self._slurm.update(job, change.field, change.new)
+                self._watch.expect(job, change.action, change.new)
         except InputError as error:
             record_outcome(self._engine, number, error.cause)
             return "failed"
-        self._watch.expect(job, change.action, change.new)
         record_outcome(self._engine, number, DONE)
         return DONE
 

@@ -9,11 +9,17 @@ from pydantic import BaseModel, Field, ValidationError
 
 from jobcast.errors import InputError
 from jobcast.files import replacing
+from jobcast.home import Home
 from jobcast.schedulers.slurm.changes import ACTIONS, value_of
 from jobcast.schedulers.slurm.queue import QueuedJob
 
 # What someone else may be seen to change. A prediction is for the request, so it does not hold for a moved job.
 EDITS = ACTIONS | {"partition": "partition", "qos": "QOS"}
+
+
+def off_switch(home: Home, site: str) -> Path:
+    """While this file exists, no job of the site is changed, except to give it its request back."""
+    return home.folder("sites", site) / "changes-off"
 
 
 class _Kept(BaseModel):
@@ -96,7 +102,7 @@ class SoftState(_Kept):
     """`proved` and `tried` are digests of Slurm's setup: the one that passed a trial, and that of the `trial` job.
 
     `fault` lasts until the next proof. `stopped` is why the last poll lowered nothing, if that needs a person.
-    `first` has each partition's first waiting job, and since when it has been first.
+    `first` has when each waiting job that has been first in a partition's line got there.
     """
 
     FILE = "slurm-soft.json"
@@ -107,7 +113,7 @@ class SoftState(_Kept):
     tried: str | None = None
     fault: str | None = None
     stopped: str | None = None
-    first: dict[str, tuple[str, float]] = Field(default_factory=dict)
+    first: dict[str, float] = Field(default_factory=dict)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

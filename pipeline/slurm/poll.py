@@ -11,6 +11,7 @@ from jobcast.pipeline.asking import Asker
 from jobcast.pipeline.ingest.files import IngestReport
 from jobcast.pipeline.slurm.answers import QueueAnswers
 from jobcast.pipeline.slurm.editor import Editor
+from jobcast.pipeline.slurm.soft.keeper import Keeper
 from jobcast.pipeline.slurm.source import SlurmSource
 from jobcast.pipeline.slurm.starts import record_waits
 from jobcast.remarks import notes_of
@@ -27,7 +28,8 @@ _QUEUE_TARGETS = [name for name in TARGETS if name != WAIT.name]
 class Poll:
     """`changes` are counted by outcome. `left_alone` says, by job id, why a change was not made.
 
-    `notes` name the jobs that could not be predicted as they are.
+    `notes` name the jobs that could not be predicted as they are, and say why soft limits have stopped.
+    `given_back` counts the jobs that got their request back in place of a soft limit, by reason.
     """
 
     ingests: list[IngestReport]
@@ -35,15 +37,16 @@ class Poll:
     changes: dict[str, int] = field(default_factory=dict)
     left_alone: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    given_back: dict[str, int] = field(default_factory=dict)
 
 
 def poll_slurm(home: Home, site: str, url: str | None) -> Poll:
-    """With no service at `url`, Slurm is read and nothing is predicted."""
-    engine, source = open_database(home), SlurmSource(home, site)
+    """With no service at `url`, nothing is predicted. Slurm is still read, and soft limits are looked after."""
+    engine, source, soft = open_database(home), SlurmSource(home, site), Keeper(home, site)
     with source.lock:
-        read_at, ingests = time.time(), source.pull()
+        read_at, ingests = time.time(), source.pull(soft.keep)
         if url is None or site not in site_names(engine):
-            return Poll(ingests)
+            return Poll(ingests, notes=soft.notes, given_back=dict(soft.returns.given))
         options = {"risk": source.slurm.settings.limit_risk, "targets": _QUEUE_TARGETS}
         asker = Asker(Client(url), site, home.settings.service, options)
         queued = queued_jobs(engine, site, [*SUBMISSION_COLUMNS, "eligible", "state", "start", "end"])
@@ -58,12 +61,13 @@ def poll_slurm(home: Home, site: str, url: str | None) -> Poll:
             answers.update()
         except ServiceError as error:
             raise JobcastError(f"Slurm was read, but no job was predicted or changed. {error}") from None
-        editor = Editor(home, site, source, answers)
+        editor = Editor(home, site, source, answers, soft)
         try:
             editor.edit()
         except ServiceError as error:
             raise JobcastError(f"Slurm was read, but some changes to jobs must wait. {error}") from None
         finally:
             answers.save()
-        notes = [*notes_of(answers.remarks), *wait_notes]
-        return Poll(ingests, answers.predicted, dict(editor.outcomes), editor.left_alone, notes)
+        notes = [*soft.notes, *notes_of(answers.remarks), *wait_notes]
+        changes, given_back = dict(editor.outcomes), dict(soft.returns.given)
+        return Poll(ingests, answers.predicted, changes, editor.left_alone, notes, given_back)

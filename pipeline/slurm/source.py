@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import IO
@@ -25,7 +25,7 @@ from jobcast.jobs import USAGE_COLUMNS
 from jobcast.pipeline.ingest.files import Ingester, IngestReport
 from jobcast.pipeline.ingest.sources import OVERLAP_SECONDS
 from jobcast.pipeline.slurm.memory import Progress, Watch
-from jobcast.pipeline.slurm.requests import Requests, recent_changes
+from jobcast.pipeline.slurm.requests import Requests, recent_changes, soft_requests
 from jobcast.pipeline.slurm.scripts import ScriptFetcher
 from jobcast.schedulers.slurm.cluster import describe_cluster
 from jobcast.schedulers.slurm.controller import Slurm
@@ -42,6 +42,8 @@ LATEST_RECORD_SECONDS = 7 * DAY
 SHARES_SECONDS = 300
 _NARROWEST_WINDOW_SECONDS = 60
 _JOBS_A_CALL = 500
+
+OnQueue = Callable[[Sequence[QueuedJob], Mapping[str, str]], None]
 
 
 def slurm_of(home: Home, site: str) -> Slurm:
@@ -97,18 +99,22 @@ class SlurmSource:
         self.slurm, self.lock = slurm_of(home, site), slurm_lock(home, site)
         self.queue: list[QueuedJob] = []
         self.config: dict[str, str] = {}
+        self._soft_requests: dict[tuple[str, float], float] = {}
         self._home, self._site, self._folder = home, site, home.folder("sites", site)
         self._ingester = Ingester(home, site, Given())
         self._reports: list[IngestReport] = []
 
-    def pull(self) -> list[IngestReport]:
-        """The queue goes first: a waiting job's request is then on record before anything may change it."""
+    def pull(self, on_queue: OnQueue | None = None) -> list[IngestReport]:
+        """The queue goes first: a waiting job's request is then on record before anything may change it.
+
+        `on_queue` gets the queue and the configuration at once, before anything slow is done or can fail.
+        """
         with self.lock:
             self._progress = Progress.load(self._folder)
             self._scripts = ScriptFetcher(self.slurm, self._ingester, self._progress)
             self.config = self.slurm.config()
             try:
-                listed = self._pull_queue()
+                listed = self._pull_queue(on_queue)
                 if has_slurmdbd(self.config):
                     self._pull_history()
                 self._reports += self._scripts.from_controller(listed.job_ids)
@@ -116,11 +122,13 @@ class SlurmSource:
                 self._progress.save(self._folder)
         return self._reports
 
-    def _pull_queue(self) -> _Stored:
+    def _pull_queue(self, on_queue: OnQueue | None) -> _Stored:
         version = self.config.get("SLURM_VERSION", "")
         dump = self.slurm.dump_queue(try_json=self._progress.version_without_json != version)
         self._progress.version_without_json = None if dump.from_json else version
-        self.queue = dump.jobs
+        self.queue, self._soft_requests = dump.jobs, soft_requests(dump.jobs)
+        if on_queue:
+            on_queue(self.queue, self.config)
         watch = Watch.load(self._folder)
         watch.see_queue(self.queue)
         watch.save(self._folder)
@@ -223,7 +231,7 @@ class SlurmSource:
                 changes = recent_changes(
                     self._ingester.engine, self._site, batch.rows["job_id"].dropna().tolist()
                 )
-                Requests(changes).restore(batch.rows)
+                Requests(changes, self._soft_requests).restore(batch.rows)
                 stored.note(batch.rows)
                 if window is None:
                     yield batch

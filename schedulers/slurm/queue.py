@@ -85,7 +85,6 @@ class QueuedJob:
     reason: str = ""
     priority: int = 0
     eligible: float | None = None
-    cpus: int = 0
     tres: str = ""
 
     @classmethod
@@ -126,7 +125,6 @@ class QueuedJob:
             reason=record.get("state_reason") or "",
             priority=number("priority") or 0,
             eligible=number("eligible_time") or None,
-            cpus=number("cpus") or 0,
             tres=record.get("tres_req_str") or "",
         )
 

@@ -74,6 +74,15 @@ class Rules:
         walls = (holder.wall_minutes for holder in self._holders_of(job))
         return min(min(longest, default=math.inf) / 60, min(walls, default=math.inf))
 
+    def shares_nodes(self, job: QueuedJob, partition: str) -> bool:
+        return self._may_use(job, self._partitions.get(partition, {}).get("Nodes", ""))
+
+    def _may_use(self, job: QueuedJob, nodes: str) -> bool:
+        hosts = self._hosts_of(nodes)
+        return not all(
+            hosts.isdisjoint(self._hosts_of(each.get("Nodes", ""))) for each in self._partitions_of(job)
+        )
+
     def _may_bind(self, holder: _Holder, job: QueuedJob) -> bool:
         """A shared limit counts if all the jobs that wait under it could reach it."""
         if not (holder.left or holder.per_job):
@@ -86,10 +95,7 @@ class Rules:
     def _meets(self, reservation: _Reservation, job: QueuedJob) -> bool:
         if reservation.start >= self._now + self._margin_seconds + (job.limit_seconds or math.inf):
             return False
-        if not reservation.nodes:
-            return bool(job.licences)
-        reserved = self._hosts_of(reservation.nodes)
-        return any(reserved & self._hosts_of(each.get("Nodes", "")) for each in self._partitions_of(job))
+        return self._may_use(job, reservation.nodes) if reservation.nodes else bool(job.licences)
 
     def _tres_minutes(self, job: QueuedJob) -> Mapping[str, float]:
         """Of one task. Where a partition gives whole nodes, a job is charged for more than it asks for."""

@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from jobcast.errors import InputError
 from jobcast.schedulers.slurm.queue import QueuedJob
 from jobcast.schedulers.slurm.soft.commands import lower
+from jobcast.schedulers.slurm.soft.line import first_in_line
 from jobcast.schedulers.slurm.soft.record import SoftRecord
 from jobcast.schedulers.slurm.soft.rules import Rules
 from support.slurm.commands import slurm_whose
@@ -90,6 +92,17 @@ def test_a_partition_brings_its_own_qos_and_charges_for_whole_nodes(tmp_path):
 def test_reservations(tmp_path, hours, more, reason):
     reservation = f"ReservationName=r StartTime={NOW + int(3_600 * hours)} {more}"
     assert objection(tmp_path, waiting(), reservation=reservation) == reason
+
+
+def test_a_first_job_keeps_its_time_when_another_passes_it():
+    wide, held = waiting(priority=5), waiting(job_id=3, priority=9, state_reason="Dependency")
+    array = waiting(job_id=8, priority=6, array_job_id=8, array_task_string="0-9")
+    _, since = first_in_line([wide, held], {}, 100)
+    firsts, since = first_in_line([wide, array], since, 200)
+    assert firsts == {"cpu": 200}
+    firsts, since = first_in_line([wide, replace(array, id="8_[1-9]")], since, 300)
+    assert firsts == {"cpu": 300}
+    assert first_in_line([wide, held], since, 400) == ({"cpu": 100}, {"7": 100})
 
 
 def test_a_limit_that_a_plugin_altered_is_put_back(tmp_path, monkeypatch):

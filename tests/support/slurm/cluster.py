@@ -20,6 +20,7 @@ from support.slurm.trees import INSTALLED, Unavailable, tree_of
 
 HERE = Path(__file__).parent
 HOOKS = HERE.resolve().parents[2] / "infra" / "slurm"
+PROLOG = "jobcast-prolog.sh"
 COMMANDS = (
     *("sacct", "sacctmgr", "sbatch", "scancel", "scontrol"),
     *("sdiag", "sinfo", "squeue", "srun", "sshare"),
@@ -117,9 +118,9 @@ class Cluster:
         psutil.Process(own.pid).children()[0].terminate()
         own.wait(120)
 
-    def start_controller(self):
-        """It starts with no jobs, whatever it had before."""
-        self.start("slurmctld", "slurmctld", "-D", "-c", ready="scontrol ping | grep -q UP")
+    def start_controller(self, keep_jobs=False):
+        options = () if keep_jobs else ("-c",)
+        self.start("slurmctld", "slurmctld", "-D", *options, ready="scontrol ping | grep -q UP")
 
     @contextmanager
     def another(self, name, more_conf, *files):
@@ -230,8 +231,15 @@ def _start_accounting(cluster):
     cluster.run("sacctmgr", "--immediate", "add", "cluster", "test")
 
 
-def _start_slurm(cluster, version, accounting):
+def _start_slurm(cluster, version, accounting, prolog):
     conf = (HERE / "slurm.conf").read_text() + (ACCOUNTING_CONF if accounting else "")
+    if prolog:
+        shutil.copy(HOOKS / PROLOG, cluster.folder)
+        # A requeued job waits until its credential has expired, by default for 2 minutes.
+        conf = (
+            re.sub(r"(?m)^AuthInfo=.*", r"\g<0>,cred_expire=10", conf)
+            + f"PrologSlurmctld={{folder}}/{PROLOG}\n"
+        )
     cluster.write("slurm.conf", conf.format(folder=cluster.folder))
     # No cgroup is used. The oldest Slurm cannot be told so, but its plugin for version 1 touches none by itself.
     cluster.write("cgroup.conf", f"CgroupPlugin={'cgroup/v1' if version == INSTALLED else 'disabled'}\n")
@@ -249,8 +257,11 @@ def _start_slurm(cluster, version, accounting):
 
 
 @contextmanager
-def real_slurm(version=INSTALLED, accounting=True):
-    """Where that version cannot be run, the test fails in CI and is skipped elsewhere."""
+def real_slurm(version=INSTALLED, accounting=True, prolog=False):
+    """Where that version cannot be run, the test fails in CI and is skipped elsewhere.
+
+    `prolog` installs jobcast's PrologSlurmctld.
+    """
     with ExitStack() as stack:
         try:
             if os.geteuid() != 0:
@@ -260,6 +271,6 @@ def real_slurm(version=INSTALLED, accounting=True):
             cluster = Cluster(root, folder, stack)
         except Unavailable as reason:
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real Slurm {version}: {reason}")
-        _start_slurm(cluster, version, accounting)
+        _start_slurm(cluster, version, accounting, prolog)
         cluster.version = cluster.run("sinfo", "--version").stdout.split()[-1]
         yield cluster
