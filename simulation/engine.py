@@ -93,7 +93,7 @@ def _simulate_copies(
     releases = np.ascontiguousarray(np.maximum(releases, workload.begin))
     arrivals = np.argsort(releases, axis=1, kind="stable")
     futures = np.array(jobs["runtime"] if runtimes is None else runtimes, np.float64, ndmin=2, order="C")
-    reservations = np.flatnonzero(fixed & (jobs["start"] > workload.begin))
+    reservations = np.flatnonzero(fixed & (jobs["start"] > workload.begin) & (jobs["unannounced"] == 0))
     state = _state(workload, policy, opening, needs, capacities)
     run_futures(state, opening, futures, releases, arrivals, reservations)
     return futures[0] if runtimes is None else futures
@@ -123,6 +123,10 @@ def _job_states(workload: Workload, owners: Rows, policy: Policy) -> Records:
     jobs, copies, names = np.zeros(len(owners), JOB_STATE), np.bincount(owners), list(JOB.names or ())
     jobs[names] = workload.jobs[names]
     jobs["io"] = np.minimum(jobs["io"], IO_SHARES) if policy.counts_io else 0
+    if policy.soft_limits:
+        jobs["soft"], jobs["first_since"] = jobs["estimate"], np.inf
+        jobs["estimate"] = np.where(np.isfinite(jobs["request"]), jobs["request"], jobs["estimate"])
+        jobs["whole"] = jobs["estimate"]
     jobs["stop"] = copies.cumsum()[owners]
     jobs["first"] = jobs["stop"] - copies[owners]
     follower = workload.dependencies[:, 0]
@@ -139,7 +143,8 @@ def _owner_states(workload: Workload) -> Records:
 
 
 def _rules(policy: Policy, given: Priorities | None) -> Rules:
-    order = policy.promises, policy.backfills, policy.shortest_first
+    polls = float(policy.poll_seconds if policy.soft_limits else 0), float(policy.max_delay_seconds)
+    order = policy.promises, policy.backfills, policy.shortest_first, *polls
     if given is None:
         return Rules(*order)
     age = float(given.age_weight), float(given.max_age_seconds)

@@ -2,7 +2,7 @@
 
 The guarantee: by the estimates of the moment, no job starts that would delay a reservation or a promised
 start. The first job that waits in a partition always has a promise, on bandwidth too, so no job starves
-for as long as it stays first.
+for as long as it stays first. Soft limits weaken this, for as long as `kernel_soft.py` allows.
 A job that a limit or a dependency holds back, or that can never start, is passed over and blocks nothing.
 A job that may run in several partitions waits in each, as in Slurm, and leaves the others when it starts.
 
@@ -30,11 +30,14 @@ from jobcast.simulation.kernel_queue import (
     close_gaps,
     last_place_alike,
     leave_queue,
+    limit_reached,
+    place_by_due,
     recount,
     tell_followers,
     update_queue,
 )
 from jobcast.simulation.kernel_sieve import any_may_start, set_sieves, sieve_by_limit, sift
+from jobcast.simulation.kernel_soft import poll, restore_requests, want_poll
 from jobcast.simulation.kernel_state import step
 from jobcast.simulation.workload import GROWTH_SECONDS, IO_SHARES
 
@@ -68,6 +71,7 @@ def _reset(s: Any, opening: Any) -> None:
         opening.time,
         IO_SHARES,
     )
+    counts.polled, counts.next_poll = -np.inf, np.inf
     for number, partition in enumerate(s.partitions):
         partition.queued, partition.smallest = 0, np.nan
         copy_amounts(s.capacities[number], s.free[number])
@@ -81,12 +85,12 @@ def _reset(s: Any, opening: Any) -> None:
 
 @step
 def _run(s: Any, arrivals: Rows, reservations: Rows, begin: float) -> None:
-    """A pass follows every event. At one instant arrivals come first, then ends in order of start."""
+    """A pass follows every event. At one instant arrivals come first, then ends in order of start, then a poll."""
     counts, arrived = s.counts[0], 0
     while True:
         arrival = s.jobs[arrivals[arrived]].release if arrived < len(arrivals) else np.inf
         end = s.ends[counts.ends - 1].time if counts.ends else np.inf
-        now = max(begin, min(arrival, end))
+        now = max(begin, min(arrival, end, counts.next_poll))
         if now == np.inf:
             return
         if arrival <= now:
@@ -94,13 +98,17 @@ def _run(s: Any, arrivals: Rows, reservations: Rows, begin: float) -> None:
             arrived += 1
             if arrived < len(arrivals) and s.jobs[arrivals[arrived]].release <= begin:
                 continue
-        else:
+        elif end <= now:
             counts.ends -= 1
             _finish(s, s.ends[counts.ends].job, now)
+        elif not poll(s, now):
+            continue
         if counts.last > counts.first or counts.joining:
             _review_estimates(s, now)
             while _schedule(s, now, reservations):
                 pass
+            if s.rules.poll_seconds:
+                want_poll(s, now)
 
 
 @step
@@ -126,7 +134,7 @@ def _start(s: Any, row: int, start: float, now: float) -> None:
     s.ends[place].time, s.ends[place].job = end, row
     counts.ends += 1
     counts.running += 1
-    _place_by_due(s, row, counts.running - 1)
+    place_by_due(s, row, counts.running - 1)
     _hold(s, row, 1.0, 2 * job.first, now)
 
 
@@ -160,14 +168,6 @@ def _hold(s: Any, row: int, sign: float, event: int, now: float) -> None:
 
 
 @step
-def _place_by_due(s: Any, row: int, place: int) -> None:
-    while place and s.jobs[s.running[place - 1]].due < s.jobs[row].due:
-        s.running[place] = s.running[place - 1]
-        place -= 1
-    s.running[place] = row
-
-
-@step
 def _review_estimates(s: Any, now: float) -> None:
     """Grows the estimates that were outlived. A job that ends just when it is due is gone at once."""
     place = s.counts[0].running - 1
@@ -179,14 +179,16 @@ def _review_estimates(s: Any, now: float) -> None:
         elif job.due < job.start + job.request and job.growths < len(GROWTH_SECONDS):
             job.due = job.start + min(job.estimate + GROWTH_SECONDS[job.growths], job.request)
             job.growths += 1
-            _place_by_due(s, row, place)
+            place_by_due(s, row, place)
             continue
         place -= 1
 
 
 @step
 def _schedule(s: Any, now: float, reservations: Rows) -> bool:
-    """One pass over the queue. Whether it was cut short: a job that started freed another, or had a promise."""
+    """One pass over the queue. Whether another is due: a job that started freed another, or had a promise
+    (either cuts the pass short), or got its request back.
+    """
     counts = s.counts[0]
     update_queue(s, now)
     _open_pass(s, reservations)
@@ -197,7 +199,7 @@ def _schedule(s: Any, now: float, reservations: Rows) -> bool:
             recount(s)
             break
         row = s.queue[place].job
-        if _limit_reached(s, row) >= 0:
+        if limit_reached(s, row) >= 0:
             place = _pass_over(s, place)
             continue
         number = s.jobs[row].partition
@@ -214,7 +216,7 @@ def _schedule(s: Any, now: float, reservations: Rows) -> bool:
         set_sieves(s, number)
     _start_shortest_first(s, candidates, now)
     close_gaps(s)
-    return bool(counts.outdated > 0)
+    return restore_requests(s) or bool(counts.outdated > 0)
 
 
 @step
@@ -236,7 +238,7 @@ def _start_shortest_first(s: Any, candidates: int, now: float) -> None:
         left, shortest = 0, -1
         for place in s.candidates[:candidates]:
             row = s.queue[place].job
-            if row >= 0 and _limit_reached(s, row) < 0 and _can_start(s, row, now):
+            if row >= 0 and limit_reached(s, row) < 0 and _can_start(s, row, now):
                 s.candidates[left] = place
                 left += 1
                 if shortest < 0 or s.queue[place].estimate < s.queue[shortest].estimate:
@@ -260,21 +262,12 @@ def _ends_too_late(s: Any, row: int, now: float) -> bool:
 
 
 @step
-def _limit_reached(s: Any, row: int) -> int:
-    """The first of the job's limits that has no room for it, or -1."""
-    for k in range(s.limit_ids.shape[1]):
-        if s.limit_amounts[row, k] > max(s.room[s.limit_ids[row, k]], 0):
-            return k
-    return -1
-
-
-@step
 def _pass_over(s: Any, place: int) -> int:
     """A job that is at a limit, and with it the rest of its array, which may be very long. The last one's place."""
     last = last_place_alike(s, place)
     if last - place < _WORTH_SKIPPING:
         for near in range(place, last + 1):
-            sieve_by_limit(s, near, _limit_reached(s, s.queue[near].job))
+            sieve_by_limit(s, near, limit_reached(s, s.queue[near].job))
     return last
 
 
@@ -282,5 +275,6 @@ def _pass_over(s: Any, place: int) -> int:
 def _start_now(s: Any, place: int, now: float) -> None:
     row = s.queue[place].job
     leave_queue(s, place)
+    s.counts[0].lowered += s.jobs[row].estimate < s.jobs[row].whole
     claim(s, row, now)
     _start(s, row, now, now)

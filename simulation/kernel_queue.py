@@ -149,3 +149,21 @@ def close_gaps(s: Any) -> None:
             kept -= 1
             s.queue[kept] = s.queue[place]
     counts.first = kept
+
+
+@step
+def limit_reached(s: Any, row: int) -> int:
+    """The first of the job's limits that has no room for it, or -1."""
+    for k in range(s.limit_ids.shape[1]):
+        if s.limit_amounts[row, k] > max(s.room[s.limit_ids[row, k]], 0):
+            return k
+    return -1
+
+
+@step
+def place_by_due(s: Any, row: int, place: int) -> None:
+    """Moves a running job up from `place`, past those that are due earlier."""
+    while place and s.jobs[s.running[place - 1]].due < s.jobs[row].due:
+        s.running[place] = s.running[place - 1]
+        place -= 1
+    s.running[place] = row

@@ -22,10 +22,11 @@ def _fields(kind: type, *names: str) -> list[tuple[str, type]]:
 # A job has a copy for each partition that it may run in: the rows from `first` up to `stop`.
 # One that has arrived is `parked` outside the queue for as long as it has `awaited` jobs or barriers.
 # A copy is `withdrawn` if it is too large for its partition, or if the job has started in another.
+# Under soft limits its estimate is either `soft` or `whole`, and a poll first saw it first at `first_since`.
 JOB_STATE = np.dtype(
     [
         *JOB.descr,
-        ("due", float),
+        *_fields(float, "due", "soft", "whole", "first_since"),
         *_fields(np.int32, "first", "stop", "awaited"),
         *_fields(np.int8, "growths", "holds", "parked", "withdrawn"),
     ]
@@ -34,8 +35,12 @@ BARRIER = np.dtype(_fields(int, "leaders", "awaited"))
 # It has `queued` jobs, none with fewer CPUs than `smallest`, which is NaN while there are none.
 # `of_smallest` of them have just that many. `waiting` is how many jobs this pass found unable to start,
 # and `open_cpus` the most that a job can still start with in this pass.
+# The last poll found that it `has_first` job, and whether that is `overdue`.
 PARTITION_STATE = np.dtype(
-    [*_fields(float, "closes", "smallest", "open_cpus"), *_fields(int, "queued", "of_smallest", "waiting")]
+    [
+        *_fields(float, "closes", "smallest", "open_cpus"),
+        *_fields(int, "queued", "of_smallest", "waiting", "has_first", "overdue"),
+    ]
 )
 # For one resource or limit, it lets through a job that needs up to `any`, or up to `brief` if it would end by `until`.
 SIEVE = np.dtype(_fields(float, "any", "brief", "until"))
@@ -49,21 +54,24 @@ CHANGE = np.dtype([*_fields(int, "job", "promise"), *_fields(float, "time", "sig
 OWNER_STATE = np.dtype([*OWNER.descr, *_fields(float, "cpus", "updated", "factor", "ranked")])
 # `furthest` is the last place that this pass left empty. The pass is `outdated` once a promise has lost its job,
 # or a parked job is `joining`. The queue was last `ranked` at that time, and `started` jobs have left it since.
+# `lowered` jobs have started in this pass under a soft limit.
 COUNTS = np.dtype(
     [
         *_fields(int, "first", "last", "running", "ends", "changes", "wanted", "promised"),
-        *_fields(int, "furthest", "outdated", "joining", "started"),
-        *_fields(float, "free_io", "ranked"),
+        *_fields(int, "furthest", "outdated", "joining", "started", "lowered"),
+        *_fields(float, "free_io", "ranked", "polled", "next_poll"),
     ]
 )
 
 
 class Rules(NamedTuple):
-    """The policy, and the weights of `Priorities`."""
+    """The policy, and the weights of `Priorities`. Without soft limits, `poll_seconds` is 0."""
 
     promises: int
     backfills: bool
     shortest_first: bool
+    poll_seconds: float
+    max_delay_seconds: float
     ranks: bool = False
     age_weight: float = 0.0
     max_age_seconds: float = 1.0

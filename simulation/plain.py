@@ -22,8 +22,9 @@ from jobcast.simulation.workload import (
     Workload,
     amounts_of,
 )
+from jobcast.soft_limits import is_overdue
 
-_ARRIVAL, _END = 0, 1
+_ARRIVAL, _END, _POLL = 0, 1, 2
 
 
 @dataclass(eq=False)
@@ -39,6 +40,7 @@ class _Job:
     request: float
     release: float
     start: float
+    unannounced: int
     runtime: float
     priority: float
     since: float
@@ -51,6 +53,9 @@ class _Job:
     growths: int = 0
     ended: bool = False
     ran_until: float = math.inf
+    soft: float = math.nan
+    whole: float = math.nan
+    first_since: float = math.inf
 
 
 def _has_started(copies: list[_Job]) -> bool:
@@ -71,7 +76,7 @@ class _Simulation:
         self.jobs: list[_Job] = []
         self.copies = [self._add_job(workload, row) for row in range(len(workload.jobs))]
         self.dependencies = workload.dependencies.tolist()
-        self.reservations = [job for job in self.jobs if job.start > self.begin]
+        self.reservations = [job for job in self.jobs if job.start > self.begin and not job.unannounced]
         self.queue: list[_Job] = []
         self.running: list[_Job] = []
         self.promises: list[tuple[float, _Job]] = []
@@ -80,7 +85,7 @@ class _Simulation:
             for job in self.jobs
         )
         self.starts = 0
-        self.now = self.begin
+        self.now, self.polled = self.begin, -math.inf
 
     def _add_job(self, workload: Workload, row: int) -> list[_Job]:
         record, others = workload.jobs[row], workload.alternatives
@@ -98,6 +103,9 @@ class _Simulation:
             needs = [values["cpus"], values["gpus"], *choice["resources"].tolist()]
             job = _Job(len(self.jobs), **values, needs=needs, limits=held, number=row, copies=copies)
             job.io = min(job.io, IO_SHARES) if self.policy.counts_io else 0
+            if self.policy.soft_limits:
+                job.soft, job.whole = job.estimate, job.request if job.request < math.inf else job.estimate
+                job.estimate = job.whole
             copies.append(job)
             self.jobs.append(job)
         return copies
@@ -106,7 +114,11 @@ class _Simulation:
         while self.events and self.events[0][0] < math.inf:
             self.now, kind, _, row = heapq.heappop(self.events)
             job = self.jobs[row]
-            if kind == _END:
+            if kind == _POLL:
+                if not self._poll():
+                    self._keep_polling(only_if_busy=True)
+                    continue
+            elif kind == _END:
                 self._finish(job)
             elif not math.isnan(job.start):
                 self._start(job, job.start)
@@ -117,7 +129,36 @@ class _Simulation:
                 self._review_estimates()
                 while self._schedule():
                     pass
+            self._keep_polling(only_if_busy=False)
         return np.array([np.fmin.reduce([job.start for job in copies]) for copies in self.copies])
+
+    def _keep_polling(self, only_if_busy: bool) -> None:
+        """Polls go on for as long as anything else can happen."""
+        if not self.policy.soft_limits:
+            return
+        coming = {kind for time, kind, _, _ in self.events if time < math.inf}
+        if _POLL not in coming and (coming or not only_if_busy):
+            every = self.policy.poll_seconds
+            time = max(math.ceil(self.now / every) * every, self.polled + every)
+            heapq.heappush(self.events, (time, _POLL, 0, 0))
+
+    def _poll(self) -> bool:
+        """Whether it lowered a limit."""
+        self.polled, lowered = self.now, False
+        firsts: dict[int, _Job] = {}
+        for job in self._by_last_ranking(self._eligible()):
+            if not self._is_at_limit(job):
+                firsts.setdefault(job.partition, job)
+        overdue = set()
+        for partition, job in firsts.items():
+            job.first_since = min(job.first_since, self.now)
+            if is_overdue(job.first_since, self.now, self.policy.max_delay_seconds):
+                overdue.add(partition)
+        for job in self._eligible():
+            limit = job.whole if any(copy.partition in overdue for copy in job.copies) else job.soft
+            lowered |= limit < job.estimate
+            job.estimate = limit
+        return lowered
 
     def _start(self, job: _Job, start: float) -> None:
         job.start, job.due = start, start + job.estimate
@@ -152,17 +193,23 @@ class _Simulation:
             if outdated := had_promise or len(self._eligible()) > len(eligible):
                 break
         self.queue = [job for job in self.queue if not _has_started(job.copies)]
-        return outdated
+        lowered = [job for job in self.running if job.estimate < job.whole]
+        for job in lowered:
+            job.estimate, job.due = job.whole, job.start + job.whole
+        return outdated or bool(lowered)
 
     def _in_order(self, eligible: list[_Job]) -> list[_Job]:
-        rules = self.priorities
-        if rules is None:
-            return sorted(eligible, key=lambda job: job.row)
         for job in eligible:
             job.since = min(job.since, self.now)
         enough_started = self.started_since >= len(eligible) // JOBS_PER_RANKING_START
         if enough_started and self.now >= self.ranked + RANKING_SECONDS:
             self.ranked, self.started_since = self.now, 0
+        return self._by_last_ranking(eligible)
+
+    def _by_last_ranking(self, eligible: list[_Job]) -> list[_Job]:
+        rules = self.priorities
+        if rules is None:
+            return sorted(eligible, key=lambda job: job.row)
         factors = {owner: self._factor(owner, rules) for owner in {job.owner for job in eligible}}
 
         def priority(job: _Job) -> int:
@@ -219,12 +266,16 @@ class _Simulation:
             if not self._held_back(job) and self._can_start(job):
                 yield job
 
-    def _held_back(self, job: _Job) -> bool:
+    def _is_at_limit(self, job: _Job) -> bool:
         for limit, amount in job.limits.items():
             used = sum(other.limits.get(limit, 0) for other in self.running)
             if amount and used + amount > self.allowances[limit]:
                 return True
-        return _has_started(job.copies) or bool(self.now + job.estimate > self.closes[job.partition])
+        return False
+
+    def _held_back(self, job: _Job) -> bool:
+        ends_too_late = self.now + job.estimate > self.closes[job.partition]
+        return self._is_at_limit(job) or _has_started(job.copies) or ends_too_late
 
     def _can_start(self, job: _Job) -> bool:
         return self._fits_beside(job, self.running) and self._fits_from(job, self.now)

@@ -9,6 +9,7 @@ import numpy.typing as npt
 
 from jobcast.errors import JobcastError
 from jobcast.jobs import Floats, Rows
+from jobcast.soft_limits import MAX_DELAY_SECONDS, POLL_SECONDS
 
 Records = npt.NDArray[np.void]
 
@@ -28,6 +29,7 @@ _JOB_DEFAULTS = {
     "request": np.inf,  # no estimate grows past it
     "release": 0.0,  # when the job joins the queue; infinite for one that does not
     "start": np.nan,  # given for a job that is running, and for a reservation
+    "unannounced": 0,  # 1 if nothing is kept free for its given start, as for nodes that fail
     "runtime": 0.0,
     # These three count only in a workload that has `Priorities`.
     "priority": 0.0,  # the part that never changes
@@ -54,6 +56,10 @@ class Policy:
     """The first `promises` jobs that wait in a partition are promised a start, which no job behind may delay.
 
     The rest are tried only with `backfills`.
+
+    With `soft_limits`, an estimate under the request is a soft limit. It holds from the first poll at which the job
+    waits, until the pass that starts the job is over. A poll that finds the first waiting job of one of the job's
+    partitions overdue (see `jobcast.soft_limits`) gives the request back. Polls are at multiples of `poll_seconds`.
     """
 
     name: str
@@ -61,6 +67,9 @@ class Policy:
     backfills: bool = True
     shortest_first: bool = False
     counts_io: bool = False
+    soft_limits: bool = False
+    poll_seconds: float = POLL_SECONDS
+    max_delay_seconds: float = MAX_DELAY_SECONDS
 
 
 POLICIES = {
@@ -71,6 +80,7 @@ POLICIES = {
         Policy("sjbf", shortest_first=True),
         Policy("conservative", promises=500, backfills=False),
         Policy("io-aware", counts_io=True),
+        Policy("soft-limits", soft_limits=True),
     )
 }
 

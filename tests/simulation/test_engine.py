@@ -58,6 +58,7 @@ def random_workload(seed, constrained=True, most_jobs=40):
         request=sometimes(0.7, minutes(1, 20), np.inf),
         release=sometimes(0.05, np.inf, minutes(0, 30)),
         start=sometimes(0.1, minutes(1, 30), np.nan),
+        unannounced=rng.integers(0, 2, count),
         runtime=minutes(0, 15),
         resources=rng.choice([0, 0, 1, 3, 5, 6 + 5 * constrained], (count, further)),
         priority=rng.choice([0, 0, 0, 5, 400], count),
@@ -105,6 +106,14 @@ def two_pools(choices, **columns):
 @given(seeds, st.booleans())
 def test_the_compiled_simulator_equals_its_plain_twin(policy, seed, constrained):
     workload = random_workload(seed, constrained)
+    np.testing.assert_array_equal(simulate(workload, policy), simulate_plainly(workload, policy))
+
+
+@settings(max_examples=250)
+@given(seeds, st.sampled_from([45, 60, 200]), st.sampled_from([0, 120, 500]))
+def test_they_are_equal_when_soft_limits_are_often_given_back(seed, poll_seconds, max_delay_seconds):
+    workload = random_workload(seed)
+    policy = replace(POLICIES["soft-limits"], poll_seconds=poll_seconds, max_delay_seconds=max_delay_seconds)
     np.testing.assert_array_equal(simulate(workload, policy), simulate_plainly(workload, policy))
 
 
@@ -207,6 +216,19 @@ def test_an_outlived_estimate_grows_but_not_past_the_request(request_seconds, st
 def test_a_job_larger_than_the_machine_never_starts_and_blocks_nothing(policy):
     starts = simulate(pool(4, cpus=[5, 4], runtime=[10, 10]), policy)
     np.testing.assert_array_equal(starts, [np.nan, 0])
+
+
+@pytest.mark.parametrize(("unannounced", "starts"), [(0, [50, 150, 150]), (1, [50, 0, 150])])
+def test_nothing_is_kept_free_for_an_unannounced_start(unannounced, starts):
+    workload = pool(
+        4,
+        cpus=[4, 1, 1],
+        runtime=[100, 80, 10],
+        release=[0, 0, 60],
+        start=[50, np.nan, np.nan],
+        unannounced=[unannounced, 0, 0],
+    )
+    assert simulate(workload, POLICIES["easy"]).tolist() == starts
 
 
 def test_no_jobs():
