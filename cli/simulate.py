@@ -79,12 +79,13 @@ def simulate(
 ) -> None:
     """Simulate past jobs with another policy, estimates or cluster."""
     from jobcast.home import Home
+    from jobcast.pipeline.simulate.baseline import soft_policy
     from jobcast.pipeline.simulate.compare import compare_schedules, write_schedules
     from jobcast.pipeline.simulate.what_ifs import parse_what_ifs
 
     what_ifs = parse_what_ifs(cpus or (), gpus or (), time_limit or (), user_cap or (), together)
     home = Home()
-    logs, training = _site(home, site, threshold), home.settings.site(site).training
+    logs, settings = _site(home, site, threshold), home.settings.site(site)
     # Whoever names a run, or saves its waits, can check it against any other simulator.
     fit = not (policy or estimates or out) if fit is None else fit
     policies = list(dict.fromkeys(policy or (["easy"] if what_ifs else [])))
@@ -93,7 +94,9 @@ def simulate(
         soft_names = list(dict.fromkeys([_served_model(home, site), *([] if policies else ["actual"])]))
         names = names if policies else list(dict.fromkeys(names + soft_names))
     with progress_bars():
-        found = compare_schedules(logs, policies, names, training, what_ifs, fit, runs, soft_names)
+        found = compare_schedules(
+            logs, policies, names, settings.training, what_ifs, fit, runs, soft_names, soft_policy(settings)
+        )
     if out:
         write_schedules(found.schedules + found.what_ifs, out)
     if as_json:
@@ -198,7 +201,8 @@ def _change(figure: "Figure", runs: int) -> str:
     if figure.change is None:
         return "from none" if figure.value.mean else "none"
     mean = f"{round(100 * figure.change.mean):+,} %"
-    return f"{mean} +/- {100 * figure.change.sd:.0f}" if runs > 1 else mean
+    sd = 100 * figure.change.sd
+    return f"{mean} +/- {sd:,.{1 if sd < 0.95 else 0}f}" if runs > 1 else mean
 
 
 def _scope(found: "Comparison") -> str:

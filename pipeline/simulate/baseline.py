@@ -1,6 +1,6 @@
 """What every gain is measured against: `easy` on requests, and how far that can be trusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +13,22 @@ from jobcast.pipeline.simulate.gains import perturbed_waits
 from jobcast.pipeline.simulate.nearness import Nearness
 from jobcast.pipeline.simulate.outages import Outages
 from jobcast.pipeline.simulate.scenarios import Runs, Scenario
+from jobcast.settings import SiteSettings
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.schedules import logged_workload
-from jobcast.simulation.workload import POLICIES
+from jobcast.simulation.workload import POLICIES, Policy
 
-EASY = POLICIES["easy"]
+EASY, SOFT_LIMITS = POLICIES["easy"], POLICIES["soft-limits"]
+
+
+def soft_policy(settings: SiteSettings) -> Policy:
+    """Soft limits as this site's settings would have them."""
+    delay_seconds = settings.slurm.soft_limit_max_delay_seconds if settings.slurm else None
+    return replace(
+        SOFT_LIMITS,
+        poll_seconds=settings.schedule.ingest_seconds,
+        max_delay_seconds=delay_seconds or SOFT_LIMITS.max_delay_seconds,
+    )
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from jobcast.errors import JobcastError
 from jobcast.files import replacing
 from jobcast.ingest.writing import write_csv
 from jobcast.pipeline.forecast.site import Site, has_io
-from jobcast.pipeline.simulate.baseline import Baseline
+from jobcast.pipeline.simulate.baseline import SOFT_LIMITS, Baseline
 from jobcast.pipeline.simulate.estimator import Estimator
 from jobcast.pipeline.simulate.fitting import with_logged_gpus
 from jobcast.pipeline.simulate.gains import RUNS, Gain, gain_of
@@ -24,7 +24,7 @@ from jobcast.settings.forecast import Cluster
 from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
 from jobcast.simulation.schedules import io_shares, logged_workload, measure_schedule
-from jobcast.simulation.workload import POLICIES, policy_named
+from jobcast.simulation.workload import POLICIES, Policy, policy_named
 
 # By default, the runs of one schedule together have about this many jobs at most.
 _JOBS_IN_ALL_RUNS, _FEWEST_RUNS = 2_500_000, 3
@@ -85,6 +85,7 @@ def compare_schedules(
     fit: bool = False,
     runs: int | None = None,
     soft_estimates: Sequence[str] | None = None,
+    soft_limits: Policy = SOFT_LIMITS,
 ) -> Comparison:
     """With no `policies`, all that apply. An estimate is `request`, `actual`, a model, or a file.
 
@@ -93,6 +94,7 @@ def compare_schedules(
     estimator = Estimator(site, training)
     ran, limit = estimator.ran, _io_limit(site)
     chosen = [*map(policy_named, policies)] or [p for p in POLICIES.values() if limit or not p.counts_io]
+    chosen = [soft_limits if policy.soft_limits else policy for policy in chosen]
     if limit is None and any(policy.counts_io for policy in chosen):
         raise JobcastError(f"io-aware needs the bytes that jobs read or wrote, and {site.name} has too few.")
     for name in estimates:
@@ -104,7 +106,7 @@ def compare_schedules(
     notes = [note for scenario in changed for note in scenario.notes]
     schedules = []
     for name in dict.fromkeys([*estimates, *(soft_estimates or ())]):
-        own = [p for p in chosen if name in ((p.name == "soft-limits" and soft_estimates) or estimates)]
+        own = [p for p in chosen if name in ((p.soft_limits and soft_estimates) or estimates)]
         rates = estimator.bandwidth(name) if any(p.counts_io for p in own) else np.zeros(len(ran))
         shares = io_shares(rates, limit, site.settings.isolate_heavy_jobs)
         for scenario, policy in product((baseline.scenario, *changed), own):
