@@ -11,6 +11,7 @@ from jobcast.models.registry.tracking import explained
 from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.forecast.make import latest_forecast
 from jobcast.pipeline.operations.health import check_health
+from jobcast.pipeline.simulate.verdict import soft_limit_verdict
 from jobcast.pipeline.training.contest import plan_contests
 from jobcast.pipeline.training.data import training_history
 from jobcast.pipeline.usage import usage_history
@@ -19,7 +20,7 @@ from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import open_database
 from jobcast.store.jobs import job_counts
 from jobcast.store.sites import site_info
-from jobcast.targets import TARGETS, Target
+from jobcast.targets import RUNTIME, TARGETS, Target
 
 
 def write_report(home: Home, site: str, out: Path) -> list[Standings]:
@@ -34,7 +35,10 @@ def write_report(home: Home, site: str, out: Path) -> list[Standings]:
         ]
         _, left_out = plan_contests(training_history(home, site), settings, {})
         health, history = check_health(home, site), usage_history(home, site)
-        page = site_report(info, history, standings, left_out, latest_forecast(home, site), health)
+        family = next((each.champion for each in standings if each.target is RUNTIME), None)
+        with progress.silenced():
+            gain = soft_limit_verdict(home, site, family) if family else None
+        page = site_report(info, history, standings, left_out, latest_forecast(home, site), health, gain)
         draft.write_text(page, encoding="utf-8")
     return standings
 

@@ -8,8 +8,10 @@ from markupsafe import Markup
 from jobcast.features.history import History
 from jobcast.forecast import Forecast
 from jobcast.models.families import baselines_of
+from jobcast.models.wait_scores import LONG_WAIT_SECONDS
 from jobcast.reports.figures import inline_image
 from jobcast.reports.forecast import forecast_section
+from jobcast.reports.gains import NoGainKnown, SoftLimitGain, gains_section
 from jobcast.reports.pages import render
 from jobcast.reports.scores import accuracy_boxes, against_actual
 from jobcast.reports.usage import usage_section
@@ -35,6 +37,10 @@ class Standings:
         return self.scores.get(self.champion, {})
 
     @property
+    def long_waits(self) -> int:
+        return int((self.predictions[self.best_baseline]["actual"] > LONG_WAIT_SECONDS).sum())
+
+    @property
     def baselines(self) -> tuple[str, ...]:
         return baselines_of(self.target)
 
@@ -50,6 +56,7 @@ def site_report(
     left_out: dict[str, str],
     forecast: Forecast | None,
     health: Health,
+    gain: SoftLimitGain | NoGainKnown | None = None,
 ) -> Markup:
     has_requests = bool((history.jobs.requested_seconds > 0).any())
     scored = {each.target.name: each for each in standings if each.own}
@@ -70,6 +77,7 @@ def site_report(
         forecast=forecast and forecast_section(forecast),
         usage=usage_section(history),
         health=health,
+        gains=gain and gains_section(site.name, gain),
     )
 
 

@@ -26,7 +26,10 @@ def usage_section(history: History) -> Markup:
         return Markup()
     violins = _by_job_class(jobs)
     classes = jobs.groupby("job_class").agg(
-        jobs=("user", "size"), allocated=("allocated", "sum"), cpu=("cpu_class", "mean")
+        jobs=("user", "size"),
+        allocated=("allocated", "sum"),
+        cpu=("cpu_class", "mean"),
+        measured=("cpu_class", "count"),
     )
     return render(
         "usage.html",

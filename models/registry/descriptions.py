@@ -36,8 +36,9 @@ METRICS = {
     "kappa": ("none, up to 1", "Cohen's kappa. 0 is chance and 1 is perfect."),
     "auc": ("none, 0 to 1", "Hand and Till's area under the ROC curve. 0.5 is chance and 1 is perfect."),
     "advice_risk": ("probability", "The risk at which limits were advised."),
+    "advice_jobs": ("jobs", "The scored jobs that made a request."),
     "advice_requested": (_HELD, "What the scored jobs requested."),
-    "advice_freed": (_HELD, "How much of that the advice would have freed."),
+    "advice_freed": (_HELD, "How much less the advice asks for. Unused time is never held, so it is no gain."),
     "advice_killed_share": (_SHARE, "Jobs that the advice would have killed."),
     "holdout_span_seconds": ("seconds", "The time from the first scored job's submission to the last one's."),
     "holdout_longest_seconds": (

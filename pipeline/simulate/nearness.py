@@ -16,7 +16,7 @@ NEAR_CORRELATION, NEAR_ACCURACY = 0.5, 0.9
 # Added to both means, so that one second against ten is no tenfold miss.
 _MEAN_SLACK_SECONDS = 60
 # Below this share of the logged mean wait, the simulation lacks most of what makes jobs wait.
-_HARDLY_QUEUES = 0.1
+HARDLY_QUEUES = 0.1
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Nearness:
     @property
     def hardly_queues(self) -> bool:
         return (
-            self.verdict == "far" and self.simulated.mean_seconds < _HARDLY_QUEUES * self.logged.mean_seconds
+            self.verdict == "far" and self.simulated.mean_seconds < HARDLY_QUEUES * self.logged.mean_seconds
         )
 
     @property

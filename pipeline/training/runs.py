@@ -51,7 +51,10 @@ def longest_seconds(history: History, target: Target, rows: Rows) -> float:
 
 
 def advice_scores(replay: Replay, history: History, risk: float) -> dict[str, float]:
-    """What the advice would have freed, in core-hours of time limit or byte-hours of memory, and killed."""
+    """What the advice would have taken off the requests, and killed.
+
+    Only memory is really freed. The time that a job does not use was never held.
+    """
     if replay.target.name not in LIMITS:
         return {}
     node_seconds = history.amounts(RUNTIME) * np.fmax(history.jobs.nodes, 1)
@@ -64,6 +67,7 @@ def advice_scores(replay: Replay, history: History, risk: float) -> dict[str, fl
         return {}
     return {
         "advice_risk": risk,
+        "advice_jobs": found.jobs,
         "advice_requested": found.requested,
         "advice_freed": found.freed,
         "advice_killed_share": found.killed_share,

@@ -71,8 +71,8 @@ def test_a_run_leaves_champions_a_forecast_and_no_process(ran):
 
 def test_the_report_answers_on_its_first_screen_loads_nothing_and_shows_text_as_text(ran, log):
     with page_at((log.parent / ran[1]["report"]).as_uri()) as (page, requested):
-        assert page.locator("#verdict .cards").bounding_box()["y"] < 500
-        assert "would have freed" in page.inner_text("#verdict")
+        assert page.locator("#verdict .cards").first.bounding_box()["y"] < 500
+        assert "Who would lose" in page.inner_text("#verdict")
         assert MARKUP in page.inner_text("#usage")
         assert page.evaluate(
             "[...document.images].every(image => image.src.startsWith('data:') && image.naturalWidth)"
