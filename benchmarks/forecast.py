@@ -1,6 +1,6 @@
-"""Scores forecasts and schedules on the KTH and Theta logs, through the commands that a site would run.
+"""Scores forecasts on the KTH and Theta logs, through the commands that a site would run.
 
-python benchmarks/forecast.py TRACES_FOLDER [--model precedent] [--only turnaround|bursts|schedule|io-aware]
+python benchmarks/forecast.py TRACES_FOLDER [--model precedent] [--only turnaround|bursts]
 """
 
 import argparse
@@ -13,12 +13,9 @@ from pathlib import Path
 JOBCAST = str(Path(sys.executable).with_name("jobcast"))
 FILES = {"kth": "kth.swf.gz", "theta": "theta.csv"}
 THRESHOLD = "--threshold 1.12e9"
-ESTIMATES = "--estimates request --estimates last2 --estimates {model} --estimates actual"
 PARTS = {
     "turnaround": ("kth", "backtest --model {model} --jobs 10000"),
     "bursts": ("theta", "backtest --model {model} --forecasts 250 " + THRESHOLD),
-    "schedule": ("kth", "simulate --policy easy --policy sjbf " + ESTIMATES),
-    "io-aware": ("theta", f"simulate --policy easy --policy io-aware {ESTIMATES} {THRESHOLD}"),
 }
 
 

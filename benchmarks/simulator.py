@@ -5,6 +5,7 @@ python benchmarks/simulator.py TRACES_FOLDER
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +100,8 @@ def main():
 
     speeds = {}
     for name, policy in POLICIES.items():
-        speeds[name] = len(kth) / best_seconds(lambda p=policy: simulate(workloads["request"], p), 10)
+        workload = workloads["last2" if policy.soft_limits else "request"]
+        speeds[name] = len(kth) / best_seconds(partial(simulate, workload, policy), 10)
         print(f"{name}: {speeds[name]:,.0f} jobs/s")
     plain = len(kth) / best_seconds(lambda: simulate_plainly(workloads["request"], POLICIES["easy"]), 2)
     print(

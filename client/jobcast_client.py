@@ -3,6 +3,7 @@
     python3 jobcast_client.py predict job.sh --site mycluster
     python3 jobcast_client.py plan job.sh --site mycluster
     python3 jobcast_client.py when 1234 --site mycluster
+    python3 jobcast_client.py soft-limit job.sh --site mycluster
 
 JOBCAST_URL, JOBCAST_SITE and JOBCAST_TOKEN stand in for the options. As a module, use `Client`.
 """
@@ -94,19 +95,20 @@ def _cause(error: urllib.error.HTTPError) -> str:
         return f"The service answered {error.code} {error.reason}."
 
 
-def _job_of(path: Path) -> dict[str, Any]:
+def _job_of(path: Path, user: str | None) -> dict[str, Any]:
     raw = path.read_bytes()
     script = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
     if len(script) > MAX_SCRIPT:
         script = script[:SCRIPT_END].rpartition("\n")[0] + "\n" + script[-SCRIPT_END:].partition("\n")[2]
-    job = {"user": getpass.getuser(), "workdir": str(Path.cwd()), "script": script.replace("\r\n", "\n")}
+    user = user or getpass.getuser()
+    job = {"user": user, "workdir": str(Path.cwd()), "script": script.replace("\r\n", "\n")}
     if not re.search(r"(?m)^#(SBATCH.* (-J|--job-name)|PBS.* -N|OAR.* (-n|--name)|BSUB.* -J)", script):
         job["name"] = path.name
     return job
 
 
-def _plan(client: Client, site: str, path: Path) -> tuple[dict[str, Any], list[str]]:
-    answer = client.plan(site, [_job_of(path)])
+def _plan(client: Client, site: str, job: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    answer = client.plan(site, [job])
     (plan,) = answer["plans"]
     lines = [plan["summary"]]
     for name in "start", "end":
@@ -117,8 +119,8 @@ def _plan(client: Client, site: str, path: Path) -> tuple[dict[str, Any], list[s
     return answer, lines + plan["notes"] + plan["warnings"]
 
 
-def _predict(client: Client, site: str, path: Path) -> tuple[dict[str, Any], list[str]]:
-    answer = client.predict(site, [_job_of(path)], read_directives=True, check_partition=True)[0]
+def _predict(client: Client, site: str, job: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    answer = client.predict(site, [job], read_directives=True, check_partition=True)[0]
     formatters = [("runtime", "runtime", format_time_limit), ("mem_max", "peak memory", _mebibytes)]
     formatters += [("mem_max_node", "peak memory of a node", _mebibytes)]
     formatters += [("read_bytes", "reads", _mebibytes), ("write_bytes", "writes", _mebibytes)]
@@ -134,6 +136,13 @@ def _predict(client: Client, site: str, path: Path) -> tuple[dict[str, Any], lis
     if not lines:
         print("jobcast: no prediction yet, because too few jobs have finished.", file=sys.stderr)
     return answer, lines + answer.get("notes", []) + answer["warnings"]
+
+
+def _soft_limit(client: Client, site: str, job: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The time alone, for a shell to pass on. No line if the job is to keep its request."""
+    answer = client.predict(site, [job], targets=["runtime"], read_directives=True)[0]
+    seconds = answer.get("runtime", {}).get("soft_limit_seconds")
+    return answer, [format_time_limit(seconds)] if seconds else []
 
 
 def _when(client: Client, site: str, job_id: str) -> tuple[dict[str, Any], list[str]]:
@@ -183,22 +192,22 @@ def _clock(moment: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Asks jobcast what a job will use, or when it will start.")
-    parser.add_argument("command", choices=["predict", "plan", "when"])
-    parser.add_argument("subject", help="a job script for predict and plan; a job's id for when")
+    parser.add_argument("command", choices=["predict", "plan", "soft-limit", "when"])
+    parser.add_argument("subject", help="a job script, or a job's id for when")
     parser.add_argument(
         "--site", default=os.environ.get("JOBCAST_SITE"), required="JOBCAST_SITE" not in os.environ
     )
     parser.add_argument("--url", default=os.environ.get("JOBCAST_URL", DEFAULT_URL))
+    parser.add_argument("--user", help="whose script it is, if not yours")
     parser.add_argument("--json", action="store_true", help="print the service's whole answer")
     given = parser.parse_args()
     client = Client(given.url, timeout_seconds=10)
     try:
-        if given.command == "predict":
-            answer, lines = _predict(client, given.site, Path(given.subject))
-        elif given.command == "plan":
-            answer, lines = _plan(client, given.site, Path(given.subject))
-        else:
+        if given.command == "when":
             answer, lines = _when(client, given.site, given.subject)
+        else:
+            ask = {"predict": _predict, "plan": _plan, "soft-limit": _soft_limit}[given.command]
+            answer, lines = ask(client, given.site, _job_of(Path(given.subject), given.user))
     except (ServiceError, OSError) as error:
         sys.exit(_plain(f"jobcast: {error}"))
     for line in [json.dumps(answer, indent=2)] if given.json else map(_plain, lines):

@@ -51,9 +51,12 @@ class Home:
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
+    def cluster_path(self, site: str) -> Path:
+        return self.path / "sites" / site / "cluster.json"
+
     def scheduler_cluster(self, site: str) -> Cluster | None:
         """The cluster as the site's scheduler described it at the last poll."""
-        path = self.path / "sites" / site / "cluster.json"
+        path = self.cluster_path(site)
         try:
             return Cluster.model_validate_json(read_text(path))
         except FileNotFoundError:

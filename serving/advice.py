@@ -10,8 +10,9 @@ import numpy as np
 from jobcast.features.history import History, Queries
 from jobcast.ingest.scripts.directives import ScriptRequest
 from jobcast.models.advising import MemoryUnits, advise, advise_memory
+from jobcast.models.backfill import soft_limits
 from jobcast.prediction import Prediction
-from jobcast.soft_limits import soft_limits
+from jobcast.settings.forecast import Cluster
 from jobcast.targets import MIB, RUNTIME, Target
 
 
@@ -60,18 +61,12 @@ def advice_columns(
     risk: float,
     forms: Sequence[MemoryForm | None],
 ) -> dict[str, list[Any]]:
-    """Each job's `advice`, or None, and `may_exceed_request`. For a runtime, also its soft limit or None."""
+    """Each job's `advice`, or None, and `may_exceed_request`."""
     advice: list[dict[str, Any] | None]
-    further: dict[str, list[Any]] = {}
     if target is RUNTIME:
         found = advise(target, prediction, queries, history, risk)
         advice = [
             None if math.isnan(limit) else {"limit": limit, "risk": risk} for limit in found.limit.tolist()
-        ]
-        soft = soft_limits(prediction, queries.jobs.requested_seconds).tolist()
-        further["soft_limit_seconds"] = [
-            None if elapsed or math.isnan(seconds) else int(seconds)
-            for seconds, elapsed in zip(soft, queries.elapsed_seconds.tolist(), strict=True)
         ]
     else:
         counts = np.array(
@@ -81,7 +76,13 @@ def advice_columns(
         advice = [
             _in_form(limit, form, risk) for limit, form in zip(found.limit.tolist(), forms, strict=True)
         ]
-    return {"advice": advice, "may_exceed_request": found.may_exceed_request.tolist()} | further
+    return {"advice": advice, "may_exceed_request": found.may_exceed_request.tolist()}
+
+
+def soft_limit_column(runtime: Prediction, queries: Queries, cluster: Cluster) -> list[int | None]:
+    """A job that is running has none."""
+    limits = np.where(queries.elapsed_seconds > 0, np.nan, soft_limits(runtime, queries.jobs, cluster))
+    return [None if math.isnan(seconds) else int(seconds) for seconds in limits.tolist()]
 
 
 def _in_form(bytes_per_unit: float, form: MemoryForm | None, risk: float) -> dict[str, Any] | None:

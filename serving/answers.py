@@ -17,13 +17,14 @@ from jobcast.models.baselines import Request
 from jobcast.models.contract import Model
 from jobcast.models.registry.versions import Stamp
 from jobcast.prediction import REPORTED_LEVELS, Prediction
-from jobcast.serving.advice import MemoryForm, advice_columns, memory_form
+from jobcast.serving.advice import MemoryForm, advice_columns, memory_form, soft_limit_column
+from jobcast.serving.capacity import site_cluster
 from jobcast.serving.partitions import site_partitions
 from jobcast.serving.schemas import Job, PredictRequest
 from jobcast.serving.seen import stale_since
 from jobcast.steps import Steps, finish
 from jobcast.store.sites import SiteInfo
-from jobcast.targets import IO_TARGETS, TARGETS, WAIT, Target
+from jobcast.targets import IO_TARGETS, RUNTIME, TARGETS, WAIT, Target
 from jobcast.units import iso
 
 Answers = list[dict[str, Any]]
@@ -92,6 +93,7 @@ class Answerer:
         info: SiteInfo | None,
     ) -> None:
         self._request, self._history, self._settings = request, history, home.settings.site(request.site)
+        self._home, self._info = home, info
         self._as_of = time.time() if request.as_of is None else request.as_of
         wanted = TARGETS if request.targets is None else request.targets
         self._models = {name: models[name] for name in TARGETS if name in models and name in wanted}
@@ -169,6 +171,9 @@ class Answerer:
         if target.name in LIMITS:
             risk = request.risk or self._settings.advice_risk
             columns |= advice_columns(target, prediction, queries, history, risk, forms)
+        if target is RUNTIME:
+            cluster = site_cluster(self._home, request.site, history, self._info)
+            columns["soft_limit_seconds"] = soft_limit_column(prediction, queries, cluster)
         if request.explain:
             columns["precedents"] = _reasons(prediction, queries, history, target)
         return columns

@@ -174,6 +174,18 @@ def needs_of(jobs: Submissions, cluster: Cluster) -> Needs:
     return Needs(numbers, names, cpus, gpus, memory)
 
 
+def partition_shares(jobs: Submissions, cluster: Cluster) -> Floats:
+    """How much of its partition each job takes: of the CPUs or of the GPUs, whichever is more, and at most all."""
+    needs = needs_of(jobs, cluster)
+    # The last row is for `UNKNOWN_QUEUE`.
+    sizes = [*((each.cpus, gpus_of(each)) for each in cluster.partitions.values()), (cluster.cpus, 0)]
+    cpus, gpus = np.array(sizes, dtype=np.float64)[needs.partition].T
+    shares: Floats = np.maximum(
+        needs.cpus / np.maximum(cpus, 1), needs.gpus / np.where(gpus > 0, gpus, np.inf)
+    )
+    return np.minimum(shares, 1)
+
+
 def _memory_bytes(asked: Floats, cpus: Floats, partition: Partition) -> Floats:
     """A job that asks for none gets the default. With no default, it counts as having its CPUs' share."""
     if not (total := partition.memory_bytes):

@@ -9,8 +9,9 @@ from jobcast.features.history import History
 from jobcast.forecasting.draws import QueuePredictions, draw
 from jobcast.forecasting.similar_io import SimilarJobs
 from jobcast.jobs import Floats, runtime_seconds
+from jobcast.models.backfill import as_soft_limits, limits_set, soft_limits
 from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, requested
-from jobcast.models.families import families_of, family_named
+from jobcast.models.families import families_of
 from jobcast.pipeline.backtest.estimates import read_estimates
 from jobcast.pipeline.backtest.hindcast import Hindcaster
 from jobcast.pipeline.forecast.site import Site, forecast_targets
@@ -55,13 +56,12 @@ class Estimator:
     def runtimes(self, name: str, policy: Policy) -> Floats:
         if name == "request":
             return self.requests
+        if policy.soft_limits:
+            return limits_set(self._soft_limits(name), self.ran, self.requests, policy.poll_seconds)
         if name == "actual":
             return runtime_seconds(self.ran)
         if name in RUNTIME_MODELS:
-            runtime = self._predict(name, "runtime")
-            if family_named(name).is_baseline:
-                return runtime.estimate
-            return scheduling_estimate(runtime, self._machine_share)
+            return scheduling_estimate(self._predict(name, "runtime"), self._machine_share)
         return self._from_file(name)
 
     def bandwidth(self, name: str) -> Floats:
@@ -76,6 +76,15 @@ class Estimator:
         drawn = draw(predictions, jobs, jobs.submit, SimilarJobs(history.table), rng, BANDWIDTH_DRAWS)
         rates: Floats = np.median(drawn.io.sum(axis=0) / drawn.runtime, axis=0)
         return rates
+
+    def _soft_limits(self, name: str) -> Floats:
+        """The true runtimes go through the same rule as a model's. A file gives the limits themselves."""
+        jobs = self._history.jobs.take(self._rows)
+        if name == "actual":
+            return soft_limits(Prediction(runtime_seconds(self.ran)), jobs, self.cluster)
+        if name in RUNTIME_MODELS:
+            return soft_limits(self._predict(name, "runtime"), jobs, self.cluster)
+        return as_soft_limits(self._from_file(name), jobs.requested_seconds)
 
     def _from_file(self, name: str) -> Floats:
         if name not in self._files:
