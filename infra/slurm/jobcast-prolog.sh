@@ -166,9 +166,9 @@ send_back() {
     finish "jobcast: $1"
     [ "$requeue" = 1 ] || slurm scontrol update "JobId=$id" Requeue=1 >/dev/null || exit 0
     slurm scontrol requeue "$id" >/dev/null || exit 1
-    # Unlike the hold of requeuehold, the user can always release this one.
-    [ "$most" = "$request" ] || slurm scontrol uhold "$id" >/dev/null
     [ "$requeue" = 1 ] || slurm scontrol update "JobId=$id" Requeue=0 >/dev/null
+    # This comes last, since an update can turn it into a hold that the user cannot release.
+    [ "$most" = "$request" ] || slurm scontrol uhold "$id" >/dev/null
     exit $SENT_BACK
 }
 
@@ -181,9 +181,9 @@ give_up() {
 
 prolog() (
     prepare
-    # A user can write Extra. So it decides only whether a job is held back when Slurm gives no answer.
+    # A user can write Extra. So it decides only whether a job is held back when no record can be read.
     case $SLURM_JOB_EXTRA in
-    'jobcast: soft'*) look || give_up "its record cannot be read" ;;
+    'jobcast: soft'*) look && [ -n "$id" ] || give_up "its record cannot be read, or has been overwritten" ;;
     *) tries=1 && look || exit 0 ;;
     esac
     [ -n "$id" ] || exit 0

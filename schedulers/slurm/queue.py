@@ -25,6 +25,7 @@ _TEXTS = {
     "resv_name": "Reservation",
     "dependency": "Dependency",
     "nodes": "NodeList",
+    "excluded_nodes": "ExcNodes",
     "tres_req_str": "tres-alloc",
     "tres_per_job": "tres-per-job",
     "tres_per_node": "tres-per-node",
@@ -82,6 +83,7 @@ class QueuedJob:
     restarts: int = 0
     has_deadline: bool = False
     reservation: str = ""
+    excluded_nodes: str = ""
     reason: str = ""
     priority: int = 0
     eligible: float | None = None
@@ -122,6 +124,7 @@ class QueuedJob:
             restarts=number("restart_cnt") or 0,
             has_deadline=bool(number("deadline")),
             reservation=record.get("resv_name") or "",
+            excluded_nodes=record.get("excluded_nodes") or "",
             reason=record.get("state_reason") or "",
             priority=number("priority") or 0,
             eligible=number("eligible_time") or None,

@@ -37,7 +37,11 @@ def prolog(tmp_path):
 
 @pytest.mark.parametrize("admin_comment", ["(null)", "JS1:Short", f"name=x|{RECORD}", f" {RECORD}"])
 def test_a_job_with_no_record_is_not_touched(prolog, admin_comment):
-    assert prolog(line(admin_comment=admin_comment), extra=LOWERED) == (0, "")
+    assert prolog(line(admin_comment=admin_comment)) == (0, "")
+
+
+def test_a_lowered_job_whose_record_was_overwritten_is_held_back(prolog):
+    assert prolog(line(admin_comment="checked"), extra=LOWERED) == (1, "")
 
 
 @pytest.mark.parametrize(("extra", "status"), [("", 0), ("mine", 0), (LOWERED, 1)])

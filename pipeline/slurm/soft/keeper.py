@@ -50,6 +50,9 @@ class Keeper:
         try:
             for job in recorded:
                 self._rescue(job)
+            for job in queue:
+                if is_ours and commands.has_note(job) and not job.soft and (job.is_waiting or job.is_running):
+                    self.returns.recover(job)
             follow_trial(self._slurm, state, config)
             halt = self._why_halted(config)
             firsts, state.first = first_in_line(queue, state.first, now)

@@ -118,7 +118,7 @@ def follow_trial(slurm: Slurm, state: SoftState, config: Mapping[str, str]) -> N
         state.trial = None
         return
     what = {
-        "REQUEUED": "was requeued, so PrologSlurmctld fails or cannot be run. Read slurmctld's log.",
+        "REQUEUED": "was requeued, so PrologSlurmctld fails. Read slurmctld's log.",
         "CONFIGURING": f"was not given its request back within {PROLOG_SECONDS} s, so PrologSlurmctld hangs.",
         "PENDING": "got its request back while it waited, so it proves nothing.",
         "CANCELLED": "was cancelled.",

@@ -9,13 +9,14 @@ from functools import cached_property
 from jobcast.errors import InputError, JobcastError
 from jobcast.home import Home
 from jobcast.pipeline.slurm.memory import SoftState, off_switch
+from jobcast.pipeline.slurm.requests import recent_changes
 from jobcast.pipeline.slurm.source import slurm_of
 from jobcast.schedulers.slurm.changes import SOFT_LIMITS
 from jobcast.schedulers.slurm.controller import is_unreachable
 from jobcast.schedulers.slurm.queue import QueuedJob
 from jobcast.schedulers.slurm.soft.commands import give_back
 from jobcast.schedulers.slurm.soft.rules import Rules
-from jobcast.store.audit import BEGUN, DONE, record_change, record_outcome
+from jobcast.store.audit import BEGUN, DONE, DRY_RUN, record_change, record_outcome
 from jobcast.store.database import Database, open_database
 
 OFF = "soft limits are off"
@@ -44,9 +45,18 @@ class Returns:
         if minutes > job.soft.soft_minutes:
             self.set_limit(job, int(minutes), reason)
 
+    def recover(self, job: QueuedJob) -> None:
+        """For a job whose record someone has overwritten. The audit log still has its request."""
+        entries = recent_changes(self._engine, self._site, [job.id])
+        own = (each for each in entries if each.action == SOFT_LIMITS and each.outcome != DRY_RUN)
+        requests = {int(each.new): int(each.old) for each in own if int(each.new) < int(each.old)}
+        if requests and (fresh := self._slurm.look_again(job)) and not fresh.soft and fresh.limit_seconds:
+            minutes = fresh.limit_seconds // 60
+            self.set_limit(fresh, requests.get(minutes, minutes), "its AdminComment was overwritten")
+
     def set_limit(self, job: QueuedJob, minutes: int, reason: str) -> None:
-        assert job.soft is not None
-        number, outcome, old = None, DONE, str(job.soft.soft_minutes)
+        in_force = job.soft.soft_minutes if job.soft else (job.limit_seconds or 0) // 60
+        number, outcome, old = None, DONE, str(in_force)
         with self._auditing():
             if self._can_audit:
                 number = record_change(

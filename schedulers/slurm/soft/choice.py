@@ -2,7 +2,7 @@
 
 from jobcast.schedulers.slurm.changes import is_named_for_limits
 from jobcast.schedulers.slurm.queue import QueuedJob
-from jobcast.schedulers.slurm.soft.commands import NOTE
+from jobcast.schedulers.slurm.soft.commands import has_note
 from jobcast.settings.slurm import SlurmSettings
 
 # squeue prints no longer limit, so the prolog could not check it.
@@ -25,9 +25,10 @@ def objection(job: QueuedJob) -> str | None:
         "it has no time limit": not 0 < (job.limit_seconds or 0) <= _LONGEST_SECONDS,
         "it has a --time-min or a --deadline": job.min_seconds or job.has_deadline,
         "it is in a reservation": job.reservation,
+        "it has --exclude and no account": job.excluded_nodes and not job.account,
         "it has started with a soft limit before": job.soft and not job.soft.soft_minutes,
         "another tool has written its AdminComment": job.admin_comment and not job.soft,
         "this Slurm has no squeue --json, so its Extra cannot be seen": job.extra is None,
-        "its Extra is in use": job.extra and not job.extra.startswith(NOTE),
+        "its Extra is in use": job.extra and not has_note(job),
     }
     return next((reason for reason, holds in objections.items() if holds), None)

@@ -20,8 +20,9 @@ def lower(slurm: Slurm, job: QueuedJob, minutes: int) -> None:
     note = (
         f"{NOTE} limit, for backfill. The job gets its {record.request_minutes} minutes back when it starts."
     )
-    # Slurm accepts an account only for a waiting job, and checks that before it changes anything.
-    values = {"Account": job.account, "AdminComment": record, "TimeLimit": minutes, "Extra": note}
+    # These change nothing. But Slurm accepts them only for a waiting job, and checks that before all else.
+    if_waiting = {"Account": job.account} if job.account else {"ExcNodeList": ""}
+    values = {**if_waiting, "AdminComment": record, "TimeLimit": minutes, "Extra": note}
     try:
         slurm.update_together(job, values)
     except InputError as error:
@@ -62,5 +63,9 @@ def close(slurm: Slurm, job: QueuedJob) -> None:
         slurm.update_together(job, {"AdminComment": record} | _without_note(job))
 
 
+def has_note(job: QueuedJob) -> bool:
+    return (job.extra or "").startswith(NOTE)
+
+
 def _without_note(job: QueuedJob) -> dict[str, object]:
-    return {"Extra": ""} if (job.extra or "").startswith(NOTE) else {}
+    return {"Extra": ""} if has_note(job) else {}

@@ -97,7 +97,8 @@ def site(request, sites, long_runs, record_property):
     record_property("slurm_version", site.cluster.version)
     site.proof.save(site.home.folder("sites", site.name))
     yield site
-    site.cluster.run("scancel", "--partition=cpu")
+    for partition in "cpu", "short":
+        site.cluster.run("scancel", f"--partition={partition}")
     eventually(lambda: not site.cluster.run("squeue", "--noheader", "--partition=cpu").stdout)
     site.proof.proved_at = time.time()
 
@@ -217,7 +218,7 @@ def test_a_user_gets_no_more_time_than_was_asked_for_or_than_the_rules_allow(sit
     for job in short, metered:
         assert "Held" not in cluster.job(job, "Reason")
     assert not site.poll().notes
-    cluster.run("scancel", allowed, short)
+    cluster.run("scancel", allowed)
 
 
 def test_a_reservation_made_after_the_lowering_is_met_by_the_prolog_or_the_poll(site):
@@ -249,7 +250,7 @@ def test_an_overdue_first_job_ends_soft_limits_on_its_nodes(site):
     cluster.run("scancel", wide)
     site.poll(bound)
     assert site.limits(same, inside) == [SOFT] * 2
-    cluster.run("scancel", inside, apart)
+    cluster.run("scancel", apart)
 
 
 def test_a_job_that_starts_just_before_the_update_is_not_changed(site, monkeypatch):
@@ -272,7 +273,7 @@ def test_a_job_that_starts_just_before_the_update_is_not_changed(site, monkeypat
     ("prolog", "state"),
     [
         ("#!/bin/sh\nexit 1\n", "PENDING"),
-        (None, "PENDING"),
+        (None, "RUNNING"),
         ("#!/bin/sh\nsleep 60\n", "CONFIGURING"),
         (NOTHING, "RUNNING"),
     ],
@@ -308,6 +309,15 @@ def test_if_slurms_commands_fail_in_the_prolog_only_a_lowered_job_is_held_back(s
     assert any(f"Job {lowered} was requeued" in warning for warning in health.warnings)
 
 
+def test_a_request_comes_back_from_the_audit_log_or_by_the_script_alone(site):
+    overwritten, job = site.lowered(2)
+    site.cluster.update(overwritten, "AdminComment=checked")
+    assert site.poll().given_back == {"its AdminComment was overwritten": 1}
+    site.cluster.run(site.cluster.folder / PROLOG, "--all")
+    assert site.limits(overwritten, job) == [REQUEST] * 2
+    assert site.cluster.job(overwritten, "admin_comment") == "checked"
+
+
 def test_the_proof_lapses_when_the_prolog_leaves_slurm_conf(site):
     started, waiting = site.lowered(2)
     with site.reconfigured("PrologSlurmctld", "#PrologSlurmctld"):
@@ -335,11 +345,12 @@ def test_doctor_fails_on_a_prolog_that_does_nothing_and_passes_with_the_sites_ow
 def test_a_job_outlives_its_soft_limit_and_completes(site):
     """After a restart of slurmctld, as a task of an array, after a requeue, and after a prolog that did nothing."""
     runs = site.runs
-    for job in runs.plain, runs.array, runs.requeued, runs.missed:
-        eventually(lambda job=job: not site.cluster.run("squeue", "--noheader", f"--jobs={job}").stdout)
-        await_state(site.cluster, job, "COMPLETED")
+    eventually(
+        lambda: not site.cluster.run("squeue", "--noheader", "--partition=gpu", f"--user={USER}").stdout
+    )
     eventually(lambda: site.poll() and site.job(runs.requeued)["state"] == "completed")
     for job in runs.plain, f"{runs.array}_2", runs.requeued, runs.missed:
         stored = site.job(job)
+        assert stored["state"] == "completed"
         assert stored["end"] - stored["start"] >= OUTLIVING_SECONDS
         assert stored["requested_seconds"] == stored["limit_seconds"] == 36_000
