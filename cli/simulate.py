@@ -128,7 +128,10 @@ def _print_nearness(baseline: "Baseline") -> None:
     say()
     print_table(["Waits", ">Mean", ">Median", ">p90", ">p99", ">Accuracy", ">Correlation"], rows)
     if baseline.relative_only and not baseline.tried_fit:
-        say("--fit may bring it nearer.", style="dim")
+        say(
+            "--fit may bring it nearer. Without the site's caps and priorities, gains tend to look too large.",
+            style="dim",
+        )
 
 
 def _print_figures(found: "Comparison") -> None:

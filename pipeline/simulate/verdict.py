@@ -13,7 +13,7 @@ from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, RefitSchedule, requ
 from jobcast.models.replay import replay
 from jobcast.pipeline.forecast.site import Site
 from jobcast.pipeline.simulate.baseline import EASY, Baseline, soft_policy
-from jobcast.pipeline.simulate.fitting import Fit
+from jobcast.pipeline.simulate.fitting import MOST_OUT_SHARE, Fit
 from jobcast.pipeline.simulate.gains import RUNS, Figure, gain_of
 from jobcast.pipeline.simulate.nearness import HARDLY_QUEUES
 from jobcast.pipeline.simulate.scenarios import Scenario
@@ -29,7 +29,7 @@ from jobcast.targets import RUNTIME
 # The earlier of the loaded jobs train the model and fill the simulated queue. The later ones are counted.
 LOADED_JOBS, COUNTED_SHARE, FIT_JOBS = 30_000, 2 / 3, 5_000
 LEAST_JOBS, LEAST_USER_JOBS = 100, 20
-NOTICED_SECONDS = 600
+LEAST_MEAN_WAIT_SECONDS, NOTICED_SECONDS = 60, 600
 # A user clearly loses whose mean wait grows by this share and by a minute, and grows in nine runs of ten.
 _CLEAR_LOSS, _CLEAR_LOSS_SECONDS, _OF_RUNS = 0.1, 60, 0.9
 
@@ -54,7 +54,8 @@ def soft_limit_gain(site: Site, family: str, settings: SiteSettings) -> SoftLimi
     requests = requested(RUNTIME, history.jobs, DEFAULT_RUNTIME_SECONDS)[rows]
     baseline = Baseline.of(ran, cluster, requests, True, RUNS, counted)
     waited = np.nansum(baseline.runs.waits[:, counted], axis=1)
-    if not baseline.nearness or baseline.nearness.hardly_queues or not waited.all():
+    may_lack_jobs = baseline.relative_only and baseline.idle_share > MOST_OUT_SHARE
+    if not baseline.nearness or baseline.nearness.hardly_queues or may_lack_jobs or not waited.all():
         return NoGainKnown("The simulation does not form this site's queue.", tuple(baseline.sentences()))
     limits, runtime = requests.copy(), _predicted(history, rows[recent], family, settings.training)
     soft = soft_limits(runtime, history.jobs.take(rows[recent]), cluster)
@@ -114,8 +115,10 @@ def _obstacle(jobs: pd.DataFrame, family: str) -> str | None:
         return f"That takes {LEAST_JOBS} finished jobs after those that the model learns from."
     if not (jobs["requested_seconds"] > 0).any():
         return "Recent jobs have no time limits, so there is none for soft limits to lower."
-    if not (wait_seconds(jobs) > 0).any():
-        return "In the log, no recent job waited."
+    if (mean := np.nan_to_num(wait_seconds(jobs)).mean()) < LEAST_MEAN_WAIT_SECONDS:
+        return (
+            f"There is little to gain: in the log, {len(jobs):,} recent jobs waited {mean:.0f} s on average."
+        )
     if family == "request":
         return "No model predicts runtimes better than the requests."
     return None

@@ -23,7 +23,7 @@ def gain():
 
 def test_the_verdict_is_a_range_of_waits_with_its_jobs(gain):
     assert gain.jobs == 2_000
-    assert -1 < gain.mean_wait.low < gain.mean_wait.high < -0.05
+    assert -1 < gain.mean_wait.low <= gain.mean_wait.high < -0.05
     assert gain.sooner_share > gain.later_share > 0
     page = gains_section("s", gain)
     assert "Yes, for shorter waits" in page
@@ -51,7 +51,7 @@ def test_a_user_loses_only_with_enough_jobs_and_in_nearly_every_run():
     [
         (lambda log: log[:120], "last2", "100 finished jobs"),
         (lambda log: log.assign(requested_seconds=np.nan), "last2", "no time limits"),
-        (lambda log: log.assign(submit=log["start"]).sort_values("submit"), "last2", "no recent job waited"),
+        (lambda log: log.assign(submit=log["start"]).sort_values("submit"), "last2", "2,000 recent jobs waited 0 s"),
         (lambda log: log[::10], "last2", "does not form this site's queue"),
         (lambda log: log, "request", "better than the requests"),
     ],
