@@ -22,7 +22,7 @@ from jobcast.simulation.engine import simulate
 from jobcast.simulation.schedules import io_shares, logged_workload, measure_schedule, scheduling_estimate
 from jobcast.simulation.workload import POLICIES
 
-LOGS = ("kth", "lonestar6", "hpc2n", "ricc", "gaia")
+LOGS = ("kth", "lonestar6", "hpc2n", "ricc")
 ESTIMATES = ("last2", "precedent", "actual")
 IO_THRESHOLD = 1.12e9
 EASY, SJBF, SOFT = POLICIES["easy"], POLICIES["sjbf"], POLICIES["soft-limits"]

@@ -7,7 +7,7 @@ So a soft limit that is too short kills nothing: it only delays the job at the h
 import math
 
 # Once a partition's first waiting job has been first for this long, all that wait there get their requests back.
-MAX_DELAY_SECONDS = 86_400
+MAX_DELAY_SECONDS = 43_200
 POLL_SECONDS = 300
 
 

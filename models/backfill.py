@@ -11,9 +11,8 @@ from jobcast.simulation.cluster import partition_shares
 from jobcast.soft_limits import least_soft_seconds
 
 # A job with this share of its partition may be expected to run this long past its soft limit.
-USUAL_SHARE, USUAL_OVERRUN_SECONDS = 0.05, 2 * 3600
-# A narrower job is less in the way, so it may overrun by more.
-WIDTH_EXPONENT, MOST_OVERRUN_SECONDS = 0.75, 24 * 3600
+USUAL_SHARE, USUAL_OVERRUN_SECONDS = 0.05, 5_400
+MOST_OVERRUN_SECONDS = 12 * 3600
 
 # Each quantile stands for the outcomes that are nearest to its level. The longest comes first.
 _WEIGHTS = np.diff((LEVELS[1:] + LEVELS[:-1]) / 2, prepend=0, append=1)[::-1]
@@ -21,7 +20,8 @@ _TAIL_WEIGHTS = _WEIGHTS.cumsum()
 
 
 def allowed_overrun_seconds(shares: Floats) -> Floats:
-    seconds: Floats = USUAL_OVERRUN_SECONDS * (USUAL_SHARE / shares) ** WIDTH_EXPONENT
+    """A narrower job is less in the way, so it may overrun by more."""
+    seconds: Floats = USUAL_OVERRUN_SECONDS * np.sqrt(USUAL_SHARE / shares)
     return np.minimum(seconds, MOST_OVERRUN_SECONDS)
 
 

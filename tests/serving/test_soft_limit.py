@@ -53,7 +53,7 @@ def test_the_served_limit_is_the_simulated_one(home, ask):
         Site.load(home, "s"), ["soft-limits"], ["last2", "actual"], home.settings.site("s").training, runs=1
     )
     assert [each.jobs["estimate_seconds"].iloc[-1] for each in found.schedules] == [served(ask)] * 2
-    assert served(ask) == 4 * HOUR + 47 * 60
+    assert served(ask) == 4 * HOUR + 40 * 60
 
 
 @pytest.mark.parametrize(
@@ -68,14 +68,14 @@ def test_it_follows_the_polled_cluster_and_outlasts_a_damaged_one(home, ask):
     usual, path = served(ask), home.folder("sites", "s") / "cluster.json"
     try:
         path.write_text(Cluster.model_validate({"partitions": {"all": {"cpus": 1600}}}).model_dump_json())
-        assert served(ask) == pytest.approx(3 * HOUR, abs=60)
+        assert served(ask) == pytest.approx(3.5 * HOUR, abs=60)
         path.write_text("{")
         assert served(ask) == usual
     finally:
         path.unlink()
 
 
-@pytest.mark.parametrize(("user", "printed"), [("ada", "4:47:00\n"), ("new", "")])
+@pytest.mark.parametrize(("user", "printed"), [("ada", "4:40:00\n"), ("new", "")])
 def test_the_light_client_prints_the_time_alone(ask, tmp_path, monkeypatch, capsys, user, printed):
     (script := tmp_path / "job.pbs").write_text("#!/bin/sh\n#PBS -l select=1:ncpus=80,walltime=24:00:00\n")
     monkeypatch.setattr(jobcast_client.Client, "predict", lambda _, site, jobs, **more: ask(*jobs, **more))
