@@ -34,7 +34,7 @@ class Loser:
 
 @dataclass(frozen=True)
 class SoftLimitGain:
-    """Over `jobs` submitted in `span_seconds`. The ranges are over `runs` simulations, and None if no job waits.
+    """Over `jobs` submitted in `span_seconds`. A range is over `runs` simulations, or None if its jobs never wait.
 
     `losers` are of the `users` who have enough jobs to tell. `basis` says how near the simulation is to the log.
     """

@@ -14,7 +14,7 @@ from jobcast.models.replay import replay
 from jobcast.pipeline.forecast.site import Site
 from jobcast.pipeline.simulate.baseline import EASY, Baseline, soft_policy
 from jobcast.pipeline.simulate.fitting import MOST_OUT_SHARE, Fit
-from jobcast.pipeline.simulate.gains import RUNS, Figure, gain_of
+from jobcast.pipeline.simulate.gains import RUNS, widest
 from jobcast.pipeline.simulate.nearness import HARDLY_QUEUES
 from jobcast.pipeline.simulate.scenarios import Scenario
 from jobcast.pipeline.training.contest import new_model
@@ -30,6 +30,7 @@ from jobcast.targets import RUNTIME
 LOADED_JOBS, COUNTED_SHARE, FIT_JOBS = 30_000, 2 / 3, 5_000
 LEAST_JOBS, LEAST_USER_JOBS = 100, 20
 LEAST_MEAN_WAIT_SECONDS, NOTICED_SECONDS = 60, 600
+_STRETCHES, _RESAMPLES = 20, 200
 # A user clearly loses whose mean wait grows by this share and by a minute, and grows in nine runs of ten.
 _CLEAR_LOSS, _CLEAR_LOSS_SECONDS, _OF_RUNS = 0.1, 60, 0.9
 
@@ -83,22 +84,23 @@ def _summary(
     family: str, ran: pd.DataFrame, baseline: Baseline, old: Floats, new: Floats, counted: Mask
 ) -> SoftLimitGain | NoGainKnown:
     """`old` and `new` are the waits without and with soft limits. The baseline's own runs come first."""
-    gain = gain_of(new, old, baseline.runs.workload, counted)
-    if not (
-        gain and (mean := _range(gain.mean_wait_seconds)) and (longest := _range(gain.longest_wait_seconds))
-    ):
-        return NoGainKnown("No job waits in the simulation.", tuple(baseline.sentences()))
     old, new = old[:, counted], new[:, counted]
+    if not (mean := _range(old, new)):
+        return NoGainKnown("No job waits in the simulation.", tuple(baseline.sentences()))
+    wide, longest = (
+        widest(baseline.runs.workload.jobs["cpus"][counted]),
+        new.max(axis=1) / old.max(axis=1) - 1,
+    )
     users, losers = _losers(ran["user"][counted], old, new)
     return SoftLimitGain(
         model=family,
-        jobs=gain.jobs,
+        jobs=old.shape[1],
         span_seconds=float(np.ptp(ran["submit"][counted])),
-        runs=gain.runs,
+        runs=len(old),
         mean_wait=mean,
-        widest_jobs=gain.widest_jobs,
-        widest_mean_wait=_range(gain.widest_mean_wait_seconds),
-        longest_wait=longest,
+        widest_jobs=int(wide.sum()),
+        widest_mean_wait=_range(old[:, wide], new[:, wide]),
+        longest_wait=Range(float(longest.min()), float(longest.max())),
         sooner_share=float((new < old - NOTICED_SECONDS).mean()),
         later_share=float((new > old + NOTICED_SECONDS).mean()),
         users=users,
@@ -133,8 +135,14 @@ def _predicted(history: History, rows: Rows, family: str, training: TrainingSett
     return replay(model, history, rows, schedule, training.ingest_lag_seconds).prediction
 
 
-def _range(figure: Figure) -> Range | None:
-    return figure.change and Range(figure.change.low, figure.change.high)
+def _range(old: Floats, new: Floats) -> Range | None:
+    """Of the change in the mean wait. Other weeks would give another gain, so stretches of jobs are resampled."""
+    if not old.sum(axis=1).all():
+        return None
+    firsts = np.unique(np.arange(_STRETCHES) * old.shape[1] // _STRETCHES)
+    drawn = np.random.default_rng(0).integers(len(firsts), size=(_RESAMPLES, len(firsts)))
+    before, after = (np.add.reduceat(waits, firsts, axis=1)[:, drawn].sum(axis=2) for waits in (old, new))
+    return Range(*np.quantile(after[before > 0] / before[before > 0] - 1, [0.1, 0.9]).tolist())
 
 
 def _losers(users: "pd.Series[str]", old: Floats, new: Floats) -> tuple[int, list[Loser]]:

@@ -23,7 +23,7 @@ def gain():
 
 def test_the_verdict_is_a_range_of_waits_with_its_jobs(gain):
     assert gain.jobs == 2_000
-    assert -1 < gain.mean_wait.low <= gain.mean_wait.high < -0.05
+    assert -1 < gain.mean_wait.low < gain.mean_wait.high < -0.02
     assert gain.sooner_share > gain.later_share > 0
     page = gains_section("s", gain)
     assert "Yes, for shorter waits" in page
