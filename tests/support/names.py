@@ -16,6 +16,7 @@ from support.docs import ROOT
 FOREIGN = {
     *("--gantt", "--job", "--ntasks-per-node", "--parsable", "--time-min"),
     *("job_cleanup_interval", "jobid_name"),
+    *("extra_constraints", "min_walltime", "soft_walltime", "time_min_as_soft_limit"),
 }
 
 _SOURCE_FOLDERS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"][
