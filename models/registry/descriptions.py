@@ -38,7 +38,10 @@ METRICS = {
     "advice_risk": ("probability", "The risk at which limits were advised."),
     "advice_jobs": ("jobs", "The scored jobs that made a request."),
     "advice_requested": (_HELD, "What the scored jobs requested."),
-    "advice_freed": (_HELD, "How much less the advice asks for. Unused time is never held, so it is no gain."),
+    "advice_freed": (
+        _HELD,
+        "How much less the advice asks for. Unused time is never held, so it is no gain.",
+    ),
     "advice_killed_share": (_SHARE, "Jobs that the advice would have killed."),
     "holdout_span_seconds": ("seconds", "The time from the first scored job's submission to the last one's."),
     "holdout_longest_seconds": (
