@@ -1,6 +1,6 @@
 """The tables of docs/schedules.md, from the code behind `jobcast simulate`, with default settings and nothing fitted.
 
-python benchmarks/schedules.py TRACES_FOLDER [--only soft-limits|estimates|io-aware] [--log NAME]
+python benchmarks/schedules.py TRACES_FOLDER [--only soft-limits|estimates|io-aware] [--log NAME] [--runs N]
 """
 
 import argparse
@@ -22,7 +22,7 @@ from jobcast.simulation.engine import simulate
 from jobcast.simulation.schedules import io_shares, logged_workload, measure_schedule, scheduling_estimate
 from jobcast.simulation.workload import POLICIES
 
-LOGS = ("kth", "lonestar6", "hpc2n", "ricc")
+LOGS = ("kth", "lonestar6", "hpc2n")
 ESTIMATES = ("last2", "precedent", "actual")
 IO_THRESHOLD = 1.12e9
 EASY, SJBF, SOFT = POLICIES["easy"], POLICIES["sjbf"], POLICIES["soft-limits"]
@@ -58,19 +58,21 @@ def value(spread, unit=1, digits=1):
     return f"{spread.mean / unit:,.{digits}f} ± {spread.sd / unit:,.{digits}f}"
 
 
-def soft_limits(traces, logs):
+def soft_limits(traces, logs, runs):
     head("Log", "Estimates", "Mean wait, %", "Widest 5 %, %", "Longest wait, %", "Slowdown, %")
     for log in logs:
         estimator = estimator_of(traces, log)
         requests = workload_of(estimator, "request", EASY)
-        baseline = perturbed_waits(requests, EASY)
+        baseline = perturbed_waits(requests, EASY, runs)
         for name in ESTIMATES:
-            gain = gain_of(perturbed_waits(workload_of(estimator, name, SOFT), SOFT), baseline, requests)
+            gain = gain_of(
+                perturbed_waits(workload_of(estimator, name, SOFT), SOFT, runs), baseline, requests
+            )
             waits = gain.mean_wait_seconds, gain.widest_mean_wait_seconds, gain.longest_wait_seconds
             row(log, f"`{name}`", *map(change, (*waits, gain.mean_bounded_slowdown)))
 
 
-def estimates(traces, logs):
+def estimates(traces, logs, runs):
     head("Log", "Estimates", "Slowdown, `easy`", "Slowdown, `sjbf`", "Longest wait, `sjbf`, hours")
     for log in logs:
         estimator = estimator_of(traces, log)
@@ -82,13 +84,13 @@ def estimates(traces, logs):
             estimator.ran, estimator.cluster, seconds
         )
         for name, workload in workloads.items():
-            runs = (perturbed_waits(workload, policy) for policy in (EASY, SJBF))
-            easy, sjbf = (gain_of(waits, waits, workload) for waits in runs)
+            both = (perturbed_waits(workload, policy, runs) for policy in (EASY, SJBF))
+            easy, sjbf = (gain_of(waits, waits, workload) for waits in both)
             slowdowns = (value(gain.mean_bounded_slowdown.value) for gain in (easy, sjbf))
             row(log, name, *slowdowns, value(sjbf.longest_wait_seconds.value, 3600, 0))
 
 
-def io_aware(traces, logs):
+def io_aware(traces, logs, runs):
     head(
         "Estimates",
         *(f"Minutes over the threshold, `{name}`" for name in ("easy", "io-aware")),
@@ -98,7 +100,7 @@ def io_aware(traces, logs):
     for name in ESTIMATES:
         shares = io_shares(estimator.bandwidth(name), IO_THRESHOLD, isolate_heavy=False)
         workload = workload_of(estimator, name, EASY, shares)
-        workloads = [perturbed(workload, run, RUNS) for run in range(RUNS)]
+        workloads = [perturbed(workload, run, runs) for run in range(runs)]
         figures = [
             [
                 measure_schedule(estimator.ran, each, simulate(each, policy), IO_THRESHOLD)
@@ -109,14 +111,14 @@ def io_aware(traces, logs):
         row(
             f"`{name}`",
             *(
-                value(Spread.of(np.array([run[figure] for run in runs])), unit, 0)
+                value(Spread.of(np.array([run[figure] for run in own])), unit, 0)
                 for figure, unit in (("minutes_over_io_limit", 1), ("mean_wait_seconds", 60))
-                for runs in figures
+                for own in figures
             ),
         )
 
 
-PARTS = {"soft-limits": (soft_limits, LOGS), "estimates": (estimates, LOGS[:2]), "io-aware": (io_aware, ())}
+PARTS = {"soft-limits": soft_limits, "estimates": estimates, "io-aware": io_aware}
 
 
 def main():
@@ -124,10 +126,10 @@ def main():
     parser.add_argument("traces", type=Path)
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--log", action="append", help="for soft-limits and estimates; may be repeated")
+    parser.add_argument("--runs", type=int, default=RUNS)
     given = parser.parse_args()
     for name in given.only or PARTS:
-        part, logs = PARTS[name]
-        part(given.traces, given.log or logs)
+        PARTS[name](given.traces, given.log or LOGS, given.runs)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,12 @@ from hypothesis import strategies as st
 
 from jobcast.jobs import Submissions, job_table
 from jobcast.models.backfill import as_soft_limits, backfill_seconds, limits_set, soft_limits
+from jobcast.pipeline.simulate.estimator import Estimator
 from jobcast.prediction import LEVELS, Prediction
 from jobcast.settings.forecast import Cluster
-from support.queues import DAY, HOUR, between
+from jobcast.settings.training import TrainingSettings
+from jobcast.simulation.workload import POLICIES
+from support.queues import DAY, HOUR, between, finished, site_of
 
 CLUSTER = Cluster.model_validate(
     {"partitions": {"cpu": {"cpus": 10_000}, "small": {"cpus": 100}, "gpu": {"cpus": 1000, "gpus": 20}}}
@@ -70,3 +73,11 @@ def test_a_poll_keeps_its_floor_and_leaves_special_jobs_alone():
         np.array([900, 900, 900, 360, 900, 900, 900]),
     )
     assert limits_set(soft, jobs, requests, 300).tolist() == [420, 600, 900, 360, 900, 900, 900]
+
+
+def test_under_other_policies_a_baseline_gets_the_formula_that_other_models_get():
+    jobs = [
+        finished(str(n), (40 - n) * DAY, hours=0.75, requested_seconds=DAY, user="ada") for n in range(30)
+    ]
+    estimates = Estimator(site_of(jobs), TrainingSettings()).runtimes("last2", POLICIES["sjbf"])
+    assert estimates[-1] < 0.6 * 0.75 * HOUR
