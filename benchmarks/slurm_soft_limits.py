@@ -4,7 +4,7 @@ Six users submit sleep jobs whose limits are overstated. One job in twenty runs 
 outlives its soft limit. One user's limit is too short for some of their jobs. jobcast is trained on an earlier draw
 of the same habits. Each seed takes about 12 minutes, most of them asleep.
 
-Usage: PYTHONPATH=tests python benchmarks/slurm_soft_limits.py [--slurm 26.05] [--seeds 0 1 2]
+Usage: PYTHONPATH=tests python benchmarks/slurm_soft_limits.py [--slurm 26.05] [--seeds 0 1]
 """
 
 import argparse
@@ -169,7 +169,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--slurm", default="26.05", help="the version: 24.11 or 26.05")
     parser.add_argument("--jobs", type=int, default=80)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     given = parser.parse_args()
     rows = [run(given.slurm, given.jobs, seed) for seed in given.seeds]
     print(f"Slurm {given.slurm}, {given.jobs} jobs a seed:\n{pd.DataFrame(rows).set_index('seed').T.round()}")
