@@ -10,6 +10,8 @@ from jobcast.reports.pages import render
 # A smaller gain is not worth a change to the scheduler.
 WORTHWHILE = 0.05
 SHOWN_LOSERS = 5
+# A few busy days are one queue, and resampling them cannot show how other weeks would differ.
+LEAST_SPAN_SECONDS = 3 * 86_400
 
 
 class Range(NamedTuple):
@@ -55,6 +57,10 @@ class SoftLimitGain:
     is_near: bool
     mean_wait_seconds: tuple[float, float]
     basis: list[str]
+
+    @property
+    def is_brief(self) -> bool:
+        return self.span_seconds < LEAST_SPAN_SECONDS
 
 
 @dataclass(frozen=True)

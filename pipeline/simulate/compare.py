@@ -113,6 +113,10 @@ def compare_schedules(
             done = baseline.runs
             if (policy.name, name, scenario.label) != _BASELINE:
                 seconds = estimator.runtimes(name, policy)
+                if policy.soft_limits and (seconds >= estimator.requests).all():
+                    notes.append(
+                        f"With {name}, no job gets a soft limit, so soft-limits is the same as easy."
+                    )
                 stage = ", ".join(
                     filter(None, [f"Scheduling under {policy.name} with {name}", scenario.label])
                 )

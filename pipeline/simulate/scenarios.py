@@ -34,6 +34,7 @@ class Scenario:
     def __init__(self, ran: pd.DataFrame, fit: Fit, requests: Workload, what_if: WhatIf = ()) -> None:
         self._ran, self._fit, self._caps = ran, fit, [each for each in what_if if isinstance(each, UserCap)]
         self._limits_seconds = np.full(len(ran), np.inf)
+        self._replaced = [old for old in fit.caps if old.counted in {new.counted for new in self._caps}]
         labels = [self._change(change, requests) for change in what_if]
         self.label, self.notes = ", ".join(labels) or None, list[str]()
         self._too_large = np.zeros(len(ran), dtype=bool)
@@ -96,13 +97,18 @@ class Scenario:
             pieces = pieces_under(narrowed(changed, self._too_large), self._limits_seconds)
             if asking := (changed.jobs["request"] > self._limits_seconds).sum():
                 notes.append(
-                    f"{asking:,} {jobs} ask for more, and get the limit. {(pieces > 1).sum():,} of them need more. "
+                    f"{asking:,} {jobs} ask for more or for no limit, and get this one. "
+                    f"{(pieces > 1).sum():,} of them need more. "
                     "Those restart from a checkpoint at no cost, and all their waits count."
                 )
             else:
                 notes.append(
                     "no job asks for more. A log cannot show the longer jobs that users would submit."
                 )
+        notes += [
+            f"it replaces the fitted cap of {cap}. If your site has no such cap, add --no-fit."
+            for cap in self._replaced
+        ]
         for cap in self._caps:
             used = amounts_used(changed, self._ran, cap.counted)
             if not used.any():

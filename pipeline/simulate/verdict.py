@@ -159,5 +159,6 @@ def _losers(users: "pd.Series[str]", old: Floats, new: Floats) -> tuple[int, lis
             and (after > before).mean() >= _OF_RUNS
         ):
             change = (after - before) / np.maximum(before, _CLEAR_LOSS_SECONDS)
-            found.append((added * len(own), Loser(str(user), len(own), Range(change.min(), change.max()))))
+            ends = np.quantile(change, 0.1, method="higher"), np.quantile(change, 0.9, method="lower")
+            found.append((added * len(own), Loser(str(user), len(own), Range(*ends))))
     return judged, [loser for _, loser in sorted(found, key=lambda each: -each[0])]

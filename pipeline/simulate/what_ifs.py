@@ -67,6 +67,7 @@ class Resize:
                 sizes[queue] = sizes[queue].model_copy(
                     update={field: max(round(has * ratio), 1) for field, has in own.items() if has}
                 )
+        unit = unit.removesuffix("s") if new == 1 else unit
         label = f"{new:,} {unit}{f' in {self.partition}' if self.partition else ''} ({new - old:+,})"
         return cluster.model_copy(update={"partitions": partitions, "sizes": sizes}), label
 

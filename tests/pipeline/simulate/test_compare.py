@@ -36,6 +36,12 @@ def test_the_estimate_for_scheduling_is_bold_for_a_job_that_may_be_short_and_not
     assert scheduling_estimate(runtime, 0.1)[1] < doubtful / 10
 
 
+def test_soft_limits_that_lower_nothing_say_so():
+    site = site_of([finished("1", DAY, requested_seconds=DAY)])
+    (note,) = compare_schedules(site, ["soft-limits"], ["request", "actual"], TRAINING, runs=1).notes
+    assert note.startswith("With request, no job gets a soft limit")
+
+
 def easy_waits_hours(jobs, partition, **cluster):
     site = site_of(jobs, {"partitions": {"main": {"cpus": 4} | partition}} | cluster)
     found = compare_schedules(site, ["easy"], ["request"], TRAINING)

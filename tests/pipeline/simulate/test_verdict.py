@@ -38,11 +38,23 @@ def test_far_from_the_log_it_gives_no_waits_and_names_stay_text(gain):
     assert "&lt;i&gt;ada</code> (+20 to +40\N{NO-BREAK SPACE}% over 31 jobs)" in page
 
 
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"span_seconds": 6 * 3600}, "too short a time"),
+        ({"mean_wait": Range(-0.1, 0.3)}, "shorter or longer"),
+    ],
+)
+def test_a_few_hours_or_a_possible_loss_is_no_gain(gain, changes, words):
+    assert words in gains_section("s", replace(gain, **changes))
+
+
 def test_a_user_loses_only_with_enough_jobs_and_in_nearly_every_run():
     users = submitted(70)["user"].copy()
     users[:] = ["steady"] * 20 + ["unlucky once"] * 20 + ["winner"] * 20 + ["rare"] * 10
     old, new = np.full((10, 70), 1000.0), np.full((10, 70), 1500.0)
     new[:, 20:60], new[0, 20:40] = 900, 50_000
+    new[3, :20] = 950
     assert verdict._losers(users, old, new) == (3, [Loser("steady", 20, Range(0.5, 0.5))])
 
 
@@ -51,7 +63,11 @@ def test_a_user_loses_only_with_enough_jobs_and_in_nearly_every_run():
     [
         (lambda log: log[:120], "last2", "100 finished jobs"),
         (lambda log: log.assign(requested_seconds=np.nan), "last2", "no time limits"),
-        (lambda log: log.assign(submit=log["start"]).sort_values("submit"), "last2", "2,000 recent jobs waited 0 s"),
+        (
+            lambda log: log.assign(submit=log["start"]).sort_values("submit"),
+            "last2",
+            "2,000 recent jobs waited 0 s",
+        ),
         (lambda log: log[::10], "last2", "does not form this site's queue"),
         (lambda log: log, "request", "better than the requests"),
     ],

@@ -99,7 +99,7 @@ def test_gpus_are_counted_on_both_sides_when_only_the_log_knows_them():
     jobs = [finished(str(n), DAY, gpus=1) for n in range(2)]
     found = tried(jobs, gpus=["-1"])
     assert (hours(found.schedules[0]), hours(found.what_ifs[0])) == ([0, 0], [0, 1])
-    assert found.what_ifs[0].what_if == "1 GPUs (-1)"
+    assert found.what_ifs[0].what_if == "1 GPU (-1)"
 
 
 def test_a_job_over_the_time_limit_restarts_at_the_back_of_the_queue():
@@ -108,7 +108,7 @@ def test_a_job_over_the_time_limit_restarts_at_the_back_of_the_queue():
     found = tried(jobs, time_limits=["2h"])
     assert hours(found.schedules[0]) == [0, 4, 3.5]
     assert hours(found.what_ifs[0]) == [2, 1, 2.5]
-    assert "1 of 3 jobs ask for more, and get the limit. 1 of them need more" in found.notes[0]
+    assert "1 of 3 jobs ask for more or for no limit, and get this one. 1 of them need more" in found.notes[0]
 
 
 def test_a_time_limit_holds_only_in_its_queue_and_a_longer_one_lets_jobs_in():
@@ -143,6 +143,14 @@ def test_a_cap_replaces_the_general_one_and_drops_no_job():
     found = tried(jobs, user_caps=["cpus=1"])
     assert hours(found.what_ifs[0]) == [0, 1, 2]
     assert "1 of 3 jobs are over the cap" in found.notes[0]
+
+
+def test_a_cap_that_lifts_a_fitted_one_says_so():
+    site = site_of(scheduled(submitted(1_500, load=0.4), POOL | {"limits": [{"jobs": 3}]}), POOL)
+    what_ifs = parse_what_ifs(user_caps=["jobs=20"])
+    found = compare_schedules(site, ["easy"], ["request"], TrainingSettings(), what_ifs, fit=True, runs=1)
+    assert found.what_ifs[0].gain.mean_wait_seconds.change.mean < 0
+    assert "replaces the fitted cap of 3 jobs per user" in found.notes[0]
 
 
 def test_changes_together_are_one_what_if():
