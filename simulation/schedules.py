@@ -22,7 +22,8 @@ from jobcast.simulation.workload import IO_SHARES, Workload, job_records, partit
 from jobcast.targets import IO_TARGETS
 
 SHORTEST_COUNTED_SECONDS = 10
-LONG_SECONDS = 3 * 3600
+LONG_SECONDS = 5 * 3600
+MEAN_POWER = 0.3
 USUAL_SHARE = 0.08
 NEGLIGIBLE_IO = 0.05
 
@@ -31,13 +32,13 @@ def scheduling_estimate(runtime: Prediction, machine_share: Floats) -> Floats:
     """The runtime to tell a scheduler, which is not the most accurate one.
 
     Slowdown is decided by the short jobs, so one that may well be short should be let into a gap: hence a
-    geometric mean, shrunk further. The longest waits come from long jobs let in so, and those are stretched.
+    power mean, shrunk further. The longest waits come from long jobs let in so, and those are stretched.
     A narrow job finds gaps anyway and, once in, is the likeliest to hold up a wide one, so it is given longer.
     """
     outcomes = np.maximum(runtime.quantile(np.linspace(0.025, 0.975, 20)[:, None]), SHORTEST_COUNTED_SECONDS)
-    typical = np.exp(np.log(outcomes).mean(axis=0))
-    caution = np.minimum((USUAL_SHARE / machine_share) ** 0.15, 1.5)
-    estimate: Floats = typical * np.sqrt(typical / LONG_SECONDS) * caution
+    typical = (outcomes**MEAN_POWER).mean(axis=0) ** (1 / MEAN_POWER)
+    caution = np.minimum((USUAL_SHARE / machine_share) ** 0.35, 2.5)
+    estimate: Floats = typical * (typical / LONG_SECONDS) * caution
     return estimate
 
 

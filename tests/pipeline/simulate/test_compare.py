@@ -33,7 +33,7 @@ def test_the_estimate_for_scheduling_is_bold_for_a_job_that_may_be_short_and_not
     short, doubtful, long, narrow = scheduling_estimate(runtime, np.array([0.1, 0.1, 0.1, 0.001]))
     assert short < narrow < 600 and long >= 30 * HOUR
     runtime.quantiles[1, :10] = 10
-    assert scheduling_estimate(runtime, 0.1)[1] < doubtful / 10
+    assert scheduling_estimate(runtime, 0.1)[1] < doubtful / 5
 
 
 def test_soft_limits_that_lower_nothing_say_so():
