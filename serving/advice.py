@@ -10,7 +10,9 @@ import numpy as np
 from jobcast.features.history import History, Queries
 from jobcast.ingest.scripts.directives import ScriptRequest
 from jobcast.models.advising import MemoryUnits, advise, advise_memory
+from jobcast.models.backfill import soft_limits
 from jobcast.prediction import Prediction
+from jobcast.settings.forecast import Cluster
 from jobcast.targets import MIB, RUNTIME, Target
 
 
@@ -75,6 +77,12 @@ def advice_columns(
             _in_form(limit, form, risk) for limit, form in zip(found.limit.tolist(), forms, strict=True)
         ]
     return {"advice": advice, "may_exceed_request": found.may_exceed_request.tolist()}
+
+
+def soft_limit_column(runtime: Prediction, queries: Queries, cluster: Cluster) -> list[int | None]:
+    """A job that is running has none."""
+    limits = np.where(queries.elapsed_seconds > 0, np.nan, soft_limits(runtime, queries.jobs, cluster))
+    return [None if math.isnan(seconds) else int(seconds) for seconds in limits.tolist()]
 
 
 def _in_form(bytes_per_unit: float, form: MemoryForm | None, risk: float) -> dict[str, Any] | None:

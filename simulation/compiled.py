@@ -29,6 +29,11 @@ def allocation_free(function: F) -> F:
     return _cached(function, _nrt=False, forceinline=True)
 
 
+def step(function: F) -> F:
+    """Like `allocation_free`, with no wrapper for Python. A wrapper with many arrays is slow to compile."""
+    return cast(F, cast(Any, register_jitable)(_nrt=False, forceinline=True, error_model="numpy")(function))
+
+
 def inlined(function: F) -> F:
     """For what only compiled code calls. It needs no wrapper for Python, which is slow to compile."""
     return cast(F, cast(Any, register_jitable)(error_model="numpy")(function))

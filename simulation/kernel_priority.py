@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from jobcast.simulation.kernel_state import step
+from jobcast.simulation.compiled import step
 from jobcast.simulation.workload import JOBS_PER_RANKING_START, PRIORITY_STEP, RANKING_SECONDS
 
 _LOG_HALF = math.log(0.5)

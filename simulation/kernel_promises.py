@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jobcast.jobs import Floats
-from jobcast.simulation.kernel_state import step
+from jobcast.simulation.compiled import step
 from jobcast.simulation.workload import IO_SHARES
 
 

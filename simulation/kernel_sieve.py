@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jobcast.simulation.kernel_state import step
+from jobcast.simulation.compiled import step
 
 
 @step

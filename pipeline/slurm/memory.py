@@ -9,11 +9,17 @@ from pydantic import BaseModel, Field, ValidationError
 
 from jobcast.errors import InputError
 from jobcast.files import replacing
+from jobcast.home import Home
 from jobcast.schedulers.slurm.changes import ACTIONS, value_of
 from jobcast.schedulers.slurm.queue import QueuedJob
 
 # What someone else may be seen to change. A prediction is for the request, so it does not hold for a moved job.
 EDITS = ACTIONS | {"partition": "partition", "qos": "QOS"}
+
+
+def off_switch(home: Home, site: str) -> Path:
+    """While this file exists, no job of the site is changed, except to give it its request back."""
+    return home.folder("sites", site) / "changes-off"
 
 
 class _Kept(BaseModel):
@@ -90,6 +96,32 @@ class Watch(_Kept):
             )
             now.edited = before.edited or next(differences, None)
         return now
+
+
+class SoftState(_Kept):
+    """`proved` and `tried` are digests of Slurm's setup: the one that passed a trial, and that of the `trial` job.
+
+    `fault` lasts until the next proof. `stopped` is why the last poll lowered nothing, if that needs a person.
+    `first` has when each waiting job that has been first in a partition's line got there.
+    """
+
+    FILE = "slurm-soft.json"
+
+    proved: str | None = None
+    proved_at: float = 0
+    trial: str | None = None
+    tried: str | None = None
+    fault: str | None = None
+    stopped: str | None = None
+    first: dict[str, float] = Field(default_factory=dict)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """A damaged file is a lost proof. It must not keep a poll from rescuing jobs."""
+        try:
+            return super().load(folder)
+        except InputError:
+            return cls()
 
 
 def _digest(value: str) -> str:

@@ -18,6 +18,7 @@ FOREIGN = {
     *("job_cleanup_interval", "jobid_name"),
     *("beegfs_storage_disk_read_bytes_total", "beegfs_storage_disk_write_bytes_total"),
     *("node_nfsd_disk_bytes_read_total", "node_nfsd_disk_bytes_written_total"),
+    *("extra_constraints", "min_walltime", "soft_walltime", "time_min_as_soft_limit"),
 }
 
 _SOURCE_FOLDERS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"][

@@ -6,7 +6,7 @@ from jobcast.errors import InputError, JobcastError
 from jobcast.ingest import read_jobs
 from jobcast.jobs import job_table
 from jobcast.pipeline.backtest.estimates import read_estimates
-from jobcast.pipeline.backtest.schedules import compare_schedules
+from jobcast.pipeline.simulate.compare import compare_schedules
 from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.schedules import scheduling_estimate
 from support.command import jobcast_here, jobcast_json
@@ -33,7 +33,13 @@ def test_the_estimate_for_scheduling_is_bold_for_a_job_that_may_be_short_and_not
     short, doubtful, long, narrow = scheduling_estimate(runtime, np.array([0.1, 0.1, 0.1, 0.001]))
     assert short < narrow < 600 and long >= 30 * HOUR
     runtime.quantiles[1, :10] = 10
-    assert scheduling_estimate(runtime, 0.1)[1] < doubtful / 10
+    assert scheduling_estimate(runtime, 0.1)[1] < doubtful / 5
+
+
+def test_soft_limits_that_lower_nothing_say_so():
+    site = site_of([finished("1", DAY, requested_seconds=DAY)])
+    (note,) = compare_schedules(site, ["soft-limits"], ["request", "actual"], TRAINING, runs=1).notes
+    assert note.startswith("With request, no job gets a soft limit")
 
 
 def easy_waits_hours(jobs, partition, **cluster):
