@@ -134,7 +134,8 @@ class _Table:
                 parts = captured(texts.take(others), _WITH_UNIT)
                 units = pc.ascii_lower(parts["unit"]).to_pandas().map(_UNIT_BYTES).to_numpy(np.float64)
                 rates[others] = numbers(plain_numbers(parts["count"], self._decimal)) * units
-            return rates
+            # A running sum leaves rounding errors about zero, and an idle minute must not be lost to them.
+            return np.where((rates < 0) & (rates > -1), 0, rates)
 
         return cells.parse(name, parse)
 

@@ -60,6 +60,10 @@ def test_a_table_reads_the_same_however_it_was_saved(content, options):
     assert np.array(rows(content, **options)) == pytest.approx(np.array(expected), rel=1e-12)
 
 
+def test_a_rounding_error_below_zero_is_an_idle_minute():
+    assert rows(traffic((NOON, -3.2e-7, 0.25))) == [[NOON, 0, 0.25]]
+
+
 def test_a_job_table_stays_one_and_ignores_the_mapping_of_traffic():
     jobs = table_csv({"job_id": 1, "submit": NOON, "time": 5, "read_bytes_per_second": 2})
     assert read(jobs, mapping={"write_bytes_per_second": "out"}).job["job_id"] == "1"
