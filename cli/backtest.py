@@ -23,7 +23,7 @@ class Only(StrEnum):
 def backtest(
     site: SiteOption,
     model: Annotated[
-        str | None, typer.Option(help="The model to test. The default is the family of the runtime champion.")
+        str | None, typer.Option(help="The model to test. The default is the family of each champion.")
     ] = None,
     wait_model: Annotated[
         str | None,
@@ -52,6 +52,7 @@ def backtest(
     from jobcast.pipeline.backtest.hourly import write_minutes
     from jobcast.pipeline.backtest.run import backtest_site
     from jobcast.reports.backtest import backtest_page, backtest_tables
+    from jobcast.targets import IO_TARGETS
 
     if minutes and only == "turnaround":
         raise JobcastError("--minutes needs the IO forecasts, which --only turnaround leaves out.")
@@ -62,7 +63,9 @@ def backtest(
     with replacing(out) as page, replacing(minutes) if minutes else nullcontext() as table, progress_bars():
         family = model or _served_model(home, site)
         waits = wait_model or _served_model(home, site, "wait", "queue_state")
-        result = backtest_site(logs, family, training, jobs, forecasts, waits, only.value if only else None)
+        of_bytes = {name: model or _served_model(home, site, name, family) for name in IO_TARGETS}
+        part = only.value if only else None
+        result = backtest_site(logs, family, training, jobs, forecasts, waits, part, of_bytes)
         page.write_text(backtest_page(result, logs.generated), encoding="utf-8")
         if table:
             write_minutes(result.hourly, table)

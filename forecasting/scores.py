@@ -1,6 +1,6 @@
 """How forecasts of times and of bandwidth are scored, in a backtest and when a stored one has run out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 WINDOWS_MINUTES = (1, 3, 5, 10, 15, 20, 30, 40, 50, 60)
 # A scheduler takes a moment to start even a job that need not wait, so a time this near its range is in it.
 SLACK_SECONDS = 60
+TOO_LITTLE_IO = (
+    "The forecast of bursts cannot be judged, since too little traffic is known for the time in which the jobs "
+    "ran. Ingest jobs and traffic of the same days."
+)
 
 Figures = dict[str, float]
 Part = Literal["turnaround", "bursts"]
@@ -177,7 +181,8 @@ class MinuteForecasts:
 class Backtest:
     """`turnarounds` go by where the truth comes from, and `io` by how much the forecast was told.
 
-    `hourly` has the served forecasts of `io` again, with what is needed to score them by lead.
+    `hourly` has the served forecasts of `io` again, with what is needed to score them by lead. `io_models` are
+    the families for bytes, by target. A site that `has_traffic` may still have too little of it to be scored.
     """
 
     site: str
@@ -188,13 +193,17 @@ class Backtest:
     wait_model: str | None = None
     hourly: "HourlyForecasts | None" = None
     only: Part | None = None
+    io_models: dict[str, str] = field(default_factory=dict)
+    has_traffic: bool = False
 
     def verdict(self) -> list[str]:
         """It is of the forecasts that are served. The tests with a simulated system or true times do not count."""
         lines = [self.turnarounds["logged"].verdict()] if "logged" in self.turnarounds else []
         if self.only == "turnaround":
             return lines
-        return lines + (self.hourly.verdict() if self.hourly else [NO_IO])
+        if self.hourly:
+            return lines + self.hourly.verdict()
+        return [*lines, TOO_LITTLE_IO if self.has_traffic else NO_IO]
 
     def to_json(self) -> dict[str, Any]:
         least = self.burst_probability
@@ -202,6 +211,7 @@ class Backtest:
             "site": self.site,
             "model": self.model,
             "wait_model": self.wait_model,
+            "io_models": self.io_models,
             "burst_probability": least,
             "turnaround": {
                 truth: test.figures() | {"winner": test.winner} for truth, test in self.turnarounds.items()

@@ -1,11 +1,11 @@
-"""What many futures add up to: each job's range, and the band of bandwidth."""
+"""What many futures add up to: each job's range of starts and of ends."""
 
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from jobcast.forecast import Band, JobForecast, Range
+from jobcast.forecast import JobForecast, Range
 from jobcast.forecasting.futures import Futures
 from jobcast.forecasting.snapshot import Snapshot
 from jobcast.job_limits import LAST_MOMENT
@@ -79,9 +79,3 @@ def _stuck_leaders(snapshot: Snapshot, timed: Mask) -> dict[int, int]:
         if own := stuck.intersection(rows.tolist()):
             leaders |= dict.fromkeys([row for row in rows.tolist() if row not in leaders], min(own))
     return leaders
-
-
-def band(bandwidth: Floats) -> Band:
-    return Band(
-        **dict(zip(REPORTED_LEVELS, np.quantile(bandwidth, _LEVELS, axis=0).round().tolist(), strict=True))
-    )

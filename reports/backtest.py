@@ -109,7 +109,9 @@ def _burst_table(hourly: HourlyForecasts) -> Table:
         briers = (_marked(f"{score:.4f}", method == lead.winner) for method, score in lead.brier.items())
         gain = ""
         if lead.gain is not None and lead.gain_range:
-            gain = "{:+.0f} % ({:+.0f} to {:+.0f})".format(*100 * np.array([lead.gain, *lead.gain_range]))
+            # On days with no burst a rule makes almost no error, and the range then says nothing.
+            pattern = "{:+.0f} % ({:+.0f} to {:+.0f})" if lead.gain_range[0] > -1 else "{:+.0f} %"
+            gain = pattern.format(*100 * np.array([lead.gain, *lead.gain_range]))
         rows.append(
             [lead.name, f"{lead.minutes:,}", f"{lead.burst_minutes:,}", *briers, gain, percent(lead.coverage)]
         )
@@ -149,7 +151,8 @@ def _marked(score: str, is_best: bool) -> str:
 
 def _method(backtest: Backtest, case: str) -> str:
     has_waits = backtest.wait_model and case in ("logged", "next_hour", "whole_horizon")
-    return f"{backtest.model} and {backtest.wait_model}" if has_waits else backtest.model
+    families = [backtest.model, *(backtest.io_models.values() if case in backtest.io else ())]
+    return " and ".join(dict.fromkeys([*families, str(backtest.wait_model)] if has_waits else families))
 
 
 def backtest_page(backtest: Backtest, generated: bool) -> Markup:
@@ -200,7 +203,7 @@ def _io_figure(test: MinuteForecasts, backtest: Backtest) -> Figure:
         _boxes(
             accuracy,
             actual,
-            {"nothing changes": test.unchanged[test.busy], backtest.model: test.p50[test.busy]},
+            {"nothing changes": test.unchanged[test.busy], "forecast": test.p50[test.busy]},
         )
     found = [test.detection(backtest.burst_probability, size) for size in WINDOWS_MINUTES]
     for name, colour in ("sensitivity", GREEN), ("precision", ORANGE):

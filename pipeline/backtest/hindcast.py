@@ -1,7 +1,7 @@
 """What a model would have said of a site's past jobs, knowing at each moment only what had happened by then."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -44,7 +44,8 @@ class Asked:
 class Hindcaster:
     """The models learn of each event `lag_seconds` after it happens. `wait_family` stands for the champion.
 
-    Without a `refit_schedule`, each model is refitted at its own rhythm.
+    `io_families` replace `family` for some kinds of bytes. Without a `refit_schedule`, each model is refitted at
+    its own rhythm.
     """
 
     history: History
@@ -53,6 +54,7 @@ class Hindcaster:
     lag_seconds: float
     wait_family: str | None = None
     refit_schedule: RefitSchedule | None = None
+    io_families: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def targets(self) -> list[str]:
@@ -107,7 +109,7 @@ class Hindcaster:
         return prediction.take(np.argsort(order))
 
     def _model(self, target: str) -> Model:
-        family = self.wait_family if target == WAIT.name else None
+        family = self.wait_family if target == WAIT.name else self.io_families.get(target)
         return new_model(family or self.family, TARGETS[target], self.settings)
 
     def _stage(self, model: Model) -> str:

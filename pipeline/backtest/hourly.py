@@ -17,7 +17,7 @@ from jobcast.forecasting.scores import MinuteForecasts
 from jobcast.forecasting.snapshot import Situation
 from jobcast.forecasting.starts import Waits
 from jobcast.jobs import Floats
-from jobcast.pipeline.backtest.moments import PastQuestions, lagging, past_futures
+from jobcast.pipeline.backtest.moments import PastQuestions, past_futures
 from jobcast.pipeline.backtest.truth import Truth
 from jobcast.pipeline.forecast.site import Site
 from jobcast.pipeline.forecast.window import SERIES_DAYS
@@ -35,12 +35,14 @@ class HourlyTest:
 
     def __init__(self, site: Site, truth: Truth, lag_seconds: float, count: int) -> None:
         self._site, self._truth, self._lag_seconds = site, truth, lag_seconds
-        hours = truth.hours
+        # The jobs' measurements are slow to read, and only the forecasts themselves need them.
+        hours, unwatched = truth.hours, replace(site, job_io=None)
         # The first hours may be too early to fit a threshold.
-        early = (now.threshold_bytes_per_second is None for now in self._situations(hours[:_EARLY_HOURS]))
+        first = self._situations(unwatched, hours[:_EARLY_HOURS])
+        early = (now.threshold_bytes_per_second is None for now in first)
         hours = hours[next((place for place, is_early in enumerate(early) if not is_early), 0) :]
         self._moments = hours[np.linspace(0, len(hours), min(count, len(hours)), endpoint=False, dtype=int)]
-        queues = [now.queue for now in self._situations(self._moments)]
+        queues = [now.queue for now in self._situations(unwatched, self._moments)]
         moments = np.repeat(self._moments, [len(queue) for queue in queues])
         self.questions = PastQuestions.of(pd.concat(queues or [site.jobs[:0]]), moments)
 
@@ -50,7 +52,7 @@ class HourlyTest:
 
     def forecasts(self, jobs: QueuePredictions, waits: Waits | None) -> Iterator[PastForecast]:
         records: deque[bytes] = deque(maxlen=MOST_RECORDS)
-        made = past_futures(self._situations(self._moments), jobs, waits, self._site.settings)
+        made = past_futures(self._situations(self._site, self._moments), jobs, waits, self._site.settings)
         for done, (now, futures) in enumerate(made, 1):
             progress.report("Forecasting hour by hour", done, len(self._moments))
             if now.threshold_bytes_per_second is not None:
@@ -79,12 +81,11 @@ class HourlyTest:
         fading = self._fading(made_at, threshold[:, 0], leads)
         return HourlyForecasts(made_at, minutes, fading, self._truth.is_measured)
 
-    def _situations(self, moments: Floats) -> Iterator[Situation]:
-        site = self._site
+    def _situations(self, site: Site, moments: Floats) -> Iterator[Situation]:
         series = site.series if site.known_series is None else site.known_series
         for moment in moments:
             recent = series[series["minute"] >= moment - SERIES_DAYS * DAY]
-            yield lagging(replace(site, known_series=recent), moment, self._lag_seconds)
+            yield replace(site, known_series=recent).at(moment, self._lag_seconds)
 
     def _fading(self, made_at: Floats, thresholds: Floats, leads: Floats) -> Floats:
         """The share of bursts at each lead, given whether there is one now. It is fitted to every scored hour."""

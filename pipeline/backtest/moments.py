@@ -25,11 +25,6 @@ def numbered(site: Site) -> Site:
     return replace(site, jobs=site.jobs.assign(**{ROW: np.arange(len(site.jobs))}))
 
 
-def lagging(site: Site, moment: float, lag_seconds: float) -> Situation:
-    """The last ingest was `lag_seconds` before the forecast, which knows only the series of the time between."""
-    return site.at(moment, lag_seconds)
-
-
 @dataclass(frozen=True)
 class PastQuestions:
     """What a series of forecasts ask: of the `jobs` of each queue, and of the `waits` of the eligible ones."""

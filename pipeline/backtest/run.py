@@ -1,5 +1,6 @@
 """Scores a site's forecasts on its own history, always beside the naive ones."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from jobcast.errors import JobcastError
@@ -9,7 +10,7 @@ from jobcast.models.families import WAIT_FAMILIES
 from jobcast.pipeline.backtest.hindcast import Hindcaster
 from jobcast.pipeline.backtest.io import IoTest
 from jobcast.pipeline.backtest.turnaround import backtest_turnarounds
-from jobcast.pipeline.forecast.site import Site
+from jobcast.pipeline.forecast.site import Site, forecast_targets
 from jobcast.pipeline.training.contest import lack_of_data
 from jobcast.settings.training import TrainingSettings
 from jobcast.targets import RUNTIME, TARGETS, WAIT, lack
@@ -23,10 +24,12 @@ def backtest_site(
     forecasts: int,
     wait_family: str | None = None,
     only: Part | None = None,
+    io_families: Mapping[str, str] | None = None,
 ) -> Backtest:
     """The latest `jobs` are scored, and at most `forecasts` hourly forecasts are made.
 
     Starts come from a `wait` model of `wait_family`, if the site can learn one, and else from the simulator.
+    Bytes come from `family`, unless `io_families` has another for that target.
     """
     if reason := lack(RUNTIME, site.jobs):
         raise JobcastError(f"A backtest of {site.name} {reason}. Ingest more logs.")
@@ -37,10 +40,14 @@ def backtest_site(
     history = History(site.jobs)
     if WAIT.name not in (training.targets or TARGETS) or lack_of_data(WAIT, history):
         wait_family = None
-    hindcaster = Hindcaster(history, family, training, training.ingest_lag_seconds, wait_family)
+    io_models = {name: (io_families or {}).get(name, family) for name in forecast_targets(history.table)[1:]}
+    lag = training.ingest_lag_seconds
+    hindcaster = Hindcaster(history, family, training, lag, wait_family, io_families=io_models)
     site = replace(site, jobs=history.table)
-    has_traffic = only != "turnaround" and (len(hindcaster.targets) > 1 or len(site.series))
+    has_traffic = only != "turnaround" and bool(io_models or len(site.series))
     io, hourly = IoTest(site, hindcaster, jobs).run(forecasts) if has_traffic else ({}, None)
     turnarounds = {} if only == "bursts" else backtest_turnarounds(site, hindcaster, jobs)
     least = site.settings.burst_probability
-    return Backtest(site.name, family, least, turnarounds, io, wait_family, hourly, only)
+    return Backtest(
+        site.name, family, least, turnarounds, io, wait_family, hourly, only, io_models, has_traffic
+    )

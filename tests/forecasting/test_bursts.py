@@ -12,10 +12,10 @@ from jobcast.forecasting.bursts import bursts, level_if_over, likely_windows
 from jobcast.forecasting.calibration import calibrate
 from jobcast.forecasting.causes import shares_of
 from jobcast.forecasting.holds import in_ranges, slurm_command
-from jobcast.forecasting.summary import band
 from support.queues import (
     HOUR,
     NOW,
+    band,
     bursts_of,
     example_forecast,
     finished,

@@ -21,7 +21,6 @@ from jobcast.forecasting.draws import QueuePredictions
 from jobcast.forecasting.futures import sample_futures
 from jobcast.forecasting.holds import slurm_command
 from jobcast.forecasting.starts import Waits, eligible_rows
-from jobcast.forecasting.summary import band
 from jobcast.jobs import column_array, eligible_times, job_table
 from jobcast.pipeline.forecast.site import Site
 from jobcast.prediction import LEVELS, Prediction
@@ -102,6 +101,12 @@ def futures_of(site, written=None, shortest_share=1.0, waits=None, family="queue
         hours = np.reshape([waits.get(job_id, (0, 0)) for job_id in asked["job_id"]], (-1, 2))
         waits = Waits(family, eligible_times(asked), between(*(HOUR * hours.T)))
     return now, sample_futures(now, predictions, site.settings, waits)
+
+
+def band(bandwidth):
+    """Of the futures, with no calibration."""
+    p10, p50, p90 = np.quantile(bandwidth, [0.1, 0.5, 0.9], axis=0).round().tolist()
+    return Band(p10=p10, p50=p50, p90=p90)
 
 
 def bursts_of(now, futures, threshold, least_probability=0.4):

@@ -1,3 +1,6 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,6 +123,32 @@ def test_a_series_that_stopped_long_ago_leaves_the_job_log_as_the_truth():
     )
     assert not found.hourly.is_measured
     assert np.nanmin(found.hourly.minutes.actual) == 0
+
+
+def test_a_series_of_other_days_than_the_jobs_is_not_called_no_data():
+    jobs, series = [job | {"write_bytes": None} for job in regular_site()], series_of(regular_site(), days=1)
+    found = backtest(jobs, None, series=series.assign(minute=series["minute"] - 60 * DAY), only="bursts")
+    assert found.hourly is None and "jobs and traffic of the same days" in found.verdict()[-1]
+
+
+def test_the_measurements_of_jobs_are_read_once_for_each_forecast():
+    read_at, site = [], site_of(regular_site(), futures=20)
+    site = replace(site, job_io=lambda _, moment: read_at.append(moment))
+    backtest_site(site, "last2", TRAINING, 1000, 8, only="bursts")
+    assert len(read_at) == len(set(read_at)) > 0
+
+
+def test_bytes_are_predicted_by_their_own_champion_unless_a_model_is_named(home, monkeypatch):
+    store(home, "s", job_table(regular_site()))
+    champions = {"runtime": "request", "write_bytes": "last2", "wait": "no_wait"}
+    monkeypatch.setattr("jobcast.pipeline.training.train.champion_family", lambda *key: champions.get(key[2]))
+    options = "backtest", "--site", "s", "--only", "bursts", "--forecasts", 1, "--threshold", "1e9"
+    served, named = (
+        json.loads(jobcast_here(*options, *more, "--json").stdout) for more in ((), ("--model", "request"))
+    )
+    assert (served["model"], served["io_models"]) == ("request", {"write_bytes": "last2"})
+    assert named["io_models"] == {"write_bytes": "request"}
+    assert served["io"]["at_start"]["brier"] < named["io"]["at_start"]["brier"]
 
 
 def test_a_later_series_does_not_move_earlier_forecasts():
