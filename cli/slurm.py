@@ -101,9 +101,7 @@ def off(site: SiteOption) -> None:
         say(f"{returns.given.total():,} with a soft limit got their request back.")
     if returns.failed:
         job, cause = next(iter(returns.failed.items()))
-        raise JobcastError(
-            f"{len(returns.failed):,} still have a soft limit. Slurm said of job {job}: {cause}"
-        )
+        raise JobcastError(f"{len(returns.failed):,} may still have a soft limit. Job {job}: {cause}")
 
 
 @app.command()

@@ -175,6 +175,7 @@ send_back() {
 # A failing prolog requeues the job. It would cancel one that cannot be requeued, so that job is left for a poll.
 give_up() {
     say "job $SLURM_JOB_ID: $1"
+    [ -n "$requeue" ] || requeue=$(printf '%s\n' "$shown" | grep -m 1 "^$SLURM_JOB_ID|" | cut -d '|' -f 6)
     if [ "$requeue" = 0 ]; then exit 0; fi
     exit 1
 }
@@ -212,12 +213,13 @@ sweep() {
     prepare
     shown=$(slurm squeue --noheader --local --all --noconvert --array "--states=$1" "--Format=$FIELDS") || exit 1
     printf '%s\n' "$shown" | with_records | {
-        status=0
+        status=0 waited=''
         while read_job; do
             [ "$limit" = "$soft" ] || continue
             # A prolog may be at work on this job. If it is, it must still find the soft limit.
+            # One wait serves all jobs: a wait for each would let the last of many run out of time.
             if [ "$state" = CONFIGURING ]; then
-                sleep 5
+                [ -n "$waited" ] || { sleep 5 && waited=1; }
                 SLURM_JOB_ID=$number && look && [ -n "$id" ] && [ "$limit" = "$soft" ] || continue
             fi
             [ "$state" != PENDING ] && judge || most=$request

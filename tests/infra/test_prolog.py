@@ -16,20 +16,24 @@ def line(limit="15:00", requeue=1, admin_comment=RECORD):
 
 @pytest.fixture
 def prolog(tmp_path):
-    def run(squeue, scontrol="exit 1", own=None, extra=""):
+    def run(squeue, scontrol="exit 1", own=None, extra="", options=()):
         text = (
             (ROOT / "infra/slurm/jobcast-prolog.sh")
             .read_text()
             .replace("FOLDERS=", f"FOLDERS={tmp_path}:", 1)
         )
         programs = {"squeue": squeue, "scontrol": f'echo "$*" >>{tmp_path}/calls; {scontrol}', "prolog": text}
-        programs |= {"sleep": "", "logger": ""} | ({"jobcast-prolog.next": own} if own else {})
+        programs |= {"sleep": f'[ $1 = 1 ] || echo "sleep $1" >>{tmp_path}/calls', "logger": ""} | (
+            {"jobcast-prolog.next": own} if own else {}
+        )
         for name, does in programs.items():
             (tmp_path / name).write_text(f"#!/bin/sh\n{does}\n")
             (tmp_path / name).chmod(0o755)
         (tmp_path / "calls").touch()
         environment = {"SLURM_JOB_ID": "7", "SLURM_JOB_EXTRA": extra}
-        done = subprocess.run([tmp_path / "prolog"], env=environment, capture_output=True, timeout=60)
+        done = subprocess.run(
+            [tmp_path / "prolog", *options], env=environment, capture_output=True, timeout=60
+        )
         return done.returncode, (tmp_path / "calls").read_text()
 
     return run
@@ -40,8 +44,18 @@ def test_a_job_with_no_record_is_not_touched(prolog, admin_comment):
     assert prolog(line(admin_comment=admin_comment)) == (0, "")
 
 
-def test_a_lowered_job_whose_record_was_overwritten_is_held_back(prolog):
-    assert prolog(line(admin_comment="checked"), extra=LOWERED) == (1, "")
+@pytest.mark.parametrize("admin_comment", ["checked", "jobcast: checked"])
+@pytest.mark.parametrize(("requeue", "status"), [(1, 1), (0, 0)])
+def test_a_lowered_job_whose_record_was_overwritten_is_held_back_but_not_cancelled(
+    prolog, admin_comment, requeue, status
+):
+    assert prolog(line(requeue=requeue, admin_comment=admin_comment), extra=LOWERED) == (status, "")
+
+
+def test_the_sweep_waits_once_for_all_the_jobs_whose_prolog_hangs(prolog):
+    _, calls = prolog("; ".join([line()] * 3), "exit 0", options=["--running"])
+    assert calls.count("TimeLimit=600") == 3
+    assert calls.count("sleep 5") == 1
 
 
 @pytest.mark.parametrize(("extra", "status"), [("", 0), ("mine", 0), (LOWERED, 1)])

@@ -51,7 +51,7 @@ class Keeper:
             for job in recorded:
                 self._rescue(job)
             for job in queue:
-                if is_ours and commands.has_note(job) and not job.soft and (job.is_waiting or job.is_running):
+                if is_ours and commands.has_lost_record(job):
                     self.returns.recover(job)
             follow_trial(self._slurm, state, config)
             halt = self._why_halted(config)

@@ -20,6 +20,7 @@ from jobcast.schedulers.slurm.queue import QueuedJob
 from jobcast.schedulers.slurm.shortfalls import has_slurmdbd
 from jobcast.schedulers.slurm.soft.commands import lower
 from jobcast.schedulers.slurm.soft.record import SoftRecord
+from jobcast.soft_limits import least_soft_seconds
 
 # A prolog that has not done its work after this long is taken to hang.
 PROLOG_SECONDS = 30
@@ -35,6 +36,10 @@ _REQUEST_MINUTES = 2
 # The job fails unless Slurm told it of its whole request.
 _SCRIPT = f"[ $((SLURM_JOB_END_TIME - SLURM_JOB_START_TIME)) -ge {60 * _REQUEST_MINUTES} ]"
 _INSTALL = "Install jobcast-prolog.sh as docs/soft-limits.md says."
+_CRON = (
+    "If the prolog ever fails to act while no poll runs, lowered jobs are killed at their soft limit, unless cron runs "
+    "jobcast-prolog.sh --running. doctor cannot check that: see docs/soft-limits.md."
+)
 
 
 def setup_digest(config: Mapping[str, str]) -> str:
@@ -94,10 +99,11 @@ def check_soft_limits(home: Home, site: str) -> str:
             follow_trial(slurm, state, config)
     if not state.trial and state.fault:
         raise JobcastError(state.fault)
+    advice = cautions(config, home.settings.site(site).schedule.ingest_seconds)
     if not state.trial:
-        return f"the trial job {trial} had its request back before it began."
+        return f"the trial job {trial} had its request back before it began. {advice}"
     if state.proved == setup_digest(config):
-        return f"an earlier trial passed. The new trial job {trial} is still in the queue."
+        return f"an earlier trial passed. The new trial job {trial} is still in the queue. {advice}"
     raise JobcastError(
         f"the trial job {trial} is still in the queue. Nothing is lowered until a poll, or doctor, sees it pass."
     )
@@ -126,6 +132,18 @@ def follow_trial(slurm: Slurm, state: SoftState, config: Mapping[str, str]) -> N
     }.get(outcome, f"began with its short limit, or failed. {_INSTALL}")
     state.proved, state.fault = None, f"The trial job {state.trial} {what}"
     _cancel(slurm, state)
+
+
+def cautions(config: Mapping[str, str], poll_seconds: float) -> str:
+    """What a trial job cannot show. Slurm requeues a job whose prolog times out, so a short timeout makes a hang safe."""
+    found, least = [_CRON], least_soft_seconds(poll_seconds)
+    name = "PrologTimeout" if "PrologTimeout" in config else "PrologEpilogTimeout"
+    timeout = config.get(name, "").partition(" ")[0]
+    if not (timeout.isdecimal() and 0 < int(timeout) < least):
+        found.append(f"Set {name} below {least}, so that Slurm itself requeues a job whose prolog hangs.")
+    if config.get("JobRequeue", "").lower() in ("0", "no"):
+        found.append("With JobRequeue=0, only jobs submitted with --requeue are lowered.")
+    return " ".join(found)
 
 
 def _is_under_way(trial: QueuedJob) -> bool:

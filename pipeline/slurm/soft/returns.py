@@ -14,16 +14,19 @@ from jobcast.pipeline.slurm.source import slurm_of
 from jobcast.schedulers.slurm.changes import SOFT_LIMITS
 from jobcast.schedulers.slurm.controller import is_unreachable
 from jobcast.schedulers.slurm.queue import QueuedJob
-from jobcast.schedulers.slurm.soft.commands import give_back
+from jobcast.schedulers.slurm.soft.commands import give_back, has_lost_record
 from jobcast.schedulers.slurm.soft.rules import Rules
 from jobcast.store.audit import BEGUN, DONE, DRY_RUN, record_change, record_outcome
 from jobcast.store.database import Database, open_database
 
 OFF = "soft limits are off"
+_NO_RECORD = (
+    "neither its AdminComment nor the audit log has its request. Set its TimeLimit, and empty its Extra."
+)
 
 
 class Returns:
-    """`given` counts the jobs that got their request back, by reason. `failed` has Slurm's words, by job id."""
+    """`given` counts the jobs that got their request back, by reason. `failed` has the cause, by job id."""
 
     def __init__(self, home: Home, site: str) -> None:
         self.given, self.failed = Counter[str](), dict[str, str]()
@@ -47,10 +50,14 @@ class Returns:
 
     def recover(self, job: QueuedJob) -> None:
         """For a job whose record someone has overwritten. The audit log still has its request."""
-        entries = recent_changes(self._engine, self._site, [job.id])
+        entries = []
+        with self._auditing():
+            entries = recent_changes(self._engine, self._site, [job.id])
         own = (each for each in entries if each.action == SOFT_LIMITS and each.outcome != DRY_RUN)
         requests = {int(each.new): int(each.old) for each in own if int(each.new) < int(each.old)}
-        if requests and (fresh := self._slurm.look_again(job)) and not fresh.soft and fresh.limit_seconds:
+        if not requests:
+            self.failed[job.id] = _NO_RECORD
+        elif (fresh := self._slurm.look_again(job)) and not fresh.soft and fresh.limit_seconds:
             minutes = fresh.limit_seconds // 60
             self.set_limit(fresh, requests.get(minutes, minutes), "its AdminComment was overwritten")
 
@@ -94,9 +101,9 @@ def switch_off(home: Home, site: str) -> Returns:
         # The second pass finds the tasks that left their array, and the jobs that started, during the first.
         for _ in range(2):
             queue = slurm.dump_queue().jobs
-            if not (
-                lowered := [job for job in queue if job.is_lowered and (job.is_waiting or job.is_running)]
-            ):
+            lowered = [job for job in queue if job.is_lowered and (job.is_waiting or job.is_running)]
+            lost = list(filter(has_lost_record, queue))
+            if not (lowered or lost):
                 break
             returns.failed.clear()
             rules = Rules(slurm, slurm.config(), queue, time.time(), 0)
@@ -105,6 +112,8 @@ def switch_off(home: Home, site: str) -> Returns:
                     returns.give_back(job, OFF)
                 else:
                     returns.rescue(job, rules, OFF)
+            for job in lost:
+                returns.recover(job)
     except InputError as error:
         if slurm.settings.soft_limits == "on" or (home.folder("sites", site) / SoftState.FILE).exists():
             raise JobcastError(

@@ -7,6 +7,9 @@ from jobcast.settings.slurm import SlurmSettings
 
 # squeue prints no longer limit, so the prolog could not check it.
 _LONGEST_SECONDS = 365 * 86_400
+# In a federation, the bits of a job's id from here up name its cluster. Such a job may start on another cluster,
+# which may lack the prolog, and where no poll sees it.
+_FIRST_FEDERATED_ID = 2**26
 
 
 def is_named(job: QueuedJob, settings: SlurmSettings) -> bool:
@@ -21,6 +24,7 @@ def objection(job: QueuedJob) -> str | None:
     """Why this waiting job must keep its request."""
     objections = {
         "it is a heterogeneous job": "+" in job.id,
+        "it may start on another cluster of the federation": int(job.raw_id) >= _FIRST_FEDERATED_ID,
         "it is interactive or cannot be requeued": not job.can_requeue,
         "it has no time limit": not 0 < (job.limit_seconds or 0) <= _LONGEST_SECONDS,
         "it has a --time-min or a --deadline": job.min_seconds or job.has_deadline,

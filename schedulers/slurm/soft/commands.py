@@ -67,5 +67,10 @@ def has_note(job: QueuedJob) -> bool:
     return (job.extra or "").startswith(NOTE)
 
 
+def has_lost_record(job: QueuedJob) -> bool:
+    """The prolog sends such a job back to the queue each time that it starts."""
+    return has_note(job) and not job.soft and (job.is_waiting or job.is_running)
+
+
 def _without_note(job: QueuedJob) -> dict[str, object]:
     return {"Extra": ""} if has_note(job) else {}

@@ -5,7 +5,9 @@ tests use the other nodes.
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from inspect import Signature, signature
 from types import SimpleNamespace
 
 import pytest
@@ -13,14 +15,15 @@ import pytest
 from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.pipeline.operations.health import check_health
-from jobcast.pipeline.slurm.memory import SoftState
+from jobcast.pipeline.slurm.memory import SoftState, off_switch
 from jobcast.pipeline.slurm.soft import keeper
+from jobcast.pipeline.slurm.soft.returns import switch_off
 from jobcast.schedulers.slurm.controller import Slurm
 from support.command import jobcast_here
 from support.service import serving
 from support.sites import eventually
 from support.slurm import real_slurm
-from support.slurm.cluster import PROLOG
+from support.slurm.cluster import HOOKS, PROLOG
 from support.slurm.site import LONG, await_state
 from support.slurm.soft import ON, REQUEST, SCRIPT, SETTINGS, SOFT, USER, SoftSite
 
@@ -80,27 +83,54 @@ def start_long_runs(site):
     cluster.run("scancel", runs.twin, runs.first)
     site.prove()
     site.proof = SoftState.load(site.home.folder("sites", site.name))
-    return runs
+    site.runs = runs
 
 
 @pytest.fixture(scope="module")
-def long_runs(sites):
+def both(sites):
     with ThreadPoolExecutor() as threads:
-        return dict(zip(sites, threads.map(start_long_runs, sites.values()), strict=True))
+        list(threads.map(start_long_runs, sites.values()))
+    return sites
+
+
+@contextmanager
+def fresh(site):
+    """Each test starts with a proof, and leaves no job in the partition `cpu`."""
+    site.proof.save(site.home.folder("sites", site.name))
+    try:
+        yield site
+    finally:
+        for partition in "cpu", "short":
+            site.cluster.run("scancel", f"--partition={partition}")
+        eventually(lambda: not site.cluster.run("squeue", "--noheader", "--partition=cpu").stdout)
+        site.proof.proved_at = time.time()
 
 
 @pytest.fixture(params=VERSIONS)
-def site(request, sites, long_runs, record_property):
-    """Each test starts with a proof, and leaves no job in the partition `cpu`."""
-    site = sites[request.param]
-    site.runs = long_runs[request.param]
-    record_property("slurm_version", site.cluster.version)
-    site.proof.save(site.home.folder("sites", site.name))
-    yield site
-    for partition in "cpu", "short":
-        site.cluster.run("scancel", f"--partition={partition}")
-    eventually(lambda: not site.cluster.run("squeue", "--noheader", "--partition=cpu").stdout)
-    site.proof.proved_at = time.time()
+def site(request, both):
+    """One Slurm after the other, for a test that changes this whole process."""
+    with fresh(both[request.param]) as site:
+        yield site
+
+
+def on_both(test):
+    """Runs the test on both Slurms at once, since most of it is waiting."""
+
+    @wraps(test)
+    def run(both, record_property, **others):
+        def on(site):
+            record_property("slurm_version", site.cluster.version)
+            with fresh(site):
+                test(site, **others)
+
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(on, both.values()))
+
+    first, *others = signature(test).parameters.values()
+    run.__signature__ = Signature(
+        [first.replace(name="both"), first.replace(name="record_property"), *others]
+    )
+    return run
 
 
 def sacctmgr(site, words):
@@ -111,6 +141,7 @@ def await_rule(site, text):
     eventually(lambda: text in site.cluster.run("scontrol", "show", "assoc_mgr").stdout)
 
 
+@on_both
 def test_nothing_is_lowered_before_the_proof_and_then_a_job_is_backfilled(site):
     runs = site.runs
     unproved, limits = runs.before_proof
@@ -147,6 +178,7 @@ def test_a_dry_run_the_audit_log_the_store_and_off_with_no_database(site, tmp_pa
     assert not site.poll().changes
 
 
+@on_both
 def test_which_jobs_are_left_alone(site):
     cluster = site.cluster
     sacctmgr(site, "add qos brief MaxWall=10")
@@ -182,6 +214,7 @@ def test_which_jobs_are_left_alone(site):
     cluster.run("scancel", jobs["--partition=cpu,short"])
 
 
+@on_both
 def test_a_user_gets_no_more_time_than_was_asked_for_or_than_the_rules_allow(site):
     cluster, forged = site.cluster, "jobcast: request=1200 soft=5 restarts=0;"
     sacctmgr(site, "add qos tiny MaxWall=30")
@@ -221,6 +254,7 @@ def test_a_user_gets_no_more_time_than_was_asked_for_or_than_the_rules_allow(sit
     cluster.run("scancel", allowed)
 
 
+@on_both
 def test_a_reservation_made_after_the_lowering_is_met_by_the_prolog_or_the_poll(site):
     started, waiting = site.lowered(2)
     maintenance = "reservation=repair start=now+3hours duration=60 nodes=c[1-3] users=root flags=maint"
@@ -237,6 +271,7 @@ def test_a_reservation_made_after_the_lowering_is_met_by_the_prolog_or_the_poll(
     assert site.limits(started, waiting) == [REQUEST, SOFT]
 
 
+@on_both
 def test_an_overdue_first_job_ends_soft_limits_on_its_nodes(site):
     cluster, bound = site.cluster, f"{ON}soft_limit_max_delay_seconds = 0.001"
     await_state(cluster, cluster.submit(LONG, "-n1", "-t30"), "RUNNING")
@@ -279,6 +314,7 @@ def test_a_job_that_starts_just_before_the_update_is_not_changed(site, monkeypat
     ],
     ids=["fails", "is missing", "hangs", "does nothing"],
 )
+@on_both
 def test_with_a_broken_prolog_jobs_get_their_request_and_lowering_stops(site, monkeypatch, prolog, state):
     started, waiting = site.lowered(2)
     monkeypatch.setattr(keeper, "PROLOG_SECONDS", 0)
@@ -295,6 +331,7 @@ def test_with_a_broken_prolog_jobs_get_their_request_and_lowering_stops(site, mo
     assert "held" not in site.cluster.job(started, "Reason").lower()
 
 
+@on_both
 def test_if_slurms_commands_fail_in_the_prolog_only_a_lowered_job_is_held_back(site):
     (lowered,) = site.lowered(1)
     with site.commands_replaced(squeue="exit 1", scontrol="exit 1"):
@@ -309,6 +346,7 @@ def test_if_slurms_commands_fail_in_the_prolog_only_a_lowered_job_is_held_back(s
     assert any(f"Job {lowered} was requeued" in warning for warning in health.warnings)
 
 
+@on_both
 def test_a_request_comes_back_from_the_audit_log_or_by_the_script_alone(site):
     overwritten, job = site.lowered(2)
     site.cluster.update(overwritten, "AdminComment=checked")
@@ -318,6 +356,29 @@ def test_a_request_comes_back_from_the_audit_log_or_by_the_script_alone(site):
     assert site.cluster.job(overwritten, "admin_comment") == "checked"
 
 
+@on_both
+def test_off_finds_an_overwritten_record_and_names_a_job_that_has_none(site):
+    (overwritten,) = site.lowered(1)
+    site.cluster.update(overwritten, "AdminComment=checked")
+    unknown = site.submit("--hold", "-t5", "--extra=jobcast: soft limit. The job gets its 900 minutes back")
+    returns = switch_off(site.home, site.name)
+    off_switch(site.home, site.name).unlink()
+    assert site.limits(overwritten, unknown) == [REQUEST, "5:00"]
+    assert list(returns.failed) == [unknown]
+
+
+@on_both
+def test_with_no_prolog_and_no_poll_the_copy_that_cron_runs_gives_the_request_back(site):
+    started, waiting = site.lowered(2)
+    site.cluster.write("cron.sh", (HOOKS / PROLOG).read_text(), 0o755)
+    with site.prolog_replaced(None):
+        site.release(started)
+        site.await_begun(started)
+        site.cluster.run("env", "-i", f"SLURM_CONF={site.cluster.conf}", "./cron.sh", "--running")
+    assert site.limits(started, waiting) == [REQUEST, SOFT]
+
+
+@on_both
 def test_the_proof_lapses_when_the_prolog_leaves_slurm_conf(site):
     started, waiting = site.lowered(2)
     with site.reconfigured("PrologSlurmctld", "#PrologSlurmctld"):
@@ -327,6 +388,7 @@ def test_the_proof_lapses_when_the_prolog_leaves_slurm_conf(site):
         assert site.limits(started, waiting) == [REQUEST] * 2
 
 
+@on_both
 def test_doctor_fails_on_a_prolog_that_does_nothing_and_passes_with_the_sites_own_chained(site):
     (job,) = site.lowered(1)
     with site.prolog_replaced(NOTHING):
@@ -336,12 +398,15 @@ def test_doctor_fails_on_a_prolog_that_does_nothing_and_passes_with_the_sites_ow
             site.prove()
     ran = site.cluster.folder / "ran"
     site.cluster.write(PROLOG.replace(".sh", ".next"), f"#!/bin/sh\necho $SLURM_JOB_NAME >>{ran}\n", 0o755)
-    assert "had its request back" in site.prove()
+    said = site.prove()
+    assert "had its request back" in said
+    assert "unless cron runs" in said
     assert "jobcast-trial" in ran.read_text()
     assert not site.poll().notes
     assert site.limits(job) == [SOFT]
 
 
+@on_both
 def test_a_job_outlives_its_soft_limit_and_completes(site):
     """After a restart of slurmctld, as a task of an array, after a requeue, and after a prolog that did nothing."""
     runs = site.runs

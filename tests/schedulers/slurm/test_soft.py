@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from jobcast.errors import InputError
 from jobcast.schedulers.slurm.queue import QueuedJob
+from jobcast.schedulers.slurm.soft import choice
 from jobcast.schedulers.slurm.soft.commands import lower
 from jobcast.schedulers.slurm.soft.line import first_in_line
 from jobcast.schedulers.slurm.soft.record import SoftRecord
@@ -92,6 +93,12 @@ def test_a_partition_brings_its_own_qos_and_charges_for_whole_nodes(tmp_path):
 def test_reservations(tmp_path, hours, more, reason):
     reservation = f"ReservationName=r StartTime={NOW + int(3_600 * hours)} {more}"
     assert objection(tmp_path, waiting(), reservation=reservation) == reason
+
+
+def test_a_federated_job_keeps_its_request():
+    batch = {"batch_flag": True, "requeue": True, "extra": ""}
+    assert choice.objection(waiting(job_id=2**26 - 1, **batch)) is None
+    assert "federation" in choice.objection(waiting(job_id=2**26 + 7, **batch))
 
 
 def test_a_first_job_keeps_its_time_when_another_passes_it():

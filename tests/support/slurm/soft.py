@@ -2,9 +2,11 @@
 
 import shutil
 import subprocess
+import threading
 import time
 from contextlib import contextmanager
 
+from jobcast.files import replacing
 from jobcast.jobs import job_table
 from jobcast.pipeline.slurm.poll import poll_slurm
 from jobcast.pipeline.slurm.soft.proof import check_soft_limits
@@ -32,6 +34,7 @@ REQUEST, SOFT = "10:00:00", "1:00"
 SCRIPT = (
     "#!/bin/sh\n#SBATCH -J work -t 600\necho $((SLURM_JOB_END_TIME - SLURM_JOB_START_TIME))\nsleep $RUNTIME\n"
 )
+_SETTINGS_LOCK = threading.Lock()
 
 
 class SoftSite(Site):
@@ -58,7 +61,11 @@ class SoftSite(Site):
         train_site(self.home, name)
 
     def allow(self, settings=""):
-        """Several sites share the file, and so the service."""
+        """Several sites share the file, and so the service. Their threads may read it at any time."""
+        with _SETTINGS_LOCK:
+            self._allow(settings)
+
+    def _allow(self, settings):
         path, table = self.home.path / "jobcast.toml", f"[sites.{self.name}.slurm]\n"
         before, _, after = path.read_text().partition(table)
         others = after.partition("\n[")
@@ -66,7 +73,8 @@ class SoftSite(Site):
             f'bin_folder = "{self.cluster.bin}"\nconf = "{self.cluster.conf}"\nhistory_days = 1\n{settings}\n'
         )
         if own.strip() != others[0].strip():
-            path.write_text(before + table + own + others[1] + others[2])
+            with replacing(path) as draft:
+                draft.write_text(before + table + own + others[1] + others[2])
 
     def poll(self, allowed=ON):
         self.allow(allowed)
