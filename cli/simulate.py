@@ -79,7 +79,7 @@ def simulate(
 ) -> None:
     """Simulate past jobs with another policy, estimates or cluster."""
     from jobcast.home import Home
-    from jobcast.pipeline.simulate.baseline import soft_policy
+    from jobcast.pipeline.simulate.baseline import soft_partitions, soft_policy
     from jobcast.pipeline.simulate.compare import compare_schedules, write_schedules
     from jobcast.pipeline.simulate.what_ifs import parse_what_ifs
 
@@ -93,10 +93,9 @@ def simulate(
     if not estimates and (not policies or "soft-limits" in policies):
         soft_names = list(dict.fromkeys([_served_model(home, site), *([] if policies else ["actual"])]))
         names = names if policies else list(dict.fromkeys(names + soft_names))
+    soft = soft_names, soft_policy(settings), soft_partitions(settings)
     with progress_bars():
-        found = compare_schedules(
-            logs, policies, names, settings.training, what_ifs, fit, runs, soft_names, soft_policy(settings)
-        )
+        found = compare_schedules(logs, policies, names, settings.training, what_ifs, fit, runs, *soft)
     if out:
         write_schedules(found.schedules + found.what_ifs, out)
     if as_json:

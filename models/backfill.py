@@ -1,5 +1,7 @@
 """The soft limit that goes with a predicted runtime. The service answers with it, and the simulator tries it."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -54,12 +56,24 @@ def soft_limits(runtime: Prediction, jobs: Submissions, cluster: Cluster) -> Flo
     return with_evidence(runtime, as_soft_limits(seconds, jobs.requested_seconds))
 
 
-def limits_set(soft_seconds: Floats, jobs: pd.DataFrame, requests: Floats, poll_seconds: float) -> Floats:
+def limits_set(
+    soft_seconds: Floats,
+    jobs: pd.DataFrame,
+    requests: Floats,
+    poll_seconds: float,
+    partitions: Collection[str] = (),
+) -> Floats:
     """What a poll would give each job of a log: its soft limit, or else its entry in `requests`.
 
     Of the jobs that a poll leaves alone, a log shows those that are interactive, in a reservation or heterogeneous.
+    With `partitions`, so is a job that names any other.
     """
     is_special = (column_array(jobs, "interactive") == 1) | (column_array(jobs, "reservation") != "")
     is_special |= jobs["job_id"].str.contains("+", regex=False).to_numpy(dtype=bool)
+    if partitions:
+        codes, queues = pd.factorize(column_array(jobs, "queue"))
+        is_special |= np.array([not {*queue.split(",")} <= {*partitions} for queue in queues], dtype=bool)[
+            codes
+        ]
     lowered = np.fmin(np.maximum(soft_seconds, least_soft_seconds(poll_seconds)), requests)
     return np.where(is_special, requests, lowered)

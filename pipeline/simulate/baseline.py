@@ -31,6 +31,11 @@ def soft_policy(settings: SiteSettings) -> Policy:
     )
 
 
+def soft_partitions(settings: SiteSettings) -> list[str]:
+    """Empty if soft limits are for all partitions."""
+    return settings.slurm.soft_limit_partitions if settings.slurm else []
+
+
 @dataclass(frozen=True)
 class Baseline:
     """`nearness` is of the cluster that `runs` used, and `unfitted` of the cluster as described.

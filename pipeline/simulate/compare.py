@@ -86,12 +86,13 @@ def compare_schedules(
     runs: int | None = None,
     soft_estimates: Sequence[str] | None = None,
     soft_limits: Policy = SOFT_LIMITS,
+    soft_partitions: Sequence[str] = (),
 ) -> Comparison:
     """With no `policies`, all that apply. An estimate is `request`, `actual`, a model, or a file.
 
     `soft_estimates` take the place of `estimates` under soft limits, which change nothing with requests.
     """
-    estimator = Estimator(site, training)
+    estimator = Estimator(site, training, soft_partitions)
     ran, limit = estimator.ran, _io_limit(site)
     chosen = [*map(policy_named, policies)] or [p for p in POLICIES.values() if limit or not p.counts_io]
     chosen = [soft_limits if policy.soft_limits else policy for policy in chosen]

@@ -1,5 +1,6 @@
 """The runtimes and bandwidths that a simulated scheduler expects of a log's jobs."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +32,8 @@ RUNTIME_MODELS = tuple(families_of(RUNTIME))
 class Estimator:
     """An estimate is named `request`, `actual`, or after a model or a file. `ran` has the jobs that ran."""
 
-    def __init__(self, site: Site, training: TrainingSettings) -> None:
-        self._history, self._training = History(site.jobs), training
+    def __init__(self, site: Site, training: TrainingSettings, soft_partitions: Collection[str] = ()) -> None:
+        self._history, self._training, self._soft_partitions = History(site.jobs), training, soft_partitions
         self._rows = np.flatnonzero(self._history.end >= self._history.start)
         if not len(self._rows):
             raise JobcastError(
@@ -57,7 +58,8 @@ class Estimator:
         if name == "request":
             return self.requests
         if policy.soft_limits:
-            return limits_set(self._soft_limits(name), self.ran, self.requests, policy.poll_seconds)
+            soft = self._soft_limits(name)
+            return limits_set(soft, self.ran, self.requests, policy.poll_seconds, self._soft_partitions)
         if name == "actual":
             return runtime_seconds(self.ran)
         if name in RUNTIME_MODELS:

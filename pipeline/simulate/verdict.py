@@ -12,7 +12,7 @@ from jobcast.models.backfill import limits_set, soft_limits
 from jobcast.models.contract import DEFAULT_RUNTIME_SECONDS, RefitSchedule, requested
 from jobcast.models.replay import replay
 from jobcast.pipeline.forecast.site import Site
-from jobcast.pipeline.simulate.baseline import EASY, Baseline, soft_policy
+from jobcast.pipeline.simulate.baseline import EASY, Baseline, soft_partitions, soft_policy
 from jobcast.pipeline.simulate.fitting import MOST_OUT_SHARE, Fit
 from jobcast.pipeline.simulate.gains import RUNS, widest
 from jobcast.pipeline.simulate.nearness import HARDLY_QUEUES
@@ -60,7 +60,9 @@ def soft_limit_gain(site: Site, family: str, settings: SiteSettings) -> SoftLimi
         return NoGainKnown("The simulation does not form this site's queue.", tuple(baseline.sentences()))
     limits, runtime = requests.copy(), _predicted(history, rows[recent], family, settings.training)
     soft = soft_limits(runtime, history.jobs.take(rows[recent]), cluster)
-    limits[recent] = limits_set(soft, ran[recent], requests[recent], policy.poll_seconds)
+    limits[recent] = limits_set(
+        soft, ran[recent], requests[recent], policy.poll_seconds, soft_partitions(settings)
+    )
     old, scenarios = baseline.runs.waits, [baseline.scenario]
     if baseline.fit.parts():
         # Neither cluster is the real one, so the ranges hold both, if both form a queue.

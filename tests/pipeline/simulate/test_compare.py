@@ -42,6 +42,15 @@ def test_soft_limits_that_lower_nothing_say_so():
     assert note.startswith("With request, no job gets a soft limit")
 
 
+def test_soft_limits_hold_only_in_the_partitions_that_the_settings_name(home, tmp_path):
+    (home.folder() / "jobcast.toml").write_text('[sites.s.slurm]\nsoft_limit_partitions = ["cpu", "short"]')
+    queues, out = ["cpu", "cpu,short", "cpu,gpu", "gpu", None], tmp_path / "waits.csv"
+    jobs = [finished(str(n), DAY - n, queue=queue, requested_seconds=DAY) for n, queue in enumerate(queues)]
+    store(home, "s", job_table(jobs))
+    jobcast_here("simulate", "--site=s", "--policy=soft-limits", "--estimates=actual", "--out", out)
+    assert (pd.read_csv(out)["estimate_seconds"] < DAY).tolist() == [True, True, False, False, False]
+
+
 def easy_waits_hours(jobs, partition, **cluster):
     site = site_of(jobs, {"partitions": {"main": {"cpus": 4} | partition}} | cluster)
     found = compare_schedules(site, ["easy"], ["request"], TRAINING)
