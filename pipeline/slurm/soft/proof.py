@@ -135,7 +135,7 @@ def follow_trial(slurm: Slurm, state: SoftState, config: Mapping[str, str]) -> N
 
 
 def cautions(config: Mapping[str, str], poll_seconds: float) -> str:
-    """What a trial job cannot show. Slurm requeues a job whose prolog times out, so a short timeout makes a hang safe."""
+    """What a trial job cannot show. Slurm requeues a job whose prolog times out."""
     found, least = [_CRON], least_soft_seconds(poll_seconds)
     name = "PrologTimeout" if "PrologTimeout" in config else "PrologEpilogTimeout"
     timeout = config.get(name, "").partition(" ")[0]
