@@ -14,8 +14,7 @@ from jobcast.soft_limits import least_soft_seconds
 
 # A job with this share of its partition may be expected to run this long past its soft limit.
 USUAL_SHARE, USUAL_OVERRUN_SECONDS = 0.05, 5_400
-# More would let a huge sweep of narrow jobs into every gap.
-MOST_OVERRUN_SECONDS = 3.5 * 3600
+MOST_OVERRUN_SECONDS = 12 * 3600
 
 # Each quantile stands for the outcomes that are nearest to its level. The longest comes first.
 _WEIGHTS = np.diff((LEVELS[1:] + LEVELS[:-1]) / 2, prepend=0, append=1)[::-1]

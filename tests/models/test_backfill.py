@@ -52,7 +52,7 @@ def test_a_job_may_overrun_by_more_the_less_of_its_own_partition_it_takes():
         {"queue": "cpu", "cpus": 1},
     )
     limits = soft_limits(Prediction(np.full(5, 30 * HOUR - 1)), Submissions.of_table(jobs), CLUSTER)
-    assert ((30 * HOUR - limits) / 60).tolist() == [90, 90, 90, 22, 210]
+    assert ((30 * HOUR - limits) / 60).tolist() == [90, 90, 90, 22, 720]
 
 
 def test_limits_are_whole_minutes_and_only_where_they_save_enough():
