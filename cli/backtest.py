@@ -64,8 +64,9 @@ def backtest(
         family = model or _served_model(home, site)
         waits = wait_model or _served_model(home, site, "wait", "queue_state")
         of_bytes = {name: model or _served_model(home, site, name, family) for name in IO_TARGETS}
-        part = only.value if only else None
-        result = backtest_site(logs, family, training, jobs, forecasts, waits, part, of_bytes)
+        result = backtest_site(
+            logs, family, training, jobs, forecasts, waits, only.value if only else None, of_bytes
+        )
         page.write_text(backtest_page(result, logs.generated), encoding="utf-8")
         if table:
             write_minutes(result.hourly, table)

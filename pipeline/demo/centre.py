@@ -99,7 +99,7 @@ def _days_of_work(
 ) -> Iterator[dict[str, Any]]:
     """The `facility` is a script that submits a sequencer's samples on most weekday mornings."""
     usual, campaigns = rng.dirichlet(np.full(len(users), 3.0)), rng.gamma(1, size=len(users))
-    for day in PRESENT // DAY * DAY - DAY * np.arange(days, -1, -1):
+    for day in range((PRESENT // DAY - days) * DAY, PRESENT + 1, DAY):
         renewed = rng.random(len(users)) < 1 / CAMPAIGN_DAYS
         campaigns = np.where(renewed, rng.gamma(1, size=len(users)), campaigns)
         activity = usual * campaigns / (usual @ campaigns)

@@ -107,7 +107,7 @@ def _batch_scripts(jobs: pd.DataFrame) -> str:
 
 def _job_stats(traffic: pd.DataFrame, since: float, until: float) -> Iterator[str]:
     """An entry is in each dump before which it was active. Its counters go on from where they were."""
-    dump = np.maximum((traffic["minute"] // DUMP_SECONDS + 1) * DUMP_SECONDS, since).rename("dump")
+    dump = ((traffic["minute"] // DUMP_SECONDS + 1) * DUMP_SECONDS).clip(lower=since).rename("dump")
     sums = dict.fromkeys(IO_TARGETS, "sum") | {"until": "max"}
     entries = traffic.groupby([dump, "entry"]).agg(sums).astype("int64")
     entries[list(IO_TARGETS)] = entries.groupby("entry")[list(IO_TARGETS)].cumsum()

@@ -10,7 +10,7 @@ from dataclasses import astuple, dataclass, fields
 import numpy as np
 import pandas as pd
 
-from jobcast.jobs import Floats, Mask, Rows, column_array
+from jobcast.jobs import Floats, Rows, column_array
 from jobcast.targets import IO_TARGETS, MIB
 
 DAY = 86_400
@@ -73,7 +73,7 @@ def job_traffic(
 def other_traffic(since: float, until: float, rng: np.random.Generator) -> pd.DataFrame:
     """A backup each night, and users' copies on the login nodes in working hours. Neither is a job."""
     transfers = []
-    for day in np.arange(since // DAY * DAY, until, DAY):
+    for day in np.arange(since // DAY * DAY, until, DAY).tolist():
         begins = day + 3600
         transfers.append(("dsmc.0", begins, begins + rng.lognormal(8.4, 0.35), 300 * MIB, 0.0))
         for begins in day + rng.uniform(8 * 3600, 19 * 3600, rng.poisson(5 if is_weekday(day) else 1)):
@@ -87,9 +87,9 @@ def other_traffic(since: float, until: float, rng: np.random.Generator) -> pd.Da
     return traffic[traffic["minute"] >= since]
 
 
-def is_weekday(moments: Floats) -> Mask:
+def is_weekday(moment: float) -> bool:
     # The epoch began on a Thursday.
-    return (moments // DAY + 3) % 7 < 5
+    return (moment // DAY + 3) % 7 < 5
 
 
 def total_series(traffic: pd.DataFrame, since: float, until: float) -> pd.DataFrame:

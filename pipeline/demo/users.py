@@ -21,7 +21,7 @@ class User:
         self.name, self._shell_queue, self._rng = f"user{number + 1:02}", shell_queue, rng
         self._applications = [
             applications[number % len(applications)],
-            applications[rng.integers(len(applications))],
+            applications[int(rng.integers(len(applications)))],
         ]
         self._account = f"project{number % 6 + 1}"
         self._runtime_factor, self._appetite = rng.lognormal(0, 0.4), rng.lognormal(0, 0.9)
@@ -34,7 +34,8 @@ class User:
         self._cpus = int(self._rng.choice(self._application.cpus))
         self._study += 1
         sigma = self._application.study_sigma
-        self._study_runtime, self._study_bytes = self._rng.lognormal(0, sigma, 2) if sigma else (1, 1)
+        factors = self._rng.lognormal(0, sigma, 2) if sigma else (1, 1)
+        self._study_runtime, self._study_bytes = map(float, factors)
 
     def submissions(self) -> list[dict[str, Any]]:
         rng = self._rng

@@ -27,7 +27,8 @@ def test_it_has_weeks_of_working_hours_and_ends_with_a_queue(centre):
     hours = sweeps % DAY // 3600
     assert PRESENT - sweeps.min() > 14 * DAY
     assert hours.between(9, 16).sum() > 3 * hours.between(0, 7).sum()
-    assert is_weekday(sweeps).sum() / 5 > 2 * (~is_weekday(sweeps)).sum() / 2
+    on_weekdays = sum(map(is_weekday, sweeps))
+    assert on_weekdays / 5 > 2 * (len(sweeps) - on_weekdays) / 2
     assert is_waiting(as_it_stood(centre.jobs, PRESENT)).sum() > 10
 
 
