@@ -67,13 +67,15 @@ def demo(
     """Try jobcast on generated jobs, in a site named demo."""
     from jobcast.home import Home
     from jobcast.pipeline.demo.earlier import store_earlier_forecasts
-    from jobcast.pipeline.demo.site import SITE, write_demo
+    from jobcast.pipeline.demo.site import RETRAIN_HOURS, SITE, write_demo
 
     home = Home()
     with progress_bars():
         paths = [str(path) for path in write_demo(home, jobs)]
     earlier = partial(store_earlier_forecasts, home, SITE)
-    _run(home, SITE, paths, out, as_json, before_forecast=earlier, generated=True)
+    _run(
+        home, SITE, paths, out, as_json, before_forecast=earlier, retrain_hours=RETRAIN_HOURS, generated=True
+    )
 
 
 @app.command()

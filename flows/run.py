@@ -33,6 +33,7 @@ def run_site(
     paths: list[str],
     report: Path,
     before_forecast: Callable[[], None] | None = None,
+    retrain_hours: float | None = None,
     **reading: Any,
 ) -> RunResult:
     """`reading` holds the options of `ingest_files`. Targets that fail are in `training.failed`, and stop nothing."""
@@ -52,7 +53,7 @@ def run_site(
 
         ingests = ingest_flow(str(home.path), site, paths, **reading)
         try:
-            training = train_flow(str(home.path), site)
+            training = train_flow(str(home.path), site, retrain_hours=retrain_hours)
         except TrainingError as error:
             if not error.result.decisions:
                 raise

@@ -27,11 +27,18 @@ def contender_task(name: str, replay: Callable[[], Entry]) -> Entry:
 
 @flow(name="train", flow_run_name="train {site}", validate_parameters=False)
 def _train(
-    home: str, site: str, on_dask: bool, targets: list[str] | None, models: list[str] | None
+    home: str,
+    site: str,
+    on_dask: bool,
+    targets: list[str] | None,
+    models: list[str] | None,
+    retrain_hours: float | None = None,
 ) -> TrainingResult:
     with (
         run_log("training", site) as log,
-        training_of(Home(home), site, targets=targets, models=models) as training,
+        training_of(
+            Home(home), site, targets=targets, models=models, retrain_hours=retrain_hours
+        ) as training,
     ):
         _log_plan(log, training)
         entrant = _fanned_out(training) if on_dask else partial(_in_turn, training)
@@ -45,12 +52,16 @@ def _train(
 
 
 def train_flow(
-    home: str, site: str, targets: list[str] | None = None, models: list[str] | None = None
+    home: str,
+    site: str,
+    targets: list[str] | None = None,
+    models: list[str] | None = None,
+    retrain_hours: float | None = None,
 ) -> TrainingResult:
     """With `dask_address` set, the contenders run on that cluster, whose workers need no home or database."""
     address = Home(home).settings.dask_address
     if address is None:
-        return _train(home, site, False, targets, models)
+        return _train(home, site, False, targets, models, retrain_hours)
     try:
         from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
@@ -58,7 +69,7 @@ def train_flow(
             "dask_address needs the dask extra: pip install '.[dask]' in jobcast's folder."
         ) from None
     runner: Any = DaskTaskRunner(address=address)
-    return _train.with_options(task_runner=runner)(home, site, True, targets, models)
+    return _train.with_options(task_runner=runner)(home, site, True, targets, models, retrain_hours)
 
 
 def _log_plan(log: RunLog, training: Training) -> None:

@@ -15,6 +15,8 @@ from jobcast.store.sites import site_info, site_names
 SITE = "demo"
 # Chosen because a heavy sweep has just started when its log ends, so that the forecast has something to tell.
 SEED = 42
+# Models are scored as if retrained this seldom, so that each needs only one fit for its holdout.
+RETRAIN_HOURS = 14 * 24
 
 
 def write_demo(home: Home, jobs: int) -> list[Path]:
