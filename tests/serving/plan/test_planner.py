@@ -147,7 +147,8 @@ def test_the_prediction_and_the_advised_limit_are_those_of_predict(plan, home, h
     options = {"risk": 0.2, "quantiles": [0.3], "read_directives": True, "targets": ["runtime"]}
     job = {"user": "ada", "script": "#SBATCH -t 600\n"}
     request = PredictRequest.model_validate({"site": "s", "jobs": [job], "as_of": NOW} | options)
-    (predicted,), found = answer(home, request, MODELS, history, None), plan(job["script"], **options)
+    found = plan(job["script"], **options)
+    (predicted,) = answer(home, request, MODELS, history, None)
     assert found["prediction"] == predicted
     limits = {each["requested_seconds"] for each in found["compared"]}
     assert limits == {36_000, predicted["runtime"]["advice"]["limit"]}
