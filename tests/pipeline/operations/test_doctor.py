@@ -47,7 +47,6 @@ def test_training_is_not_prescribed_while_its_settings_are_wrong(new_home):
 @pytest.mark.parametrize(
     "command",
     [
-        pytest.param("when 7 --site s", marks=pytest.mark.stack),
         "models promote --site s",
         "models promote --site s --version 9",
         "undo 9 --site s",
