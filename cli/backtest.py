@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, progress_bars, say
-from jobcast.cli.forecast import ThresholdOption, _served_model, _site
+from jobcast.cli.history import ThresholdOption, served_family, whole_site
 from jobcast.errors import JobcastError
 
 app = typer.Typer()
@@ -57,13 +57,13 @@ def backtest(
     if minutes and only == "turnaround":
         raise JobcastError("--minutes needs the IO forecasts, which --only turnaround leaves out.")
     home = Home()
-    logs, training = _site(home, site, threshold), home.settings.site(site).training
+    logs, training = whole_site(home, site, threshold), home.settings.site(site).training
     out = out or home.folder("reports") / f"{site}-backtest.html"
     # The files are opened first, so that a wrong path is not found only after a long run.
     with replacing(out) as page, replacing(minutes) if minutes else nullcontext() as table, progress_bars():
-        family = model or _served_model(home, site)
-        waits = wait_model or _served_model(home, site, "wait", "queue_state")
-        of_bytes = {name: model or _served_model(home, site, name, family) for name in IO_TARGETS}
+        family = model or served_family(home, site)
+        waits = wait_model or served_family(home, site, "wait", "queue_state")
+        of_bytes = {name: model or served_family(home, site, name, family) for name in IO_TARGETS}
         result = backtest_site(
             logs, family, training, jobs, forecasts, waits, only.value if only else None, of_bytes
         )

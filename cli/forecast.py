@@ -2,7 +2,6 @@
 
 from collections import Counter
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,20 +11,11 @@ from jobcast.errors import JobcastError
 
 if TYPE_CHECKING:
     from jobcast.forecast import Range
-    from jobcast.home import Home
-    from jobcast.pipeline.forecast.site import Site
     from jobcast.when import JobStatus, When
 
 app = typer.Typer()
 
 LISTED_JOBS, LISTED_TASKS = 10, 20
-
-ThresholdOption = Annotated[
-    float | None,
-    typer.Option(
-        min=1, max=1e18, metavar="BYTES_PER_SECOND", help="The IO threshold for this run, such as 1.5e9."
-    ),
-]
 
 
 @app.command()
@@ -126,21 +116,6 @@ def when(
     for note in answer.notes:
         say(note, style="yellow")
     return None
-
-
-def _site(home: "Home", name: str, threshold: float | None) -> "Site":
-    from jobcast.pipeline.forecast.site import Site
-
-    site = Site.load(home, name)
-    if threshold is None:
-        return site
-    return replace(site, settings=site.settings.model_copy(update={"threshold_bytes_per_second": threshold}))
-
-
-def _served_model(home: "Home", site: str, target: str = "runtime", otherwise: str = "precedent") -> str:
-    from jobcast.pipeline.training.train import champion_family
-
-    return champion_family(home, site, target) or otherwise
 
 
 def _format(times: "Range | None", timezone: str | None) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, progress_bars, say
-from jobcast.cli.forecast import ThresholdOption, _served_model, _site
+from jobcast.cli.history import ThresholdOption, served_family, whole_site
 
 if TYPE_CHECKING:
     from jobcast.pipeline.simulate.baseline import Baseline
@@ -85,13 +85,13 @@ def simulate(
 
     what_ifs = parse_what_ifs(cpus or (), gpus or (), time_limit or (), user_cap or (), together)
     home = Home()
-    logs, settings = _site(home, site, threshold), home.settings.site(site)
+    logs, settings = whole_site(home, site, threshold), home.settings.site(site)
     # Whoever names a run, or saves its waits, can check it against any other simulator.
     fit = not (policy or estimates or out) if fit is None else fit
     policies = list(dict.fromkeys(policy or (["easy"] if what_ifs else [])))
     names, soft_names = list(dict.fromkeys(estimates or ["request"])), None
     if not estimates and (not policies or "soft-limits" in policies):
-        soft_names = list(dict.fromkeys([_served_model(home, site), *([] if policies else ["actual"])]))
+        soft_names = list(dict.fromkeys([served_family(home, site), *([] if policies else ["actual"])]))
         names = names if policies else list(dict.fromkeys(names + soft_names))
     soft = soft_names, soft_policy(settings), soft_partitions(settings)
     with progress_bars():
