@@ -35,13 +35,18 @@ class Needs:
     memory_bytes: Floats
 
 
+def peak_in_use(starts: Floats, ends: Floats, amounts: Floats) -> float:
+    """The most that jobs held at once. At one instant, ends come before starts."""
+    order = np.argsort(np.append(ends, starts), kind="stable")
+    return float(np.append(-amounts, amounts)[order].cumsum().max(initial=0))
+
+
 def peak_cpus(jobs: pd.DataFrame) -> int:
     """The least that the machine can have, by its log: the most in use at once, or the largest likely request."""
     has_run = ((jobs["start"].notna() & jobs["end"].notna()) | is_running(jobs)).to_numpy()
     ran = jobs.loc[has_run, ["start", "end", "nodes", "cpus", "allocated_cpus"]]
     held = np.fmax(cores(ran), np.fmax(ran["nodes"].to_numpy(), 1) * np.isnan(cores(ran)))
-    times = np.concatenate([ran["end"].fillna(np.inf), ran["start"]])
-    peak = np.concatenate([-held, held])[np.argsort(times, kind="stable")].cumsum().max(initial=1)
+    peak = np.maximum(peak_in_use(ran["start"].to_numpy(), ran["end"].fillna(np.inf).to_numpy(), held), 1)
     likely = has_run | (jobs["cpus"] <= _UNLIKELY_FACTOR * peak) | (len(ran) < MIN_JOBS)
     return int(np.fmax(peak, jobs["cpus"][likely].max()))
 

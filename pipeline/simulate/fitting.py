@@ -17,6 +17,7 @@ from jobcast.pipeline.simulate.caps import UNITS, Counted, UserCap, likely_caps
 from jobcast.pipeline.simulate.nearness import Nearness
 from jobcast.pipeline.simulate.outages import Outages
 from jobcast.settings.forecast import Cluster, Priority
+from jobcast.simulation.cluster import peak_in_use
 from jobcast.simulation.engine import simulate
 from jobcast.simulation.priorities import with_priorities
 from jobcast.simulation.schedules import logged_workload
@@ -114,12 +115,11 @@ def logged_waits(workload: Workload, ran: pd.DataFrame) -> Floats:
 def with_logged_gpus(cluster: Cluster, workload: Workload, ran: pd.DataFrame) -> Cluster:
     """A partition whose GPUs are not stated gets the most that its jobs had at once."""
     gpus, starts = np.nan_to_num(column_array(ran, "gpus")), column_array(ran, "start")
-    order = np.argsort(np.append(starts + workload.jobs["runtime"], starts), kind="stable")
     partitions = dict(cluster.partitions)
     for number, (name, partition) in enumerate(cluster.partitions.items()):
         own = gpus * (workload.jobs["partition"] == number)
         if partition.gpus is None and not partition.gpu_types and own.any():
-            peak = max(np.append(-own, own)[order].cumsum().max(), own.max())
+            peak = max(peak_in_use(starts, starts + workload.jobs["runtime"], own), own.max())
             partitions[name] = partition.model_copy(update={"gpus": int(np.ceil(peak))})
     return cluster.model_copy(update={"partitions": partitions})
 
