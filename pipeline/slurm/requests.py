@@ -22,6 +22,11 @@ def recent_changes(engine: Database, site: str, job_ids: Iterable[str]) -> list[
     return changes_to(engine, site, set(map(submission_of, job_ids)), time.time() - _CHANGES_MATTER_SECONDS)
 
 
+def is_lowering(entry: Entry) -> bool:
+    """Whether it set a soft limit, or may have. Its `old` value is then the request, in minutes."""
+    return entry.action == SOFT_LIMITS and entry.outcome != DRY_RUN and int(entry.new) < int(entry.old)
+
+
 def soft_requests(queue: Iterable[QueuedJob]) -> dict[tuple[str, float], float]:
     """The requests that the queue itself records, by submission and soft limit, in seconds."""
     return {
@@ -40,8 +45,7 @@ class Requests:
         changes = [each for each in changes if each.outcome != DRY_RUN]
         self._soft = {
             (submission_of(each.job_id), 60.0 * int(each.new)): 60.0 * int(each.old)
-            for each in changes
-            if each.action == SOFT_LIMITS and int(each.new) < int(each.old)
+            for each in filter(is_lowering, changes)
         } | dict(soft or {})
         # A change that timed out may have been made all the same.
         self._before = {

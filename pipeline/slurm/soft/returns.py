@@ -9,14 +9,14 @@ from functools import cached_property
 from jobcast.errors import InputError, JobcastError
 from jobcast.home import Home
 from jobcast.pipeline.slurm.memory import SoftState, off_switch
-from jobcast.pipeline.slurm.requests import recent_changes
+from jobcast.pipeline.slurm.requests import is_lowering, recent_changes
 from jobcast.pipeline.slurm.source import slurm_of
 from jobcast.schedulers.slurm.changes import SOFT_LIMITS
 from jobcast.schedulers.slurm.controller import is_unreachable
 from jobcast.schedulers.slurm.queue import QueuedJob
 from jobcast.schedulers.slurm.soft.commands import give_back, has_lost_record
 from jobcast.schedulers.slurm.soft.rules import Rules
-from jobcast.store.audit import BEGUN, DONE, DRY_RUN, record_change, record_outcome
+from jobcast.store.audit import BEGUN, DONE, record_change, record_outcome
 from jobcast.store.database import Database, open_database
 
 OFF = "soft limits are off"
@@ -53,8 +53,7 @@ class Returns:
         entries = []
         with self._auditing():
             entries = recent_changes(self._engine, self._site, [job.id])
-        own = (each for each in entries if each.action == SOFT_LIMITS and each.outcome != DRY_RUN)
-        requests = {int(each.new): int(each.old) for each in own if int(each.new) < int(each.old)}
+        requests = {int(each.new): int(each.old) for each in filter(is_lowering, entries)}
         if not requests:
             self.failed[job.id] = _NO_RECORD
         elif (fresh := self._slurm.look_again(job)) and not fresh.soft and fresh.limit_seconds:
