@@ -217,7 +217,8 @@ class History:
         if target is WAIT:
             return wait_seconds(self.table)
         held_cores = self.cores() if target.per_core else None
-        return target.amounts_of(self.column(target.column), self.runtimes(), held_cores)
+        column = np.where(target.applies_to(self.column("gpus")), self.column(target.column), np.nan)
+        return target.amounts_of(column, self.runtimes(), held_cores)
 
     @derived
     def known_for(self, target: Target) -> bytes:

@@ -76,11 +76,14 @@ class Submissions:
 
 SUBMISSION_COLUMNS = tuple(field.name for field in fields(Submissions))
 _TOTALS = ("cpu_seconds", "mem_avg_bytes", "mem_max_bytes", "read_bytes", "write_bytes")
-USAGE_COLUMNS = (*_TOTALS, "mem_max_node_bytes")
+GPU_SHARE_COLUMNS = ("gpu_busy_share", "gpu_peak_share")
+GPU_USE_COLUMNS = (*GPU_SHARE_COLUMNS, "gpu_mem_max_bytes")
+GPU_AND_ENERGY_COLUMNS = (*GPU_USE_COLUMNS, "energy_joules")
+USAGE_COLUMNS = (*_TOTALS, "mem_max_node_bytes", *GPU_AND_ENERGY_COLUMNS)
 # Files, caches and stored pages of an earlier release lack these, so they come last.
 ADDED_COLUMNS = (
     *("gpu_type", "allocated_queue", "limit_seconds", "suspended_seconds", "mem_max_node_bytes"),
-    "allocated_gpu_type",
+    *("allocated_gpu_type", *GPU_AND_ENERGY_COLUMNS),
 )
 LATER_COLUMNS = (
     *("eligible", "priority", "pending_reason", "start", "end", "state", "allocated_cpus"),

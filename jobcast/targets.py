@@ -1,5 +1,6 @@
 """What is predicted: amounts, and Evalix's classes of use per allocated core."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -8,14 +9,23 @@ import numpy as np
 import pandas as pd
 
 from jobcast.errors import JobcastError
-from jobcast.jobs import Floats, Rows, cores, runtime_seconds, wait_seconds
+from jobcast.jobs import (
+    GPU_SHARE_COLUMNS,
+    GPU_USE_COLUMNS,
+    Floats,
+    Mask,
+    Rows,
+    cores,
+    runtime_seconds,
+    wait_seconds,
+)
 from jobcast.scores import relative_accuracy
-from jobcast.units import format_bytes, format_duration
+from jobcast.units import format_bytes, format_duration, format_power
 
 CLASSES = (1, 2, 3, 4)
 KIB, MIB, GIB = 2.0**10, 2.0**20, 2.0**30
 
-Unit = Literal["seconds", "bytes", "share", "bytes/s"]
+Unit = Literal["seconds", "bytes", "share", "bytes/s", "watts"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,19 @@ class Target:
         return bool(self.edges)
 
     @property
+    def is_of_gpus(self) -> bool:
+        return self.column in GPU_USE_COLUMNS
+
+    @property
+    def ceiling(self) -> float:
+        """No amount is above it. CPU use has none, since a job can spill over its cores."""
+        return 1.0 if self.column in GPU_SHARE_COLUMNS else math.inf
+
+    def applies_to(self, gpus: Floats) -> Mask:
+        """Which jobs have this target, by the GPUs that they ask for."""
+        return gpus > 0 if self.is_of_gpus else np.ones(len(gpus), dtype=bool)
+
+    @property
     def resolution(self) -> float:
         """Differences below this do not matter; it keeps logarithms finite at zero."""
         return 1e-3 if self.unit == "share" else 1.0
@@ -52,6 +75,8 @@ class Target:
         if self is WAIT:
             return wait_seconds(jobs)
         column, runtime = jobs[self.column].to_numpy(dtype=np.float64), runtime_seconds(jobs)
+        if self.is_of_gpus:
+            column = np.where(self.applies_to(jobs["gpus"].to_numpy(dtype=np.float64)), column, np.nan)
         return self.amounts_of(column, runtime, cores(jobs) if self.per_core else None)
 
     def amounts_of(self, column: Floats, runtime: Floats, held_cores: Floats | None) -> Floats:
@@ -98,6 +123,7 @@ _FORMATTERS: dict[Unit, Callable[[float], str]] = {
     "bytes": format_bytes,
     "share": lambda share: f"{100 * share:.0f} %",
     "bytes/s": lambda rate: f"{format_bytes(rate)}/s",
+    "watts": format_power,
 }
 _CPU_EDGES = (0.25, 0.5, 0.75)
 _MEMORY_EDGES = (10 * MIB, 100 * MIB, GIB)
@@ -116,6 +142,9 @@ TARGETS = {
         Target("mem_avg", "mean memory", "mem_avg_bytes", "bytes"),
         Target("mem_max", "peak memory", "mem_max_bytes", "bytes"),
         Target("mem_max_node", "peak memory of a node", "mem_max_node_bytes", "bytes"),
+        Target("gpu", "GPU use", "gpu_busy_share", "share"),
+        Target("gpu_mem_max", "peak memory of a GPU", "gpu_mem_max_bytes", "bytes"),
+        Target("power", "mean power", "energy_joules", "watts", per_second=True),
         Target("cpu_class", "CPU class", "cpu_seconds", "share", True, True, _CPU_EDGES),
         Target("mem_avg_class", "mean memory class", "mem_avg_bytes", "bytes", True, False, _MEMORY_EDGES),
         Target("mem_max_class", "peak memory class", "mem_max_bytes", "bytes", True, False, _MEMORY_EDGES),
@@ -143,4 +172,6 @@ def lack(target: Target, jobs: pd.DataFrame, least: int = MIN_JOBS) -> str | Non
     needs = "a start and an end" if target is RUNTIME else target.column
     if target.per_core:
         needs += " and cpus"
+    if target.is_of_gpus:
+        needs += " and gpus"
     return f"needs {least} or more finished jobs with {needs}, and there are {known}"

@@ -54,3 +54,22 @@ def format_bytes(count: float) -> str:
             break
         count /= 1024
     return f"{count:.1f} {unit}" if count < 10 and unit != "B" else f"{count:,.0f} {unit}"
+
+
+def format_power(watts: float) -> str:
+    return _metric(watts, "W")
+
+
+def format_energy(joules: float) -> str:
+    """In watt-hours, as on an electricity bill."""
+    return _metric(joules / 3600, "Wh")
+
+
+def _metric(amount: float, unit: str) -> str:
+    if not math.isfinite(amount):
+        return "unknown"
+    for prefix in ("", "k", "M", "G"):
+        if round(amount) < 1000 or prefix == "G":
+            break
+        amount /= 1000
+    return f"{amount:.1f} {prefix}{unit}" if 0 < amount < 9.95 else f"{amount:,.0f} {prefix}{unit}"

@@ -79,6 +79,8 @@ class Model(ABC):
         prediction = replace(prediction, little_evidence=self._little_evidence(prediction, queries, history))
         if self.target.is_class and prediction.probabilities is None:
             return prediction.as_classes(self.target)
+        if np.isfinite(self.target.ceiling):
+            prediction = replace(prediction.capped(np.full(len(queries), self.target.ceiling)), limits=None)
         has_elapsed = self.target in (RUNTIME, WAIT) and queries.elapsed_seconds.any()
         if has_elapsed and not (ready and self.reads_elapsed):
             prediction = given_elapsed(prediction, queries, is_limited=self.target is RUNTIME)
@@ -180,10 +182,10 @@ def typical(target: Target, examples: Examples | None = None) -> float:
 
 
 def requested(target: Target, jobs: Submissions, otherwise: float) -> Floats:
-    """What the submission itself claims of `target`. Asking for cores claims that they will be busy."""
+    """What the submission itself claims of `target`. Asking for cores or GPUs claims that they will be busy."""
     if target is RUNTIME:
         asked = jobs.requested_seconds
-    elif target.column == "cpu_seconds":
+    elif target.column in ("cpu_seconds", "gpu_busy_share"):
         asked = np.ones(len(jobs))
     elif target.column == "mem_max_node_bytes":
         asked = jobs.requested_memory_bytes / np.fmax(jobs.nodes, 1)

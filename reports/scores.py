@@ -18,8 +18,9 @@ _TICKS = {
     "bytes": tuple(2.0**power for power in range(0, 60, 2)),
     "bytes/s": tuple(2.0**power for power in range(0, 40, 2)),
     "share": (0.01, 0.05, 0.1, 0.25, 0.5, 1),
+    "watts": tuple(step * 10.0**power for power in range(8) for step in (1, 3)),
 }
-_AMOUNT_UNITS = {"seconds": "time", "bytes": "bytes", "share": "% of allocated CPU time"}
+_AMOUNT_UNITS = {"seconds": "time", "bytes": "bytes", "share": "% of the time allocated", "watts": "watts"}
 _CLASS_UNITS = {"share": "% of allocated CPU time", "bytes": "bytes per core", "bytes/s": "bytes/s per core"}
 
 

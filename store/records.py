@@ -10,13 +10,18 @@ from sqlalchemy import ColumnElement, Connection, case, delete, exists, func, in
 
 from jobcast.ingest.batches import BATCH_ROWS
 from jobcast.ingest.parsing.times import first_reading
-from jobcast.jobs import ADDED_COLUMNS, COLUMNS, USAGE_COLUMNS, Mask, Rows
+from jobcast.jobs import ADDED_COLUMNS, COLUMNS, GPU_AND_ENERGY_COLUMNS, USAGE_COLUMNS, Mask, Rows
 from jobcast.store import merge, pages
 from jobcast.store.frames import among, insert_frame, pack, read_frame, unpack
 from jobcast.store.revisions import Written
 from jobcast.store.schema.jobs import jobs, measurements, records, repeats, scripts
 
-_GPU_TYPES = ["gpu_type", "allocated_gpu_type"]
+# `ADDED_COLUMNS`, by the migration that added them.
+_ADDED_TOGETHER = (
+    ["allocated_queue", "limit_seconds", "suspended_seconds", "mem_max_node_bytes"],
+    ["gpu_type", "allocated_gpu_type"],
+    list(GPU_AND_ENERGY_COLUMNS),
+)
 _IDS_AT_ONCE = 2_000
 _NO_JOBS = np.empty(0, dtype=np.int64)
 
@@ -28,7 +33,7 @@ def _digests(said: pd.DataFrame) -> Rows:
         return pd.util.hash_pandas_object(columns, index=False).to_numpy().view(np.int64)
 
     digests = hashed(said.drop(columns=list(ADDED_COLUMNS)))
-    for names in ([name for name in ADDED_COLUMNS if name not in _GPU_TYPES], _GPU_TYPES):
+    for names in _ADDED_TOGETHER:
         if (known := said[names].notna().any(axis=1)).any():
             digests = digests ^ np.where(known, hashed(said[names]), 0)
     return digests

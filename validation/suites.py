@@ -13,7 +13,7 @@ import pandas as pd
 
 from jobcast.ingest import limits
 from jobcast.ingest.batches import RATE_COLUMNS, Kind
-from jobcast.jobs import TIME_COLUMNS, USAGE_COLUMNS, Floats
+from jobcast.jobs import GPU_SHARE_COLUMNS, TIME_COLUMNS, USAGE_COLUMNS, Floats
 from jobcast.validation.expectations import BETWEEN, NOT_NULL, Expectation, validate
 from jobcast.validation.report import IngestReport
 
@@ -60,6 +60,11 @@ def _amount(name: str, most: float) -> Rule:
     )
 
 
+def _share(name: str) -> Rule:
+    fault = f"{name} is not between 0 and 1: it is a share, not a percentage"
+    return Rule(f"{name} is from 0 to 1", fault, lambda rows: rows[name], (0, 1))
+
+
 def _time(name: str) -> Rule:
     says, fault = f"{name} is from 1970 to 2100", f"{name} is not between 1970 and 2100"
     return Rule(says, fault, lambda rows: rows[name], (0, _YEAR_2100))
@@ -78,7 +83,7 @@ def _length(name: str, most: int) -> Rule:
     return Rule(says, fault, lambda rows: rows[name].str.len(), (None, most))
 
 
-_USAGE = [_amount(name, 1e21) for name in USAGE_COLUMNS]
+_USAGE = [_share(name) if name in GPU_SHARE_COLUMNS else _amount(name, 1e21) for name in USAGE_COLUMNS]
 _MONITORED = [
     _present("monitor_id", "the job's id"),
     _length("monitor_id", 256),

@@ -12,7 +12,7 @@ from jobcast.targets import Target
 
 BINS = 256
 # The top of the last bin. The range is fixed so that a bin means the same in every warm-started fit.
-_LARGEST = {"seconds": 1e7, "bytes": 1e15, "bytes/s": 1e11, "share": 8.0}
+_LARGEST = {"seconds": 1e7, "bytes": 1e15, "bytes/s": 1e11, "share": 8.0, "watts": 1e8}
 _SMOOTHING_BINS = 0.6
 
 

@@ -5,7 +5,13 @@ from collections.abc import Iterable
 from jobcast.targets import CLASSES, RUNTIME, WAIT, Target
 
 _SHARE, _OWN, _HELD = "share, 0 to 1", "the target's unit", "core-hours of time limit, byte-hours of memory"
-_UNITS = {"seconds": "seconds", "bytes": "bytes", "bytes/s": "bytes per second", "share": _SHARE}
+_UNITS = {
+    "seconds": "seconds",
+    "bytes": "bytes",
+    "bytes/s": "bytes per second",
+    "share": _SHARE,
+    "watts": "watts",
+}
 _SLACK = (
     f"The accuracy of a wait is taken with {WAIT.slack:.0f} s added to the prediction and to the outcome."
 )
@@ -59,8 +65,8 @@ def of_experiment(site: str) -> str:
         f"jobcast's trainings of the site `{site}`. A run named `TARGET/MODEL` replays one model on held-out jobs. "
         "Its tags `outcome` and `decision` say what the promotion gate decided, and why. "
         f"The models that are served are registered as `{site}.TARGET`, with the alias `champion`.\n\n"
-        "The target's unit is seconds for `runtime` and `wait`, bytes for memory and IO, and a share for `cpu`. "
-        f"{_SLACK}\n\n" + _metric_table(METRICS, {})
+        "The target's unit is seconds for `runtime` and `wait`, bytes for memory and IO, a share for `cpu` and "
+        f"`gpu`, and watts for `power`. {_SLACK}\n\n" + _metric_table(METRICS, {})
     )
 
 

@@ -44,7 +44,7 @@ def test_the_values_in_force_come_last_and_no_limit_is_written_as_none(tmp_path,
         [job | {"job_id": "1", "limit_seconds": 60}, job | {"job_id": "2", "limit_seconds": "inf"}]
     )
     write_jobs(jobs, tmp_path / name)
-    written = getattr(pd, f"read_{name[2:]}")(tmp_path / name).iloc[:, -7:].astype(object).fillna(0)
+    written = getattr(pd, f"read_{name[2:]}")(tmp_path / name).iloc[:, -11:].astype(object).fillna(0)
     assert list(written) == [
         "write_bytes",
         "gpu_type",
@@ -52,9 +52,9 @@ def test_the_values_in_force_come_last_and_no_limit_is_written_as_none(tmp_path,
         "limit_seconds",
         "suspended_seconds",
         "mem_max_node_bytes",
-        "allocated_gpu_type",
+        *("allocated_gpu_type", "gpu_busy_share", "gpu_peak_share", "gpu_mem_max_bytes", "energy_joules"),
     ]
-    assert written.to_numpy().tolist() == [[0, 0, "big", 60, 5, 7, 0], [0, 0, "big", 0, 5, 7, 0]]
+    assert written.to_numpy().tolist() == [[0, 0, "big", limit, 5, 7, *[0] * 5] for limit in (60, 0)]
 
 
 @given(st.lists(st.text("a08 '\",;=+-@\uff1d\t\n\r\v\x1b\x85\xa0\u2028\u2400\u240d", min_size=1), max_size=8))
