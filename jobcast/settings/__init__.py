@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
@@ -11,6 +11,7 @@ from jobcast.errors import InputError
 from jobcast.settings.base import Section
 from jobcast.settings.forecast import ForecastSettings
 from jobcast.settings.ingest import IngestSettings
+from jobcast.settings.prices import Prices
 from jobcast.settings.slurm import SlurmSettings
 from jobcast.settings.training import TrainingSettings
 from jobcast.text import read_text
@@ -35,6 +36,10 @@ class ScheduleSettings(Section):
 class SiteSettings(Section):
     timezone: str | None = None
     capacity_cpus: PositiveInt | None = None
+    capacity_gpus: PositiveInt | None = None
+    capacity_nodes: PositiveInt | None = None
+    main_unit: Literal["gpu", "node", "core"] | None = None
+    prices: Prices = Prices()
     advice_risk: float = Field(0.05, ge=0.001, le=0.5)
     history_jobs: PositiveInt = 50_000
     retention_days: PositiveFloat = 90
