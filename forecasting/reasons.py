@@ -44,6 +44,12 @@ def passed_on(reason: str) -> str:
     return f"It is held ({reason})." if held else f"The scheduler says: {reason}."
 
 
+def quoted_in(sentence: str) -> str | None:
+    """The scheduler's words in a sentence of `passed_on`. None for any other sentence."""
+    found = re.fullmatch(r"It is held \((.*)\)\.|The scheduler says: (.*)\.", sentence, re.DOTALL)
+    return None if found is None else found[1] or found[2] or ""
+
+
 def misfits(
     jobs: Submissions,
     needs: Needs,

@@ -19,10 +19,11 @@ _ID_LENGTH = 8
 
 
 class Grant(NamedTuple):
-    """`site` is None for the home's own password, which opens every site."""
+    """`site` is None for the home's own password, which opens every site. `user` is whom a token is bound to."""
 
     site: str | None
     scope: str
+    user: str | None = None
 
 
 @dataclass(frozen=True)
