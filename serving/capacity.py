@@ -16,14 +16,19 @@ RECENT_JOBS = 20_000
 _KEPT_CLUSTERS = 64
 
 
-def site_cluster(home: Home, site: str, history: History, info: SiteInfo | None) -> Cluster:
-    """As described, or else one pool. A description that cannot be read stops no prediction."""
-    settings = home.settings.site(site)
-    cluster = settings.forecast.cluster
+def described_cluster(home: Home, site: str) -> Cluster | None:
+    """From the settings, or else the latest poll. A description that cannot be read stops no prediction."""
+    cluster = home.settings.site(site).forecast.cluster
     if cluster is None:
         with suppress(OSError):
             file = home.cluster_path(site).stat()
             cluster = _as_polled(home, site, (file.st_ino, file.st_mtime_ns, file.st_size))
+    return cluster
+
+
+def site_cluster(home: Home, site: str, history: History, info: SiteInfo | None) -> Cluster:
+    """As described, or else one pool."""
+    settings, cluster = home.settings.site(site), described_cluster(home, site)
     if cluster and cluster.partitions:
         return cluster
     return _pool(settings.capacity_cpus or (info and info.capacity_cpus) or _recent_peak_cpus(history))

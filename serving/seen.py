@@ -21,10 +21,16 @@ def latest_event(history: History) -> float:
     return float(moments.max(where=moments <= horizon, initial=0))
 
 
+def last_seen(home: Home, site: str, history: History) -> float:
+    """When the queue was last seen. 0 if there is no job."""
+    if latest := latest_event(history):
+        with suppress(OSError):  # A poll writes the cluster's description even when no job has changed.
+            latest = max(latest, (home.path / "sites" / site / "cluster.json").stat().st_mtime)
+    return latest
+
+
 def stale_since(home: Home, site: str, history: History, moment: float) -> float | None:
     """When the queue was last seen, if that was too long before `moment`."""
-    if not (latest := latest_event(history)):
+    if not (latest := last_seen(home, site, history)):
         return None
-    with suppress(OSError):  # A poll writes the cluster's description even when no job has changed.
-        latest = max(latest, (home.path / "sites" / site / "cluster.json").stat().st_mtime)
     return latest if moment - latest > 3_600 * home.settings.site(site).forecast.stale_after_hours else None
