@@ -159,20 +159,27 @@ def restore(
 def create(
     site: SiteOption,
     scope: Annotated[
-        str, typer.Option(help="predict allows only numbers. read also allows names and explanations.")
+        str,
+        typer.Option(
+            help="predict allows only numbers. read also allows every user's names. "
+            "portal lets a web portal name the signed-in user."
+        ),
     ] = "predict",
+    user: Annotated[
+        str | None, typer.Option(help="Bind the token to this user. It then sees their jobs and no others.")
+    ] = None,
     label: Annotated[str, typer.Option(help="A note on who uses the token.")] = "",
     as_json: JsonOption = False,
 ) -> None:
     """Create a token and print it. You see it only once, because only its hash is stored."""
     from jobcast.home import Home
     from jobcast.store.database import open_database
-    from jobcast.store.tokens import create_token
+    from jobcast.store.tokens import create_token, scope_for
 
     home = Home()
-    token = create_token(open_database(home), site, scope, label)
+    token = create_token(open_database(home), site, scope, label, user)
     if as_json:
-        return print_json({"site": site, "scope": scope, "token": token})
+        return print_json({"site": site, "scope": scope_for(scope, user), "user": user, "token": token})
     say(token)
     say(
         f"A running service accepts it within {home.settings.service.refresh_seconds:g} s.",
@@ -193,7 +200,8 @@ def list_(site: SiteOption, as_json: JsonOption = False) -> None:
     if as_json:
         return print_json([asdict(token) for token in found])
     print_table(
-        ["id", "scope", "created", "label"], [[t.id, t.scope, iso(round(t.created)), t.label] for t in found]
+        ["id", "scope", "user", "created", "label"],
+        [[t.id, t.scope, t.user or "", iso(round(t.created)), t.label] for t in found],
     )
 
 

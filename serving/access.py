@@ -12,6 +12,7 @@ from jobcast.store.tokens import Grant
 USER_HEADER = "X-Jobcast-User"
 # The grant of a visitor to a public route who has not signed in. No site has an empty name.
 NO_GRANT = Grant("", "none")
+HEALTH_PATHS = ("/livez", "/readyz", "/healthz")
 
 
 class Audience(Enum):
@@ -27,7 +28,7 @@ class Audience(Enum):
 AUDIENCES = {
     path: audience
     for audience, paths in {
-        Audience.PUBLIC: ("/livez", "/readyz", "/healthz", "/sign-in", "/sign-out", "/static"),
+        Audience.PUBLIC: (*HEALTH_PATHS, "/sign-in", "/sign-out", "/static"),
         Audience.ANY_TOKEN: (
             *("/v1/predict", "/v1/plan", "/v1/when", "/v1/efficiency", "/v1/usage", "/openapi.json"),
             *("/", "/forecast", "/queue", "/io", "/usage", "/models", "/data", "/jobs", "/job", "/plan"),

@@ -4,14 +4,16 @@ import time
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from jobcast.errors import JobcastError
 from jobcast.forecast import NO_FORECAST, Forecast
 from jobcast.home import Home
+from jobcast.serving.access import viewer_of
 from jobcast.serving.cache import is_lost
+from jobcast.serving.visible import visible_forecast
 from jobcast.store.database import open_database
 from jobcast.store.forecasts import latest_forecast
 from jobcast.store.sites import site_names
@@ -52,17 +54,19 @@ def forecast_routes(home: Home, alone: Any) -> APIRouter:
         return found
 
     @router.get("/v1/forecast", response_model=Forecast, dependencies=[alone])
-    def forecast(site: Name) -> Response:
+    def forecast(http: Request, site: Name) -> Response:
         """The latest forecast: each queued job's start and end, the bandwidth, and the bursts."""
         # Written here, since FastAPI would do it on the event loop.
-        return Response(latest(site).model_dump_json(), media_type="application/json")
+        return Response(
+            visible_forecast(latest(site), viewer_of(http)).model_dump_json(), media_type="application/json"
+        )
 
     @router.get("/forecast", response_class=HTMLResponse, include_in_schema=False, dependencies=[alone])
-    def page(site: Name, find: Annotated[str, Query(max_length=200)] = "") -> str:
+    def page(http: Request, site: Name, find: Annotated[str, Query(max_length=200)] = "") -> str:
         # Plotting takes a second to import, which a service that only predicts need never spend.
         from jobcast.reports.forecast import forecast_page
 
-        return forecast_page(latest(site), find.strip())
+        return forecast_page(visible_forecast(latest(site), viewer_of(http)), find.strip())
 
     return router
 

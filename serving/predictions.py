@@ -4,12 +4,14 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic
 
-from fastapi import HTTPException, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
+from jobcast.serving.access import RefusedError, Viewer, viewer_of
 from jobcast.serving.answers import Answerer
 from jobcast.serving.bodies import R, job_edges, read_request
 from jobcast.serving.champions import Champions, SiteState
@@ -40,7 +42,9 @@ class Predictions:
         self._champions, self._recorder, self._turns = champions, recorder, Turns()
 
     async def respond(self, http: Request) -> Response:
-        return await self._respond(http, _Route(PredictRequest, self._written, SMALL_JOBS))
+        """What a user asks for is not kept: only a job's first answer is, and its id may be another user's."""
+        written = partial(self._written, is_kept=viewer_of(http).user is None)
+        return await self._respond(http, _Route(PredictRequest, written, SMALL_JOBS))
 
     async def plan(self, http: Request) -> Response:
         """One plan is as much work as several predictions."""
@@ -67,14 +71,11 @@ class Predictions:
     async def _answer(
         self, http: Request, route: _Route[R], request: R, *, is_large: bool = False, at_once: bool = False
     ) -> Response:
-        grant = http.scope.get("grant")
-        if grant and grant.site not in (None, request.site):
-            raise HTTPException(403, "This token is for another site.")
-        is_shared = bool(grant and grant.scope != "read")
-        if is_shared and (request.explain or request.outcomes or request.models_as_of is not None):
-            raise HTTPException(403, "explain, outcomes and models_as_of need a token with the scope 'read'.")
-        champions = self._champions
-        state = champions.at_hand(request) or await run_in_threadpool(champions.state_for, request, is_shared)
+        viewer, champions = viewer_of(http), self._champions
+        limit_to(viewer, request)
+        state = champions.at_hand(request) or await run_in_threadpool(
+            champions.state_for, request, not viewer.sees_all_users
+        )
         steps = route.written(request, state)
         parts = await self._turns.run(steps, http.is_disconnected, is_large=is_large, at_once=at_once)
         if not is_large:
@@ -85,7 +86,7 @@ class Predictions:
     def _planned(self, request: PlanRequest, state: SiteState) -> Steps[list[bytes]]:
         return after_predictions(written_plans(self._champions.home, request, state))
 
-    def _written(self, request: PredictRequest, state: SiteState) -> Steps[list[bytes]]:
+    def _written(self, request: PredictRequest, state: SiteState, is_kept: bool) -> Steps[list[bytes]]:
         """The answer's JSON, in parts. As text it is smaller, and the garbage collector need not walk it."""
         answerer = Answerer(self._champions.home, request, state.models, state.history, state.info)
         parts: list[bytes] = []
@@ -97,8 +98,23 @@ class Predictions:
                 yield
             parts.append(", ".join(texts).encode())
             notes += notes_of(request, jobs, answers)
-        self._recorder.keep(request.site, notes)
+        if is_kept:
+            self._recorder.keep(request.site, notes)
         return [b'{"predictions": [', *parts, b"]}"]
+
+
+def limit_to(viewer: Viewer, request: PredictRequest) -> None:
+    """Refuses what the viewer may not ask. The jobs that one user asks about become that user's."""
+    viewer.check_site(request.site)
+    if viewer.sees_all_users:
+        return
+    if request.models_as_of is not None:
+        raise RefusedError("models_as_of needs a token with the scope 'read'.")
+    if viewer.user is not None:
+        for job in request.jobs:
+            job.user = viewer.chosen_user(job.user)
+    elif request.explain or request.outcomes:
+        raise RefusedError("explain and outcomes need a token with the scope 'read', or a user's own.")
 
 
 async def _one_by_one(parts: Sequence[bytes]) -> AsyncIterator[bytes]:

@@ -15,8 +15,8 @@ import uvicorn
 
 from jobcast.errors import JobcastError
 from jobcast.home import Home
+from jobcast.serving.admission import is_loopback
 from jobcast.serving.connections import FairConnection
-from jobcast.serving.guard import is_loopback
 from jobcast.serving.paths import KnownPaths
 from jobcast.serving.scratch import choose_temporary_folder
 

@@ -12,10 +12,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from jobcast.home import Home
 from jobcast.serving.champions import Champions, log
-from jobcast.serving.guard import Guard, Tokens
+from jobcast.serving.guard import Guard
 from jobcast.serving.recorder import Recorder
 from jobcast.serving.refresher import Refresher
 from jobcast.serving.routes import build_app
+from jobcast.serving.tokens import Tokens
 from jobcast.serving.turns import prepare_interpreter
 from jobcast.serving.when.compiling import compile_simulator
 from jobcast.store.database import prepare_for_threads

@@ -1,4 +1,4 @@
-"""Takes a user out of the store: their jobs, all that was said of those, and their name wherever it is quoted."""
+"""Takes a user out of the store: their jobs, all that was said of those, their tokens, and their quoted name."""
 
 import os
 import re
@@ -65,6 +65,7 @@ def erase_user(engine: Engine, site: str, user: str) -> int:
         job_ids = np.unique(read_frame(connection, theirs)["job"])
         names = _erase_jobs(changed, job_ids)
         _erase_listed(changed, job_ids)
+        connection.execute(delete(tokens).where(tokens.c.site_id == changed.site_id, tokens.c.user == user))
         _erase_rows(changed, quarantine, user, "text")
         if not is_number(user):
             _erase_rows(changed, quarantine, user, "reason")

@@ -14,7 +14,8 @@ from jobcast.store.schema.jobs import sites
 from jobcast.store.schema.operations import tokens
 from jobcast.store.sites import site_info
 
-SCOPES = ("predict", "read")
+SCOPES = ("predict", "read", "user", "portal")
+LONGEST_USER = 200
 _ID_LENGTH = 8
 
 
@@ -32,15 +33,37 @@ class TokenInfo:
     scope: str
     label: str
     created: float
+    user: str | None = None
 
 
 def digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-def create_token(engine: Engine, site: str, scope: str, label: str = "") -> str:
+def is_user_name(name: str) -> bool:
+    return 0 < len(name) <= LONGEST_USER and name.isprintable() and name == name.strip()
+
+
+def scope_for(scope: str, user: str | None) -> str:
+    """A token that is bound to a user has the scope `user`, whichever scope was asked for."""
     if scope not in SCOPES:
         raise JobcastError(f"There is no scope {scope!r}. Choose from: {', '.join(SCOPES)}.")
+    if user is None:
+        if scope == "user":
+            raise JobcastError("A token with the scope 'user' needs a user. Add: --user NAME")
+        return scope
+    if scope == "portal":
+        raise JobcastError("A portal's token names its user in each request. Leave out --user.")
+    if not is_user_name(user):
+        raise JobcastError(
+            f"{user[:LONGEST_USER]!r} cannot name a user. Give the name as the site's log has it, "
+            f"in up to {LONGEST_USER} characters."
+        )
+    return "user"
+
+
+def create_token(engine: Engine, site: str, scope: str, label: str = "", user: str | None = None) -> str:
+    scope = scope_for(scope, user)
     token, site_id = "jc_" + secrets.token_urlsafe(32), site_info(engine, site).id
     with engine.begin() as connection:
         row = {
@@ -49,6 +72,7 @@ def create_token(engine: Engine, site: str, scope: str, label: str = "") -> str:
             "scope": scope,
             "label": label,
             "created": time.time(),
+            "user": user,
         }
         connection.execute(insert(tokens), row)
     return token
@@ -58,7 +82,7 @@ def list_tokens(engine: Engine, site: str) -> list[TokenInfo]:
     query = select(tokens).where(tokens.c.site_id == site_info(engine, site).id).order_by(tokens.c.created)
     with engine.connect() as connection:
         rows = connection.execute(query.where(tokens.c.digest.not_in(revocations.pending(engine))))
-        return [TokenInfo(t.digest[:_ID_LENGTH], t.scope, t.label, t.created) for t in rows]
+        return [TokenInfo(t.digest[:_ID_LENGTH], t.scope, t.label, t.created, t.user) for t in rows]
 
 
 def revoke_token(engine: Engine, site: str, token_id: str) -> None:
@@ -76,6 +100,6 @@ def grants(engine: Engine) -> dict[str, Grant]:
     valid = tokens.c.digest.not_in(revocations.pending(engine))
     with engine.connect() as connection:
         rows = connection.execute(
-            select(tokens.c.digest, sites.c.name, tokens.c.scope).join(sites).where(valid)
+            select(tokens.c.digest, sites.c.name, tokens.c.scope, tokens.c.user).join(sites).where(valid)
         )
-        return {key: Grant(site, scope) for key, site, scope in rows}
+        return {key: Grant(*grant) for key, *grant in rows}

@@ -24,7 +24,7 @@ from jobcast.pipeline.training.checks import tested_model
 from jobcast.pipeline.training.contest import narrowed
 from jobcast.pipeline.training.data import outline, sample_history
 from jobcast.pipeline.training.readiness import check_settings, why_not_trainable
-from jobcast.serving.guard import is_loopback
+from jobcast.serving.admission import is_loopback
 from jobcast.store.database import open_database
 from jobcast.store.sites import site_names
 from jobcast.store.tokens import list_tokens

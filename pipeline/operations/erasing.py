@@ -10,6 +10,7 @@ from jobcast.files import replacing
 from jobcast.home import Home
 from jobcast.pipeline.operations.leftovers import delete_drafts, delete_flow_failures, scratch_folder
 from jobcast.pipeline.slurm.source import slurm_lock
+from jobcast.serving.tokens import Tokens
 from jobcast.store import erasing
 from jobcast.store.companion_tables import erase_from_prefect
 from jobcast.store.companions import companion_url
@@ -37,6 +38,8 @@ def erase_user(home: Home, site: str, user: str) -> int:
         erased = erasing.erase_user(engine, site, user)
         fault = wipe_if_asked(engine, _READER_SECONDS)
         _delete_cached_history(home, site)
+        if (home.path / "cache" / "tokens.json").exists():
+            Tokens(home).refresh()
         _erase_from_cluster(home, site, user)
         delete_drafts(home, time.time(), [".", f"sites/{site}"])
         delete_flow_failures(home, time.time())

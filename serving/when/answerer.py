@@ -73,14 +73,15 @@ class WhenAnswerer:
         self._waiting: dict[str, tuple[object, statuses.WaitingJobs]] = {}
         self._readers: dict[str, threading.Thread] = {}
 
-    def answer(self, site: str, job_id: str) -> When:
+    def answer(self, site: str, job_id: str, user: str | None = None) -> When:
+        """With a `user`, the jobs of all others are unknown."""
         state, has_store = self._latest_state(site)
         now = _Clock.of(state.history, self._listed_at.get(site, 0))
         settings, job_id = self._home.settings.site(site), finding.plain_id(job_id)
         timezone = settings.timezone or (state.info.timezone if state.info else None)
-        jobs = self._jobs(site, state.history, job_id, has_store)
+        jobs = self._jobs(site, state.history, job_id, user, has_store)
         if jobs.empty:
-            raise NotFoundError(_not_found(site, job_id, now, timezone))
+            raise NotFoundError(_not_found(site, job_id, user, now, timezone))
         notes = []
         if len(jobs) > ARRAY_TASKS:
             notes.append(
@@ -155,21 +156,23 @@ class WhenAnswerer:
         self._readers[site].join(self._store_seconds)
         return outcome.result() if outcome.done() else None
 
-    def _jobs(self, site: str, history: History, job_id: str, has_store: bool) -> pd.DataFrame:
+    def _jobs(
+        self, site: str, history: History, job_id: str, user: str | None, has_store: bool
+    ) -> pd.DataFrame:
         """Their `_COLUMNS`, and for those that the history holds, their `row` in it."""
         rows = finding.candidates(history, job_id)
         table = pd.DataFrame({name: history.column(name)[rows] for name in _COLUMNS} | {"row": rows})
-        held = finding.named(table, job_id)
+        held = finding.named(_of_user(table, user), job_id)
         if held.empty and not has_store:
             raise JobcastError("The store is down, and the service does not hold that job.")
         if history.is_whole or not has_store or held["job_id"].tolist() == [job_id]:
             return held
         stored = self._from_store(site, lambda: jobs_named(open_database(self._home), site, job_id, _COLUMNS))
         if stored is None:
-            return self._jobs(site, history, job_id, has_store=False)
+            return self._jobs(site, history, job_id, user, has_store=False)
         older = stored[~is_queued(stored) & ~stored["job_id"].isin(held["job_id"])]
         both = pd.concat([older, held], ignore_index=True).sort_values("submit", kind="stable")
-        return finding.named(both, job_id)
+        return finding.named(_of_user(both, user), job_id)
 
     def _of_waiting_jobs(
         self, site: str, state: SiteState, jobs: pd.DataFrame, timezone: str | None, notes: list[str]
@@ -200,6 +203,10 @@ class WhenAnswerer:
         return pooled(known.cluster, peak_cpus(pd.DataFrame(columns | {"state": running}))), "nothing"
 
 
+def _of_user(jobs: pd.DataFrame, user: str | None) -> pd.DataFrame:
+    return jobs if user is None else jobs[jobs["user"].isin([user])]
+
+
 def _queue_digest(history: History) -> int:
     """A poll is several ingests, each of which makes a new history. Only one of them changes the queue."""
 
@@ -217,11 +224,12 @@ def _queue_digest(history: History) -> int:
     return history.cached("queue digest", digest)
 
 
-def _not_found(site: str, job_id: str, now: _Clock, timezone: str | None) -> str:
+def _not_found(site: str, job_id: str, user: str | None, now: _Clock, timezone: str | None) -> str:
+    job = f"Job {job_id}" if user is None else f"Job {job_id} of {user}"
     if not now.is_live:
-        return f"Job {job_id} is not in the log of {site}, which ends on {clock(now.polled_at, timezone)}."
+        return f"{job} is not in the log of {site}, which ends on {clock(now.polled_at, timezone)}."
     return (
-        f"Job {job_id} is not in the queue or the log of {site}. "
+        f"{job} is not in the queue or the log of {site}. "
         f"The latest data is {format_duration(max(time.time() - now.polled_at, 0))} old. "
         "If you have just submitted the job, ask again after the next poll."
     )

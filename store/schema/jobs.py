@@ -39,6 +39,8 @@ UNFINISHED = text(
 # A job that ran into a time limit below its request.
 CUT_SHORT = text("state = 'timeout' AND limit_seconds < coalesce(requested_seconds, 1e300)")
 
+_ENDED = text('"end" IS NOT NULL')
+
 
 def _ingest(**options: Any) -> Column[int]:
     return part_of("ingests", "ingest_id", nullable=False, **(options or {"index": True}))
@@ -142,6 +144,7 @@ jobs = Table(
         sqlite_where=text("array_id IS NOT NULL"),
         postgresql_where=text("array_id IS NOT NULL"),
     ),
+    Index("jobs_user", "site_id", "user", "end", sqlite_where=_ENDED, postgresql_where=_ENDED),
     Index("jobs_unfinished", "site_id", sqlite_where=UNFINISHED, postgresql_where=UNFINISHED),
     Index("jobs_cut_short", "site_id", sqlite_where=CUT_SHORT, postgresql_where=CUT_SHORT),
 )

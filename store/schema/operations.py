@@ -14,6 +14,7 @@ tokens = Table(
     Column("scope", Text, nullable=False),
     Column("label", Text, nullable=False),
     Column("created", Double, nullable=False),
+    Column("user", Text),
 )
 
 served = Table(

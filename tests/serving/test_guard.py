@@ -7,7 +7,8 @@ import pytest
 from starlette.responses import Response
 
 from jobcast.serving import guard
-from jobcast.serving.guard import Guard, Tokens
+from jobcast.serving.guard import Guard
+from jobcast.serving.tokens import Tokens
 from jobcast.store.tokens import digest
 
 
