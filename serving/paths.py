@@ -21,5 +21,5 @@ class KnownPaths:
             # With one slash too many, a known path is redirected.
             plain = {**scope, "path": scope["path"].removesuffix("/") or "/"}
             if all(route.matches(plain)[0] == Match.NONE for route in self._routes):
-                scope = {**scope, "path": UNKNOWN, "raw_path": UNKNOWN.encode()}
+                scope = {**scope, "path": UNKNOWN, "raw_path": UNKNOWN.encode(), "asked_path": scope["path"]}
         await self._app(scope, receive, send)

@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.metrics_core import Metric
 from pydantic import ValidationError
@@ -15,7 +15,6 @@ from starlette.exceptions import HTTPException as StarletteHTTPException
 from starlette.requests import ClientDisconnect
 
 from jobcast.errors import InputError, JobcastError
-from jobcast.reports.pages import render
 from jobcast.serving.champions import Champions, NotFoundError, log
 from jobcast.serving.forecast import forecast_metrics, forecast_routes
 from jobcast.serving.metrics import site_metrics
@@ -24,6 +23,8 @@ from jobcast.serving.predictions import Predictions
 from jobcast.serving.recorder import Recorder
 from jobcast.serving.schemas import Failure, PredictRequest, PredictResponse, fault_message
 from jobcast.serving.turns import one_at_a_time
+from jobcast.serving.web.app import add_pages
+from jobcast.serving.web.errors import failure_page, is_for_a_person
 from jobcast.serving.when.route import when_routes
 from jobcast.store.database import DatabaseError
 
@@ -64,13 +65,7 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
         """Models, live accuracy, drift, data age and forecasts, for Prometheus."""
         return Response(generate_latest(_Metrics(champions, _site_of(http))), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/", response_class=HTMLResponse, include_in_schema=False)
-    def index(http: Request) -> str:
-        only = _site_of(http)
-        return render(
-            "service.html", sites={s: state for s, state in champions.states.items() if only in (None, s)}
-        )
-
+    add_pages(app, champions)
     for kind in (
         ValidationError,
         RequestValidationError,
@@ -106,7 +101,9 @@ class _Metrics:
             yield family
 
 
-def _failure(_: Request, error: Exception) -> Response:
+def _failure(http: Request, error: Exception) -> Response:
+    if is_for_a_person(http.scope) and not isinstance(error, ClientDisconnect):
+        return failure_page(http.scope, error)
     if isinstance(error, ValidationError | RequestValidationError):
         return JSONResponse({"error": fault_message(error.errors()[0])}, 422)
     if isinstance(error, ClientDisconnect):

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from jobcast.home import Home
 from jobcast.serving.champions import Champions, log
 from jobcast.serving.guard import Guard
+from jobcast.serving.paths import UNKNOWN
 from jobcast.serving.recorder import Recorder
 from jobcast.serving.refresher import Refresher
 from jobcast.serving.routes import build_app
@@ -32,13 +33,13 @@ _refresher = None if "JOBCAST_PRIVATE" in os.environ else Refresher(_champions)
 
 
 class OwnIndex:
-    """BentoML's page at / loads a tracker from outside, so jobcast's own takes its place."""
+    """BentoML's page at / loads a tracker from outside, so jobcast's own takes its place. So does its 404."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (_app if scope.get("path") == "/" else self._app)(scope, receive, send)
+        await (_app if scope.get("path") in ("/", UNKNOWN) else self._app)(scope, receive, send)
 
 
 @bentoml.service(name="jobcast", traffic={"timeout": 600}, logging={"access": {"enabled": False}})
@@ -51,6 +52,7 @@ class Jobcast:
         self._begin(_tokens.refresh, _recorder.flush)
         if _refresher:
             self._begin(_refresher.refresh_all)
+            self._begin(_app.state.web.warm)
             self._attempt(self._compile)
 
     def _compile(self) -> None:

@@ -4,7 +4,20 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Engine, ScalarSelect, Select, delete, exists, insert, select, update
+from sqlalchemy import (
+    Connection,
+    Engine,
+    ScalarSelect,
+    Select,
+    Text,
+    cast,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from jobcast.forecast import Burst, Forecast, JobForecast, Range, Score
 from jobcast.home import Home
@@ -71,14 +84,29 @@ def earlier_records(engine: Engine, site: str, moment: float) -> list[bytes]:
 def latest_forecast(home: Home, site: str, with_jobs: bool = True) -> Forecast | None:
     """The one that is served. That of a live queue also goes stale with age."""
     forecast = load_forecast(open_database(home), site, with_jobs=with_jobs)
-    if forecast and forecast.live and not forecast.stale:
-        age = time.time() - forecast.moment
-        if age > 3600 * home.settings.site(site).forecast.stale_after_hours:
-            forecast.stale, forecast.stale_reason = (
-                True,
-                f"No forecast has been made for {format_duration(age)}.",
-            )
-    return forecast
+    return forecast and aged(home, forecast)
+
+
+def aged(home: Home, forecast: Forecast) -> Forecast:
+    """The same, or a stale copy if the next one is overdue."""
+    age = time.time() - forecast.moment
+    most = 3600 * home.settings.site(forecast.site).forecast.stale_after_hours
+    if not forecast.live or forecast.stale or age <= most:
+        return forecast
+    reason = f"No forecast has been made for {format_duration(age)}."
+    return forecast.model_copy(update={"stale": True, "stale_reason": reason})
+
+
+def latest_identity(engine: Engine, site: str) -> tuple[object, ...] | None:
+    """It is quick, and changes whenever the latest forecast does: by a new one, a failure, a score or an erasure."""
+    site_id, own, others = site_info(engine, site).id, forecasts.c, forecasts.alias()
+    jobs = select(func.count()).where(forecast_jobs.c.forecast_id == own.id)
+    scored = select(func.max(others.c.moment)).where(others.c.site_id == site_id, others.c.score.is_not(None))
+    size = func.length(cast(own.document, Text))
+    query = select(own.id, own.made_at, own.failure, size, jobs.scalar_subquery(), scored.scalar_subquery())
+    with engine.connect() as connection:
+        row = connection.execute(query.where(own.id == _latest_id(site_id))).first()
+    return tuple(row) if row else None
 
 
 def mark_stale(engine: Engine, site: str, reason: str) -> bool:

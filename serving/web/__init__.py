@@ -1,0 +1,1 @@
+"""The web site: a module for each page."""
