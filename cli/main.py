@@ -10,6 +10,7 @@ import typer
 
 from jobcast.cli import (
     backtest,
+    efficiency,
     forecast,
     ingest,
     models,
@@ -34,7 +35,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (run, ingest, train, models, serve, plan, forecast, backtest, simulate, site, slurm, operate):
+for commands in (
+    run,
+    ingest,
+    train,
+    models,
+    serve,
+    plan,
+    efficiency,
+    forecast,
+    backtest,
+    simulate,
+    site,
+    slurm,
+    operate,
+):
     app.add_typer(commands.app)
 app.add_typer(operate.tokens)
 

@@ -3,6 +3,7 @@
     python3 jobcast_client.py predict job.sh --site mycluster
     python3 jobcast_client.py plan job.sh --site mycluster
     python3 jobcast_client.py when 1234 --site mycluster
+    python3 jobcast_client.py efficiency [1234] --site mycluster
     python3 jobcast_client.py soft-limit job.sh --site mycluster
 
 JOBCAST_URL, JOBCAST_SITE and JOBCAST_TOKEN stand in for the options. As a module, use `Client`.
@@ -67,6 +68,14 @@ class Client:
     def when(self, site: str, job_id: str) -> dict[str, Any]:
         return dict(self._call("/v1/when?" + urllib.parse.urlencode({"site": site, "job_id": job_id})))
 
+    def efficiency(
+        self, site: str, job_id: str | None = None, user: str | None = None, last: int | None = None
+    ) -> dict[str, Any]:
+        """What a job, an array, or the `last` sweeps of a user asked for and used."""
+        asked = {"site": site, "job_id": job_id, "user": user, "last": last}
+        query = urllib.parse.urlencode({name: value for name, value in asked.items() if value is not None})
+        return dict(self._call(f"/v1/efficiency?{query}"))
+
     def _call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
         data = None if body is None else json.dumps(body, allow_nan=False).encode()
         try:
@@ -86,6 +95,24 @@ def format_time_limit(seconds: float) -> str:
     """As every scheduler takes it: hours, minutes and seconds."""
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def efficiency_lines(answer: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Each line of the report, after the kind of line that it is."""
+    lines = [("title", answer["summary"])]
+    for sweep in answer["sweeps"]:
+        name = f": {sweep['name']}" if sweep["name"] else ""
+        owner = f", by {sweep['user']}" if sweep["user"] else ""
+        ended = _clock(sweep["end"], "%a %d %b %Y %H:%M %Z")
+        lines += [("", ""), ("title", f"{sweep['title']}{name}{owner}"), ("", f"  Ended   {ended}")]
+        lines += [("", f"  {line['label']:<8}{line['text']}") for line in sweep["lines"]]
+        lines += [("finding", f"  {finding}") for finding in sweep["findings"]]
+        lines += [("", "  Next time:")] if sweep["next_time"] else []
+        for each in sweep["next_time"]:
+            lines += [("directive", f"    {each['directive']}")] if each["directive"] else []
+            lines.append(("", " " * (8 if each["directive"] else 4) + each["reason"]))
+    lines += [("note", note) for note in answer["notes"]]
+    return [(kind, _plain(line)) for kind, line in lines]
 
 
 def _cause(error: urllib.error.HTTPError) -> str:
@@ -186,25 +213,36 @@ def _mebibytes(count: float) -> str:
     return f"{count / 2**20:,.0f} MiB"
 
 
-def _clock(moment: str) -> str:
-    return datetime.fromisoformat(moment[:19] + "+00:00").astimezone().strftime("%a %d %b %H:%M")
+def _clock(moment: str, form: str = "%a %d %b %H:%M") -> str:
+    return datetime.fromisoformat(moment[:19] + "+00:00").astimezone().strftime(form)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Asks jobcast what a job will use, or when it will start.")
-    parser.add_argument("command", choices=["predict", "plan", "soft-limit", "when"])
-    parser.add_argument("subject", help="a job script, or a job's id for when")
+    parser = argparse.ArgumentParser(
+        description="Asks jobcast what a job will use or used, or when it will start."
+    )
+    parser.add_argument("command", choices=["predict", "plan", "soft-limit", "when", "efficiency"])
+    parser.add_argument("subject", nargs="?", help="a job script, or a job's id for when and efficiency")
     parser.add_argument(
         "--site", default=os.environ.get("JOBCAST_SITE"), required="JOBCAST_SITE" not in os.environ
     )
     parser.add_argument("--url", default=os.environ.get("JOBCAST_URL", DEFAULT_URL))
-    parser.add_argument("--user", help="whose script it is, if not yours")
+    parser.add_argument("--user", help="whose script or jobs, if not yours")
+    parser.add_argument("--last", type=int, help="for efficiency with no id: how many sweeps to show")
     parser.add_argument("--json", action="store_true", help="print the service's whole answer")
-    given = parser.parse_args()
+    given = parser.parse_intermixed_args()
+    if given.subject is None and given.command != "efficiency":
+        parser.error(
+            f"{given.command} needs " + ("a job's id" if given.command == "when" else "a job script")
+        )
     client = Client(given.url, timeout_seconds=10)
     try:
         if given.command == "when":
             answer, lines = _when(client, given.site, given.subject)
+        elif given.command == "efficiency":
+            user = given.user or (None if given.subject else getpass.getuser())
+            answer = client.efficiency(given.site, given.subject, user, given.last)
+            lines = [line for _, line in efficiency_lines(answer)]
         else:
             ask = {"predict": _predict, "plan": _plan, "soft-limit": _soft_limit}[given.command]
             answer, lines = ask(client, given.site, _job_of(Path(given.subject), given.user))

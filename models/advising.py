@@ -116,7 +116,7 @@ def _similar_jobs_needs(queries: Queries, history: History) -> tuple[Floats, Flo
 
 
 @derived_by_row
-def _needs(history: History) -> Floats:
+def node_needs(history: History) -> Floats:
     """A row for each job: its nodes, their CPUs, the request that was too little, and what a node needed."""
     jobs, peak = history.jobs, history.amounts(NODE_MEMORY)
     ran_out, whole_job = _ran_out(history), history.amounts(TARGETS["mem_max"])
@@ -139,7 +139,7 @@ def _ran_out(history: History) -> Mask:
 
 
 @derived_by_row
-def _ran_through(history: History) -> Mask:
+def ran_through(history: History) -> Mask:
     return ~np.isin(history.state, CUT_SHORT)
 
 
@@ -147,8 +147,8 @@ class _PastNeeds:
     """What a node of each finished job needed: NaN if it was too short to tell, and infinity if it has no bound."""
 
     def __init__(self, history: History) -> None:
-        self.nodes, self.node_cpus, self.too_little, self.needed = _needs(history).T
-        self.ran_through = _ran_through(history)
+        self.nodes, self.node_cpus, self.too_little, self.needed = node_needs(history).T
+        self.ran_through = ran_through(history)
         rows = history.by_end()
         rows = rows[(np.isfinite(history.amounts(RUNTIME)) | _ran_out(history))[rows]]
         self._rows = rows[stable_order(history.users()[0][rows])]

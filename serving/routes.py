@@ -16,6 +16,7 @@ from starlette.requests import ClientDisconnect
 
 from jobcast.errors import InputError, JobcastError
 from jobcast.serving.champions import Champions, NotFoundError, log
+from jobcast.serving.efficiency.route import efficiency_routes
 from jobcast.serving.forecast import forecast_metrics, forecast_routes
 from jobcast.serving.metrics import site_metrics
 from jobcast.serving.plan.schemas import PlanRequest, PlanResponse
@@ -42,6 +43,7 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
     alone = Depends(one_at_a_time(), scope="function")
     app.include_router(forecast_routes(home, alone))
     app.include_router(when_routes(champions))
+    app.include_router(efficiency_routes(home))
     predictions = Predictions(champions, recorder)
 
     # The body is read here, whatever its content type, so that `curl -d` works and parsing is done once.

@@ -1,9 +1,8 @@
 """A plan's sentences, and the directives that they advise."""
 
 import math
-import shlex
 
-from jobcast.client.jobcast_client import format_time_limit
+from jobcast.serving.directives import SLURM, partition_directive, time_directive
 from jobcast.serving.plan.schemas import Outlook, Wait
 from jobcast.units import format_duration
 
@@ -16,9 +15,6 @@ LATER_QUEUE = "The times assume that the queue at the job's begin time is as it 
 LATER_MODELS = "The models may have learned from jobs after this moment."
 ARRAY = "The times are those of the array's first task. Its other tasks may start much later."
 CERTAIN_NODES = "The job asks for certain nodes, which the plan cannot tell apart. It may wait longer."
-
-_PARTITION = {"SBATCH": "--partition={}", "PBS": "-q {}", "BSUB": "-q {}", "OAR": "-q {}"}
-_LIMIT = {"SBATCH": "--time={}", "PBS": "-l walltime={}", "BSUB": "-W {}", "OAR": "-l ...,walltime={}"}
 
 
 def summary(outlook: Outlook) -> str:
@@ -58,13 +54,12 @@ def offer(
 
 
 def directives(own: Outlook, other: Outlook, marker: str | None) -> list[str]:
-    marker, options = marker or "SBATCH", []
+    marker, lines = marker or SLURM, []
     if other.queue and other.queue != own.queue:
-        options.append(_PARTITION[marker].format(shlex.quote(other.queue)))
+        lines.append(partition_directive(marker, other.queue))
     if other.requested_seconds and _is_shorter(other, own):
-        limit = format_time_limit(other.requested_seconds)
-        options.append(_LIMIT[marker].format(limit.rpartition(":")[0] if marker == "BSUB" else limit))
-    return [f"#{marker} {option}" for option in options]
+        lines.append(time_directive(marker, other.requested_seconds))
+    return lines
 
 
 def set_back(opens_in: float, closes_in: float, is_sure: bool) -> str:

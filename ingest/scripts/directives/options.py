@@ -30,6 +30,7 @@ class ScriptRequest:
     `memory_option` is the option that asks for memory, and `memory_per` what its amount is counted for.
     `node_cpus` and `node_gpus` are known only if the script fixes them, the same on every node.
     `marker` is the word that begins its directives, such as SBATCH. `conditions` has the value of each that is set.
+    `is_one_task` says that all its CPUs come from Slurm's --cpus-per-task.
     """
 
     columns: Columns
@@ -40,6 +41,7 @@ class ScriptRequest:
     node_gpus: float | None = None
     marker: str | None = None
     conditions: Mapping[Condition, str] = field(default_factory=dict)
+    is_one_task: bool = False
 
 
 class Options:

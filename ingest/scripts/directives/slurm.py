@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 from jobcast.ingest.logs.slurm.hostlists import hosts
@@ -79,12 +80,14 @@ def read_slurm(options: Options) -> ScriptRequest:
     given = options.values
     resources = slurm_request(given | _listed_nodes(given))
     columns = {column: options.text(name) for column, name in _TEXTS.items()}
-    return options.request(
+    request = options.request(
         resources,
         columns | {"requested_seconds": options.time_limit("time", SLURM)},
         first_given(given, _MEMORY, "--"),
         _on_a_node(given, resources),
     )
+    has_one_task = resources.cpus is not None and given.get("cpus-per-task") == f"{resources.cpus:.0f}"
+    return replace(request, is_one_task=has_one_task and request.node_cpus == resources.cpus)
 
 
 def _read_line(options: Options, number: int, words: Iterator[str]) -> None:
