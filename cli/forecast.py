@@ -61,12 +61,13 @@ def forecast(
             (
                 job.job_id,
                 job.user or "",
-                f"{job.cpus:,.0f}",
+                f"{job.size(made.unit):,.0f}",
                 *(_format(t, made.timezone) for t in (job.start, job.end)),
             )
             for job in waiting[:LISTED_JOBS]
         )
-        print_table(["Next to start", "User", ">CPUs", "Start (80 % range)", "End (80 % range)"], rows)
+        size = made.size_label[0].upper() + made.size_label[1:]
+        print_table(["Next to start", "User", f">{size}", "Start (80 % range)", "End (80 % range)"], rows)
     for note in made.notes:
         say(note, style="yellow")
     say(f"\nFor one job: jobcast when JOB_ID --site {site}", style="dim")

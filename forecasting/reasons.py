@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from jobcast.forecasting.sizing import cpu_noun
 from jobcast.jobs import Floats, Mask, Rows, Submissions, Texts
 from jobcast.settings.forecast import Cluster, Partition
 from jobcast.settings.sizes import PartitionSize
@@ -85,7 +86,9 @@ def misfits(
             over = (jobs.requested_memory_bytes[rows] > nodes * node_bytes) & ~vouched[rows]
             reason = f"It needs more memory on one node than its partition's largest has ({format_bytes(node_bytes)})."
             never |= by_row(rows[over], reason)
-        for needed, has, up, reason in _totals(partition, size, needs, jobs.gpu_type, rows):
+        for needed, has, up, reason in _totals(
+            partition, size, needs, jobs.gpu_type, rows, cpu_noun(cluster)
+        ):
             blocked |= by_row(rows[needed > max(up, 0)], "It needs nodes that are down.")
             never |= by_row(rows[needed > has], reason)
     return blocked, never
@@ -100,7 +103,7 @@ def _by_place(needs: Needs, chosen: Mask) -> Iterator[tuple[tuple[int, str], Row
 
 
 def _totals(
-    partition: Partition, size: PartitionSize, needs: Needs, gpu_types: Texts, rows: Rows
+    partition: Partition, size: PartitionSize, needs: Needs, gpu_types: Texts, rows: Rows, noun: str
 ) -> Iterator[tuple[Floats, float, float, str]]:
     """What the `rows` need, what their queue has, what is not down, and what to say if it has too little.
 
@@ -108,7 +111,7 @@ def _totals(
     """
     up_cpus, up_gpus = in_service(partition)
     cpus = min(partition.cpus, size.cpus or partition.cpus)
-    yield needs.cpus[rows], cpus, up_cpus, f"It needs more than its partition's {cpus:,} CPUs."
+    yield needs.cpus[rows], cpus, up_cpus, f"It needs more than its partition's {cpus:,} {noun}s."
     if memory := partition.memory_bytes:
         reason = f"It needs more than its partition's {format_bytes(memory)} of memory."
         yield needs.memory_bytes[rows], memory, memory - partition.down_memory_bytes, reason

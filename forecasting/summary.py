@@ -37,6 +37,8 @@ def job_forecasts(queue: pd.DataFrame, futures: Futures) -> list[JobForecast]:
             user=jobs.user[row] or None,
             name=jobs.name[row] or None,
             cpus=snapshot.cpus[row],
+            gpus=jobs.gpus[row] if jobs.gpus[row] >= 0 else None,
+            nodes=jobs.nodes[row] if jobs.nodes[row] >= 0 else None,
             status="running" if running[row] else "waiting",
         )
         if row in stuck:

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
+from jobcast.main_unit import UNITS, UnitName
 from jobcast.units import format_bytes, format_chance, format_duration, iso, parse_moment
 
 Moment = Annotated[
@@ -43,6 +44,12 @@ class JobForecast(BaseModel):
     user: str | None
     name: str | None
     cpus: float
+    gpus: float | None = None
+    nodes: float | None = None
+
+    def size(self, unit: UnitName) -> float:
+        """In the forecast's `unit`. A job with no count has no GPU, and at least one node."""
+        return {"core": self.cpus, "gpu": self.gpus or 0, "node": self.nodes or 1}[unit]
 
     @property
     def next_event(self) -> float:
@@ -200,7 +207,10 @@ class Score(BaseModel):
 
 
 class Forecast(BaseModel):
-    """`score` is its own once it has one, and until then that of the last forecast that was scored."""
+    """`score` is its own once it has one, and until then that of the last forecast that was scored.
+
+    `unit` is the site's main unit if the simulation counted it, and `capacity` is the cluster's size in it.
+    """
 
     site: str
     moment: Moment
@@ -220,6 +230,17 @@ class Forecast(BaseModel):
     stale: bool = False
     stale_reason: str | None = None
     score: Score | None = None
+    unit: UnitName = "core"
+    capacity: int | None = None
+
+    @property
+    def size_label(self) -> str:
+        """What the jobs' sizes count: "CPUs", "GPUs" or "nodes"."""
+        return "CPUs" if self.unit == "core" else UNITS[self.unit].plural
+
+    @property
+    def capacity_text(self) -> str:
+        return f"{self.capacity or self.capacity_cpus:,} {self.size_label}"
 
     @property
     def counts(self) -> Counter[str]:
@@ -236,7 +257,11 @@ class Forecast(BaseModel):
 
     def summary(self) -> list[str]:
         counts, wait = self.counts, self.median_wait_seconds
-        queue = f"At {clock(self.moment, self.timezone)}: {counts['running']:,} running, {counts['waiting']:,} waiting"
+        queue = f"At {clock(self.moment, self.timezone)}: {counts['running']:,} running"
+        if self.unit != "core":
+            held = sum(job.size(self.unit) for job in self.jobs if job.status == "running")
+            queue += f" on {held:,.0f} of {self.capacity_text}"
+        queue += f", {counts['waiting']:,} waiting"
         if wait is not None:
             queue += f", half of which should start within {format_duration(wait)}"
         if stuck := counts["blocked"] + counts["never"]:

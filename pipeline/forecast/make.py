@@ -13,6 +13,7 @@ from jobcast.forecast import Forecast, IoForecast
 from jobcast.forecasting.bursts import bursts
 from jobcast.forecasting.calibration import Calibration, calibrate
 from jobcast.forecasting.futures import Futures, sample_futures
+from jobcast.forecasting.sizing import capacity, counted_unit
 from jobcast.forecasting.snapshot import Situation
 from jobcast.forecasting.starts import eligible_rows
 from jobcast.forecasting.summary import job_forecasts
@@ -90,6 +91,7 @@ def assembled(
     models: dict[str, str],
 ) -> Forecast:
     """What the futures add up to, with no notes yet. Without a `calibration` it has no IO."""
+    unit = counted_unit(now.cluster, site.unit)
     return Forecast(
         site=site.name,
         moment=now.moment,
@@ -101,6 +103,8 @@ def assembled(
         futures=site.settings.futures,
         policy=site.settings.policy,
         capacity_cpus=now.cluster.cpus,
+        unit=unit.name,
+        capacity=capacity(now.cluster, unit),
         capacity_source=site.capacity_source,
         models=models,
         notes=[],
@@ -201,8 +205,8 @@ def _notes(
 ) -> Iterator[str]:
     if last_ingest and now.moment - last_ingest > OLD_DATA_SECONDS:
         yield f"The queue is as it was at the last ingest, {format_duration(now.moment - last_ingest)} earlier."
-    if not site.described.partitions:
-        yield "The CPU count is the highest use seen in the log. Set capacity_cpus if the cluster is larger."
+    if guessed := site.size_note(now.cluster):
+        yield guessed
     if io is None and (has_io(now.past) or len(now.series)):
         yield "There is too little IO data to forecast IO."
     if io and len(now.queue) and has_io(now.past) and models.keys().isdisjoint(IO_TARGETS):

@@ -12,26 +12,30 @@ import pandas as pd
 from jobcast.errors import JobcastError
 from jobcast.forecast import LIVE_WITHIN_SECONDS
 from jobcast.forecasting.futures import DAY
+from jobcast.forecasting.sizing import cpu_noun, is_pool_without_gpus, simulated_cluster
 from jobcast.forecasting.snapshot import Situation, queue_of
 from jobcast.home import Home
 from jobcast.jobs import (
     Floats,
     as_it_stood,
     column_array,
+    cores,
     is_queued,
     is_waiting,
     latest_moment,
     with_values_in_force,
     without_changes,
 )
+from jobcast.main_unit import CORE, GPU, NODE, MainUnit
 from jobcast.settings.forecast import Cluster, ForecastSettings
 from jobcast.simulation.bandwidth import MIN_BUSY_MINUTES, Minutes, fit_threshold, true_bandwidth
-from jobcast.simulation.cluster import peak_cpus, pooled, without_todays_state
+from jobcast.simulation.cluster import pooled, without_todays_state
 from jobcast.store.database import open_database
 from jobcast.store.io_series import load_io_series, load_known_io
 from jobcast.store.job_io import load_job_io
 from jobcast.store.jobs import load_jobs
 from jobcast.store.listings import listed_until
+from jobcast.store.recent_work import site_unit
 from jobcast.store.sites import site_info
 from jobcast.targets import IO_TARGETS, MIN_JOBS, TARGETS, lack
 
@@ -66,6 +70,8 @@ class Site:
     logged_until: float | None = None
     known_series: pd.DataFrame | None = None
     job_io: Callable[[pd.DataFrame, float], pd.DataFrame] | None = None
+    unit: MainUnit = CORE
+    capacity_gpus: int | None = None
 
     @classmethod
     def load(cls, home: Home, name: str) -> Self:
@@ -83,15 +89,20 @@ class Site:
             raise no_jobs(name)
         cluster = own.forecast.cluster or home.scheduler_cluster(name) or Cluster()
         source: CapacitySource = "log"
+        unit = site_unit(home, name)
         if cluster.partitions:
             source = "settings" if own.forecast.cluster else "scheduler"
+        elif unit is NODE and own.capacity_nodes and not (cores(jobs) > 0).any():
+            cluster, source = pooled(cluster, own.capacity_nodes), "settings"
         elif cpus := own.capacity_cpus or info.capacity_cpus:
             cluster, source = pooled(cluster, cpus), "settings" if own.capacity_cpus else "log"
         series = pd.DataFrame(columns=["minute", *(f"{way}_per_second" for way in IO_TARGETS)], dtype=float)
         site = cls(
             name, jobs, series, own.forecast, cluster, source, info.generated, listed_until(engine, name)
         )
-        return replace(site, job_io=partial(load_job_io, engine, name))
+        return replace(
+            site, job_io=partial(load_job_io, engine, name), unit=unit, capacity_gpus=own.capacity_gpus
+        )
 
     def without_measurements(self) -> Self:
         """For forecasts whose IO is not wanted."""
@@ -119,7 +130,17 @@ class Site:
         return self.latest > time.time() - LIVE_WITHIN_SECONDS
 
     def cluster(self, jobs: pd.DataFrame) -> Cluster:
-        return self.described if self.described.partitions else pooled(self.described, peak_cpus(jobs))
+        return simulated_cluster(self.described, jobs, self.unit, self.capacity_gpus)
+
+    def size_note(self, cluster: Cluster) -> str | None:
+        """Says so if the size of `cluster` is only a guess."""
+        is_pool = not self.described.partitions or is_pool_without_gpus(self.described)
+        if self.unit is GPU:
+            noun, is_guessed = "GPU", is_pool and not self.capacity_gpus
+        else:
+            noun, is_guessed = cpu_noun(cluster), not self.described.partitions
+        cure = f"Set capacity_{noun.lower()}s if the cluster is larger."
+        return f"The {noun} count is the highest use seen in the log. {cure}" if is_guessed else None
 
     def at(self, moment: float, lag_seconds: float = 0) -> Situation:
         """The scheduler's priorities, reasons, throttles and down nodes are of today, so the past has none.

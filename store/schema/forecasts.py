@@ -37,7 +37,7 @@ forecast_jobs = Table(
     Column("cpus", Double, nullable=False),
     Column("status", Text, nullable=False),
     Column("reason", Text),
-    *(Column(name, Double) for name in RANGE_COLUMNS),
+    *(Column(name, Double) for name in (*RANGE_COLUMNS, "gpus", "nodes")),
 )
 
 # The bursts that the webhook has been told of.
