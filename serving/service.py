@@ -19,6 +19,7 @@ from jobcast.serving.refresher import Refresher
 from jobcast.serving.routes import build_app
 from jobcast.serving.tokens import Tokens
 from jobcast.serving.turns import prepare_interpreter
+from jobcast.serving.web.sign_in import refusal
 from jobcast.serving.when.compiling import compile_simulator
 from jobcast.store.database import prepare_for_threads
 
@@ -90,5 +91,6 @@ Jobcast.add_asgi_middleware(  # type: ignore[attr-defined]
     tokens=_tokens,
     require_tokens=_settings.require_tokens or "JOBCAST_REQUIRE_TOKENS" in os.environ,
     max_body_bytes=_settings.max_body_bytes,
+    refuse=refusal,
 )
 Jobcast.add_asgi_middleware(OwnIndex)  # type: ignore[attr-defined]
