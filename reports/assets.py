@@ -33,18 +33,18 @@ def inline_styles() -> Markup:
 
 def export_scripts(body: str) -> tuple[Markup, str]:
     """The scripts that this body needs, and the Content-Security-Policy under which nothing else runs or loads."""
-    tables = content("export.js")
     # Users' text cannot pass for these marks, since its quotes are escaped.
+    sources = [content("export.js")] if 'class="data-table' in body else []
+    packed, unpacked = Markup(), []
     if 'class="chart"' in body:
-        from jobcast.reports.charts.library import inline_scripts
+        # The charts' package imports the templates, which import this module.
+        from jobcast.reports.charts.library import library_source, packed_library
 
-        tags, allowed = inline_scripts(tables.decode())
-    elif 'class="data-table"' in body:
-        digest = base64.b64encode(hashlib.sha256(tables).digest()).decode()
-        tags, allowed = Markup(f"<script>{tables.decode()}</script>"), f"'sha256-{digest}'"
-    else:
-        tags, allowed = Markup(), "'none'"
+        sources.append(content("charts.js"))
+        packed, unpacked = packed_library(), [library_source()]
+    digests = (base64.b64encode(hashlib.sha256(each).digest()).decode() for each in sources + unpacked)
+    allowed = " ".join(f"'sha256-{digest}'" for digest in digests) or "'none'"
     return (
-        tags,
+        packed + Markup("".join(f"<script>{source.decode()}</script>" for source in sources)),
         f"default-src 'none'; script-src {allowed}; style-src 'unsafe-inline'; img-src data:; base-uri 'none'",
     )

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from jobcast.reports import assets
 from jobcast.reports.shell import Shell
 from jobcast.reports.tables import PAGE_ROWS, Column, Table
+from jobcast.reports.terms import FAMILY_WORDS, SCORE_WORDS
 from jobcast.units import format_bytes, format_chance, format_duration, format_share, iso
 
 
@@ -65,6 +66,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals |= {"assets": assets, "column": Column, "table": _table}
+_templates.globals |= {"family_words": FAMILY_WORDS, "score_words": SCORE_WORDS}
 _templates.filters |= {
     "bytes": format_bytes,
     "chance": lambda probability: format_chance(probability).replace(" ", "\N{NO-BREAK SPACE}"),

@@ -1,4 +1,4 @@
-"""Figures of how well models predict."""
+"""Figures of how well models predict, which MLflow's runs keep as image files."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,25 +10,16 @@ from matplotlib.figure import Figure
 from jobcast.jobs import Floats
 from jobcast.models.scores import confusion_matrix
 from jobcast.reports.figures import BLUE, GRID, INK, MUTED, RED, new_figure
+from jobcast.reports.scales import round_amounts, with_unit
 from jobcast.scores import relative_accuracy
 from jobcast.targets import CLASSES, Target
-
-_TICKS = {
-    "seconds": (0, 10, 60, 600, 3600, 36_000, 432_000),
-    "bytes": tuple(2.0**power for power in range(0, 60, 2)),
-    "bytes/s": tuple(2.0**power for power in range(0, 40, 2)),
-    "share": (0.01, 0.05, 0.1, 0.25, 0.5, 1),
-    "watts": tuple(step * 10.0**power for power in range(8) for step in (1, 3)),
-}
-_AMOUNT_UNITS = {"seconds": "time", "bytes": "bytes", "share": "% of the time allocated", "watts": "watts"}
-_CLASS_UNITS = {"share": "% of allocated CPU time", "bytes": "bytes per core", "bytes/s": "bytes/s per core"}
 
 
 def against_actual(target: Target, actual: Floats, estimates: Mapping[str, Floats]) -> Figure:
     """A panel for each named estimate: a heat map of amounts, or the confusion matrix of classes."""
     figure, panels = new_figure(len(estimates), width=4.6 * len(estimates) + 0.6, height=4.2)
     for panel, name in zip(panels, estimates, strict=True):
-        panel.set(title=name, xlabel=f"actual {_with_unit(target)}", ylabel=f"predicted {_with_unit(target)}")
+        panel.set(title=name, xlabel=f"actual {with_unit(target)}", ylabel=f"predicted {with_unit(target)}")
         panel.grid(False)
     if target.is_class:
         for panel, estimate in zip(panels, estimates.values(), strict=True):
@@ -48,20 +39,9 @@ def against_actual(target: Target, actual: Floats, estimates: Mapping[str, Float
     return figure
 
 
-def _with_unit(target: Target) -> str:
-    if target.is_class:
-        return f"{target.label} ({_CLASS_UNITS[target.unit]})"
-    return f"{target.label} ({_AMOUNT_UNITS[target.unit]}, log scale)"
-
-
 def log_ticks(axis: Any, target: Target) -> None:
     """Labels an axis whose coordinates are `target.to_log`, within the limits that it has."""
-    view = axis.get_view_interval()
-    low, high = target.from_log(view)
-    ticks = np.array([tick for tick in _TICKS[target.unit] if low <= tick <= high], dtype=np.float64)
-    if len(ticks) < 2:
-        ticks = target.from_log(np.linspace(view[0], view[1], 7)[1::2])
-    ticks = ticks[:: 1 + len(ticks) // 7]
+    ticks = round_amounts(target, *axis.get_view_interval())
     axis.set_ticks(target.to_log(ticks), [target.format(tick) for tick in ticks])
 
 

@@ -35,7 +35,10 @@ _DECADES = tuple(10.0**power for power in range(-6, 19))
 
 @dataclass(frozen=True)
 class Axis:
-    """`steps` are the round distances between ticks, and `log_ticks` the round values on a logarithmic axis."""
+    """`steps` are the round distances between ticks, and `log_ticks` the round values on a logarithmic axis.
+
+    Given `ticks` take the place of both.
+    """
 
     format: Callable[[float], str]
     steps: Sequence[float] = _DECIMAL
@@ -43,6 +46,7 @@ class Axis:
     title: str = ""
     log: bool = False
     limits: tuple[float, float] | None = None
+    ticks: Sequence[float] = ()
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -52,7 +56,9 @@ class Axis:
 
     def spec(self, values: Floats) -> dict[str, Any]:
         low, high = self.limits or self._limits(values[np.isfinite(values)])
-        if self.log:
+        if self.ticks:
+            ticks = list(self.ticks)
+        elif self.log:
             ticks = [tick for tick in self.log_ticks if low <= tick <= high]
             ticks = ticks[:: -(-len(ticks) // (MOST_TICKS + 1))] if len(ticks) > 1 else [low, high]
         else:
@@ -62,7 +68,7 @@ class Axis:
             "type": "log" if self.log else "linear",
             "range": [math.log10(low), math.log10(high)] if self.log else [low, high],
             "tickvals": ticks,
-            "ticktext": [plain(self.format(tick)) if tick else "0" for tick in ticks],
+            "ticktext": [plain(self.format(tick)) if tick or self.ticks else "0" for tick in ticks],
             "title": {"text": plain(self.title)},
             "ticks": "",
         }
