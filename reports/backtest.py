@@ -2,12 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from jobcast.forecasting.burst_scores import HourlyForecasts
 from jobcast.forecasting.scores import (
@@ -19,12 +16,13 @@ from jobcast.forecasting.scores import (
     Turnarounds,
 )
 from jobcast.jobs import Floats
-from jobcast.reports.bursts_backtest import lead_figure
-from jobcast.reports.figures import BLUE, GREEN, INK, MUTED, ORANGE, RED, inline_image, new_figure
-from jobcast.reports.forecast import bandwidth_axis
+from jobcast.reports import charts
+from jobcast.reports.bursts_backtest import lead_charts
+from jobcast.reports.charts import Colour, Series, Span
 from jobcast.reports.pages import percent, render
+from jobcast.reports.shell import Link, Shell
 from jobcast.scores import relative_accuracy
-from jobcast.units import format_bytes, format_duration
+from jobcast.units import format_bytes
 
 TITLES = {
     "simulated": "in the simulated system",
@@ -35,6 +33,10 @@ TITLES = {
     "whole_horizon": "hourly forecast, its whole horizon",
 }
 WINNER = "*"
+
+_CONTENTS = {"turnaround": "Turnaround", "bursts": "Bursts", "io": "Bandwidth"}
+_DETECTION_COLOURS: dict[str, Colour] = {"sensitivity": "green", "precision": "orange"}
+_WHOLE = charts.SHARE.but(limits=(0, 1))
 
 
 @dataclass(frozen=True)
@@ -156,84 +158,66 @@ def _method(backtest: Backtest, case: str) -> str:
 
 
 def backtest_page(backtest: Backtest, generated: bool) -> Markup:
-    turnarounds = {
-        f"Turnaround {TITLES[truth]}": _turnaround_figure(test, backtest.model)
-        for truth, test in backtest.turnarounds.items()
+    drawn = {
+        "turnaround": {
+            f"Turnaround {TITLES[truth]}": _turnaround_charts(test, backtest.model)
+            for truth, test in backtest.turnarounds.items()
+        },
+        "io": {
+            f"System IO: {TITLES[case]}": _io_charts(test, backtest) for case, test in backtest.io.items()
+        },
+        "bursts": {"Score by lead, and reliability": lead_charts(backtest.hourly)} if backtest.hourly else {},
     }
-    io = {f"System IO: {TITLES[case]}": _io_figure(test, backtest) for case, test in backtest.io.items()}
-    images = {
-        part: {title: inline_image(figure, title) for title, figure in figures.items()}
-        for part, figures in (("turnaround", turnarounds), ("io", io))
-    }
-    if backtest.hourly:
-        title = "Bursts: score by lead, and reliability"
-        images["bursts"] = {title: inline_image(lead_figure(backtest.hourly), title)}
     tables = backtest_tables(backtest)
-    return render(
-        "backtest.html", backtest=backtest, generated=generated, tables=tables, images=images, winner=WINNER
-    )
+    links = [Link(label, f"#{part}") for part, label in _CONTENTS.items() if part in tables]
+    shell = Shell(backtest.site, links=[Link("Verdict", "#verdict"), *links])
+    values = {"backtest": backtest, "generated": generated, "tables": tables, "drawn": drawn}
+    return render("backtest.html", shell, winner=WINNER, **values)
 
 
-def _turnaround_figure(test: Turnarounds, model: str) -> Figure:
-    figure, (spread, accuracy) = new_figure(columns=2, height=3)
-    _histogram(spread, test.actual, "Actual turnaround", "jobs")
-    ticks = [
-        tick for tick in (10, 60, 600, 3600, 6 * 3600, 2 * 86_400, 14 * 86_400) if tick < test.actual.max()
-    ]
-    spread.set_xticks(ticks)
-    spread.set_xticks([], minor=True)
-    spread.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: format_duration(seconds)))
+def _turnaround_charts(test: Turnarounds, model: str) -> list[Markup]:
     guesses = {
         "nothing changes": test.unchanged,
         "users' requests": test.by_request,
         model: test.turnarounds[:, 1],
     }
-    _boxes(accuracy, test.actual, guesses)
-    return figure
+    spread = _histogram("Actual turnaround", test.actual, charts.DURATION.but(title="turnaround"), "jobs")
+    return [spread, _boxes(test.actual, guesses)]
 
 
-def _io_figure(test: MinuteForecasts, backtest: Backtest) -> Figure:
-    figure, (spread, accuracy, windows) = new_figure(columns=3, height=3.3)
-    actual = test.actual[test.busy]
-    if len(actual):
-        _histogram(spread, np.maximum(actual, np.quantile(actual, 0.005)), "Actual bandwidth", "minutes")
-        spread.axvline(np.median(test.threshold[test.busy]), color=RED, linestyle="--", label="threshold")
-        bandwidth_axis(spread.xaxis, most=4)
-        spread.legend(loc="upper left")
-        _boxes(
-            accuracy,
-            actual,
-            {"nothing changes": test.unchanged[test.busy], "forecast": test.p50[test.busy]},
-        )
+def _io_charts(test: MinuteForecasts, backtest: Backtest) -> list[Markup]:
     found = [test.detection(backtest.burst_probability, size) for size in WINDOWS_MINUTES]
-    for name, colour in ("sensitivity", GREEN), ("precision", ORANGE):
-        windows.plot(WINDOWS_MINUTES, _column(found, name), ".-", color=colour, label=name)
-        windows.plot(WINDOWS_MINUTES, _column(found, f"unchanged_{name}"), ":", color=colour)
-    windows.plot([], ":", color=MUTED, label="nothing changes")
-    windows.set(title="Bursts", xlabel="window, minutes", ylim=(0, 1.02))
-    windows.yaxis.set_major_formatter(PercentFormatter(1))
-    windows.legend(fontsize=8)
-    return figure
+    series = []
+    for name, colour in _DETECTION_COLOURS.items():
+        series.append(Series(name, _column(found, name), colour, "marked"))
+        series.append(
+            Series(f"{name} of nothing changes", _column(found, f"unchanged_{name}"), colour, "dotted")
+        )
+    window = charts.COUNT.but(title="window, minutes")
+    bursts = charts.lines("Bursts", WINDOWS_MINUTES, series, window, _WHOLE, height=220)
+    if not len(actual := test.actual[test.busy]):
+        return [bursts]
+    amounts = np.maximum(actual, np.quantile(actual, 0.005))
+    threshold, axis = float(np.median(test.threshold[test.busy])), charts.BANDWIDTH.but(title="bandwidth")
+    over = Span(
+        f"over the threshold, {axis.text(threshold)}", threshold, max(threshold, 2 * amounts.max()), "red"
+    )
+    guesses = {"nothing changes": test.unchanged[test.busy], "forecast": test.p50[test.busy]}
+    return [_histogram("Actual bandwidth", amounts, axis, "minutes", [over]), _boxes(actual, guesses), bursts]
 
 
 def _column(rows: Sequence[Figures], name: str) -> list[float]:
     return [row.get(name, np.nan) for row in rows]
 
 
-def _histogram(axes: Any, amounts: Floats, title: str, unit: str) -> None:
-    axes.hist(amounts, np.geomspace(amounts.min() / 1.1, amounts.max() * 1.1, 40), color=BLUE, alpha=0.8)
-    axes.set(xscale="log", title=title, ylabel=unit)
+def _histogram(
+    title: str, amounts: Floats, axis: charts.Axis, unit: str, spans: Sequence[Span] = ()
+) -> Markup:
+    counts, edges = np.histogram(amounts, np.geomspace(amounts.min() / 1.1, amounts.max() * 1.1, 25))
+    middles, series = np.sqrt(edges[:-1] * edges[1:]), [Series(unit, counts, style="area")]
+    return charts.lines(title, middles, series, axis.but(log=True), charts.COUNT, spans=spans, height=220)
 
 
-def _boxes(axes: Any, actual: Floats, guesses: Mapping[str, Floats]) -> None:
-    axes.boxplot(
-        [relative_accuracy(actual, guess) for guess in guesses.values()],
-        tick_labels=list(guesses),
-        widths=0.5,
-        showmeans=True,
-        showfliers=False,
-        medianprops={"color": BLUE, "linewidth": 2},
-        meanprops={"marker": "D", "markerfacecolor": INK, "markeredgecolor": INK, "markersize": 4},
-    )
-    axes.set(title="Relative accuracy (\N{BLACK DIAMOND} mean)", ylim=(-0.02, 1.02))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+def _boxes(actual: Floats, guesses: Mapping[str, Floats]) -> Markup:
+    scores = {name: relative_accuracy(actual, guess) for name, guess in guesses.items()}
+    return charts.boxes("Relative accuracy", scores, _WHOLE, heading="Method")
