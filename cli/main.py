@@ -22,6 +22,7 @@ from jobcast.cli import (
     site,
     slurm,
     train,
+    usage,
 )
 from jobcast.cli.common import say
 from jobcast.disk import needing_room
@@ -46,6 +47,7 @@ for commands in (
     forecast,
     backtest,
     simulate,
+    usage,
     site,
     slurm,
     operate,

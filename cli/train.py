@@ -225,33 +225,3 @@ def compare(
         return print_json({"site": site, "target": target, "scores": scores})
     _print_scores(target_named(target), scores)
     _say_link(Home(), site, "The runs and their box plots")
-
-
-@app.command()
-def users(site: SiteOption, as_json: JsonOption = False) -> None:
-    """List each user's profile and core-hours. Users with the most unused core-hours come first."""
-    from dataclasses import asdict
-
-    from jobcast.home import Home
-    from jobcast.pipeline.usage import usage_history
-    from jobcast.reports.consumption import user_profiles
-
-    profiles = user_profiles(usage_history(Home(), site))
-    if as_json:
-        return print_json({"site": site, "users": [asdict(own) for own in profiles]})
-    print_table(
-        ["user", "profile", ">jobs", ">core-hours", ">used", ">unused"],
-        [
-            [own.user or "(no user)", own.profile]
-            + [
-                "" if number is None else f"{number:,.0f}"
-                for number in (own.jobs, own.allocated_core_hours, own.used_core_hours, own.idle_core_hours)
-            ]
-            for own in profiles
-        ],
-    )
-    if all(own.used_core_hours is None for own in profiles):
-        say(
-            "The used core-hours are unknown, because no job has cpu_seconds. "
-            "Ingest accounting records with usage, or Colmet files."
-        )

@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from jobcast.jobs import Floats, Submissions, Texts
 
@@ -18,7 +19,7 @@ NUMBER_FIELDS = (
 )
 
 
-def job_classes(jobs: Submissions) -> Texts:
+def job_classes(jobs: Submissions | pd.DataFrame) -> Texts:
     """Evalix's job classes. A besteffort or interactive job is that, whatever its size."""
     kinds = [jobs.besteffort == 1, jobs.interactive == 1, jobs.cpus > 1]
     return np.select(kinds, ["besteffort", "interactive", "parallel"], "serial").astype(object)

@@ -7,29 +7,51 @@ import pandas as pd
 
 from jobcast.features.fields import job_classes
 from jobcast.features.history import History
-from jobcast.jobs import Floats, cores
+from jobcast.jobs import Floats, cores, runtime_seconds
+from jobcast.main_unit import CORE, GPU, MainUnit, main_unit
+from jobcast.reports.usage.periods import Periods
+from jobcast.reports.usage.profiles import ClassCounts
+from jobcast.reports.usage.rows import UsageRow, facet_groups, grouped_rows
+from jobcast.reports.usage.tally import Owners, Tally
+from jobcast.settings.prices import Prices
 from jobcast.targets import RUNTIME, TARGETS
-
-RESOURCES = {
-    "CPU": ("cpu_class",),
-    "memory": ("mem_avg_class", "mem_max_class"),
-    "IO": ("read_class", "write_class"),
-}
-# A mean class that rounds to 3 or 4 is intensive; a user who never passes class 2 uses little.
-INTENSIVE_MEAN_CLASS = 2.5
-LOW_CLASS = 2
 
 
 @dataclass(frozen=True)
 class UserProfile:
-    """Used and idle core-hours are of the jobs whose CPU time was measured, and None if there are none."""
+    """None is unknown. Used and idle hours are of the jobs whose use was measured."""
 
     user: str | None
     profile: str
     jobs: int
-    allocated_core_hours: float
+    allocated_core_hours: float | None
     used_core_hours: float | None
     idle_core_hours: float | None
+    allocated_gpu_hours: float | None
+    used_gpu_hours: float | None
+    idle_gpu_hours: float | None
+    allocated_node_hours: float | None
+
+
+def user_profiles(history: History, unit: MainUnit | None = None) -> list[UserProfile]:
+    """Of the jobs that finished after more than 0 s. Those who left most of the main unit idle come first."""
+    jobs, owners = history.table[runtime_seconds(history.table) > 0].reset_index(drop=True), Owners()
+    unit = unit or main_unit(jobs)
+    tally = Tally.of(jobs, Periods(np.array([-np.inf, np.inf])), owners, Prices())
+    profiles = ClassCounts(tally, owners.table()).profiles()
+    rows = grouped_rows(tally, "owner", *facet_groups(owners.table(), "user"), np.array([True]), unit)
+    rows.sort(key=lambda row: (-(row.hours(unit, "idle") or 0), -(row.hours(unit) or 0)))
+    return [
+        UserProfile(
+            row.name, profiles[row.name], row.jobs, *_hours(row, CORE), *_hours(row, GPU), row.node_hours
+        )
+        for row in rows
+    ]
+
+
+def _hours(row: UsageRow, unit: MainUnit) -> tuple[float | None, float | None, float | None]:
+    measured, idle = row.hours(unit, "measured"), row.hours(unit, "idle")
+    return row.hours(unit), None if measured is None or idle is None else measured - idle, idle
 
 
 def consumption(history: History) -> pd.DataFrame:
@@ -44,48 +66,6 @@ def consumption(history: History) -> pd.DataFrame:
     table = pd.DataFrame(columns)[np.isfinite(runtime)]
     used = table["allocated"] * table["cpu_class"]
     return table.assign(used=used, idle=(table["allocated"] - used).clip(lower=0))
-
-
-def user_profiles(history: History) -> list[UserProfile]:
-    """Those who leave most idle come first. Interactive jobs count in the hours, but not in the profile."""
-
-    def total(hours: "pd.Series[float]") -> float | None:
-        return float(hours.sum()) if hours.notna().any() else None
-
-    profiles = [
-        UserProfile(
-            str(user) or None,
-            _profile(jobs[jobs["job_class"] != "interactive"]),
-            len(jobs),
-            float(jobs["allocated"].sum()),
-            total(jobs["used"]),
-            total(jobs["idle"]),
-        )
-        for user, jobs in consumption(history).groupby("user")
-    ]
-    return sorted(profiles, key=lambda own: (-(own.idle_core_hours or 0), -own.allocated_core_hours))
-
-
-def _profile(jobs: pd.DataFrame) -> str:
-    if jobs.empty:
-        return "interactive only"
-    classes = {}
-    for resource, targets in RESOURCES.items():
-        known = [
-            TARGETS[name].classes(jobs[name].dropna().to_numpy())
-            for name in targets
-            if jobs[name].notna().any()
-        ]
-        if known:
-            # Peak memory stands in only where the mean is unknown; reading or writing much is each enough.
-            classes[resource] = known[:1] if resource == "memory" else known
-    if not classes:
-        return "not measured"
-    intensive = [name for name, found in classes.items() if max(map(np.mean, found)) >= INTENSIVE_MEAN_CLASS]
-    if intensive:
-        return f"{', '.join(intensive[:-1])} and {intensive[-1]} intensive".removeprefix(" and ")
-    is_low = all(each.max() <= LOW_CLASS for found in classes.values() for each in found)
-    return "low usage" if is_low else "medium or mixed"
 
 
 def cores_over_time(history: History, periods: int = 200) -> pd.DataFrame:

@@ -21,7 +21,7 @@ LISTING_COLUMNS = (
 def listed_until(engine: Engine, site: str) -> float:
     """The latest moment at which the live queue is known to have been listed. Minus infinity if it never was."""
     with engine.connect() as connection:
-        return _complete_until(connection, site_info(engine, site).id)
+        return complete_until(connection, site_info(engine, site).id)
 
 
 def queued_ids(connection: Connection, site_id: int) -> Rows:
@@ -31,7 +31,7 @@ def queued_ids(connection: Connection, site_id: int) -> Rows:
     ids: Rows = found["id"].to_numpy()
     if (blob := _latest_entries(connection, site_id)) is not None:
         listed = np.isin(ids, unpack(blob, ["id"])["id"].to_numpy())
-        ids = ids[listed | (found["since"].to_numpy() > _complete_until(connection, site_id))]
+        ids = ids[listed | (found["since"].to_numpy() > complete_until(connection, site_id))]
     return np.sort(ids)
 
 
@@ -49,9 +49,7 @@ def apply_latest_listing(connection: Connection, site_id: int, jobs: pd.DataFram
     entries = unpack(blob).to_pandas().set_index("id")
     unfinished = jobs[jobs["state"].isin(["pending", "running"])]
     listed = unfinished["id"].isin(entries.index)
-    gone = ~listed & (
-        unfinished["start"].fillna(unfinished["submit"]) <= _complete_until(connection, site_id)
-    )
+    gone = ~listed & (unfinished["start"].fillna(unfinished["submit"]) <= complete_until(connection, site_id))
     jobs.loc[gone.index[gone], "state"] = np.nan
     if not listed.any():
         return
@@ -97,7 +95,7 @@ def _latest_entries(connection: Connection, site_id: int) -> bytes | None:
     return blob
 
 
-def _complete_until(connection: Connection, site_id: int) -> float:
+def complete_until(connection: Connection, site_id: int) -> float:
     latest = connection.scalar(
         select(func.max(listings.c.complete_until)).where(listings.c.site_id == site_id)
     )

@@ -25,4 +25,4 @@ def site_unit(home: Home, site: str) -> MainUnit:
 @lru_cache(16)
 def recent_sizes(engine: Engine, site: SiteInfo) -> pd.DataFrame:
     """The sizes, times and states of the queue and of the latest jobs to leave it. Callers share the table."""
-    return load_jobs(engine, site.name, columns=[*UNIT_COLUMNS, "state"], latest=RECENT_JOBS)
+    return load_jobs(engine, site.name, columns=[*UNIT_COLUMNS, "submit", "state"], latest=RECENT_JOBS)

@@ -25,3 +25,7 @@ class Prices(Rates):
 
     currency: str = Field("", max_length=16)
     queues: dict[str, Rates] = Field(default_factory=dict)
+
+    @property
+    def are_given(self) -> bool:
+        return bool(self.model_dump(exclude_defaults=True, exclude={"currency"}))

@@ -1,0 +1,1 @@
+"""What a site's jobs held, wasted, waited and cost."""
