@@ -23,6 +23,7 @@ from jobcast.cli import (
     slurm,
     train,
     usage,
+    warnings,
 )
 from jobcast.cli.common import say
 from jobcast.disk import needing_room
@@ -46,6 +47,7 @@ for commands in (
     efficiency,
     forecast,
     backtest,
+    warnings,
     simulate,
     usage,
     site,

@@ -46,6 +46,8 @@ def plan(
             say(f"    {directive}")
     if changes and not answer["alternatives"]:
         say("None of these changes is clearly better.")
+    for warning in answer["prediction"].get("waste_warnings", []):
+        say(f"Warning: {warning['message']}", "bold yellow")
     for line in (*answer["notes"], *answer["warnings"]):
         say(line, "yellow")
     return None

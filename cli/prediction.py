@@ -24,8 +24,16 @@ def print_prediction(job: Fields, answer: Fields) -> None:
     # A job that may not be able to run at all has no wait to tell.
     if "wait" in answer and not answer["warnings"]:
         say(_wait(answer["wait"]))
+    warned = {each["kind"]: each["message"] for each in answer.get("waste_warnings", [])}
+    # A warning says more than advice to keep a request, and overrules advice to lower it.
+    if "timeout" in warned:
+        runtime = {**runtime, "advice": None, "may_exceed_request": False}
+    if "out_of_memory" in warned and not (memory.get("advice") and memory["may_exceed_request"]):
+        memory = {}
     for line in (*_time_advice(job, runtime), *_memory_advice(job, memory)):
         say(line)
+    for message in warned.values():
+        say(f"Warning: {message}", "bold yellow")
     for line in (*_doubts(runtime), *answer["notes"], *answer["warnings"]):
         say(line, "yellow")
     if "precedents" in runtime:

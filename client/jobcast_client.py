@@ -143,7 +143,7 @@ def _plan(client: Client, site: str, job: dict[str, Any]) -> tuple[dict[str, Any
             lines.append(f"{name}: {_range(at)}")
     for offer in plan["alternatives"]:
         lines += [offer["sentence"], *(f"    {directive}" for directive in offer["directives"])]
-    return answer, lines + plan["notes"] + plan["warnings"]
+    return answer, lines + _waste_lines(plan["prediction"]) + plan["notes"] + plan["warnings"]
 
 
 def _predict(client: Client, site: str, job: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -162,7 +162,11 @@ def _predict(client: Client, site: str, job: dict[str, Any]) -> tuple[dict[str, 
             lines.append(line)
     if not lines:
         print("jobcast: no prediction yet, because too few jobs have finished.", file=sys.stderr)
-    return answer, lines + answer.get("notes", []) + answer["warnings"]
+    return answer, lines + _waste_lines(answer) + answer.get("notes", []) + answer["warnings"]
+
+
+def _waste_lines(prediction: Mapping[str, Any]) -> list[str]:
+    return [f"warning: {each['message']}" for each in prediction.get("waste_warnings", [])]
 
 
 def _soft_limit(client: Client, site: str, job: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

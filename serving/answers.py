@@ -22,6 +22,7 @@ from jobcast.serving.capacity import site_cluster
 from jobcast.serving.partitions import site_partitions
 from jobcast.serving.schemas import Job, PredictRequest
 from jobcast.serving.seen import stale_since
+from jobcast.serving.waste import waste_warnings
 from jobcast.steps import Steps, finish
 from jobcast.store.sites import SiteInfo
 from jobcast.targets import IO_TARGETS, RUNTIME, TARGETS, WAIT, Target
@@ -130,6 +131,9 @@ class Answerer:
             ):
                 yield
                 _add(owners, name, self._columns(TARGETS[name], asked, forms), served.source)
+        if self._request.read_directives if self._request.check_waste is None else self._request.check_waste:
+            yield
+            self._warn_of_waste(queries, answers)
         for own, record, script in zip(answers, records, scripts, strict=True):
             if script and script.notes:
                 own["notes"] = list(script.notes)
@@ -137,6 +141,12 @@ class Answerer:
                 yield
                 own["warnings"] = self._partitions.warnings(record, script)
         return answers
+
+    def _warn_of_waste(self, queries: Queries, answers: Answers) -> None:
+        found = waste_warnings(queries, self._history, self._settings.warnings, self._request.explain)
+        for own, warnings in zip(answers, found, strict=True):
+            if warnings:
+                own["waste_warnings"] = warnings
 
     def _read_scripts(self, jobs: Sequence[Job]) -> Steps[None]:
         distinct = dict.fromkeys(job.script for job in jobs)

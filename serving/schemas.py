@@ -9,6 +9,7 @@ from jobcast.errors import JobcastError
 from jobcast.job_limits import LAST_MOMENT, MAX_AMOUNT, MAX_SCRIPT, MAX_TEXT
 from jobcast.jobs import LATER_COLUMNS
 from jobcast.prediction import LEVELS
+from jobcast.settings.waste import KindName
 from jobcast.targets import TARGETS
 from jobcast.units import parse_moment
 
@@ -130,6 +131,9 @@ class PredictRequest(BaseModel):
     check_partition: bool = Field(
         False, description="Add warnings that say whether a job's partition is unknown or too small."
     )
+    check_waste: bool | None = Field(
+        None, description="Add waste_warnings. The default is the value of read_directives."
+    )
     past_limit: bool = Field(
         False,
         description="Let a runtime pass the job's time limit, since a scheduler takes time to stop a job.",
@@ -190,6 +194,17 @@ class Answer(BaseModel):
     )
 
 
+class WasteWarning(BaseModel):
+    """Jobs like this one timed out, ran out of memory, or left their GPUs or cores idle."""
+
+    kind: KindName
+    message: str = Field(description="The evidence and what to do, for a person.")
+    wasteful_jobs: int = Field(description="How many of the `similar_jobs` had this waste.")
+    similar_jobs: int = Field(description="How many of the user's latest jobs like this one were counted.")
+    chance: float = Field(description="The estimated probability that this job has the same waste.")
+    job_ids: list[str] | None = Field(None, description="With explain: the wasteful jobs, the latest first.")
+
+
 class JobPrediction(BaseModel):
     """One job's predictions, each under the name of its target."""
 
@@ -199,6 +214,7 @@ class JobPrediction(BaseModel):
     job_id: str | None
     notes: list[str] = Field([], description="With read_directives: what could not be read in the script.")
     warnings: list[str] = Field([], description="With check_partition: why the job may not be able to run.")
+    waste_warnings: list[WasteWarning] = Field([], description="With check_waste, and only if there are any.")
 
 
 class PredictResponse(BaseModel):

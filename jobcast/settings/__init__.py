@@ -14,6 +14,7 @@ from jobcast.settings.ingest import IngestSettings
 from jobcast.settings.prices import Prices
 from jobcast.settings.slurm import SlurmSettings
 from jobcast.settings.training import TrainingSettings
+from jobcast.settings.waste import WarningSettings
 from jobcast.text import read_text
 
 
@@ -49,6 +50,7 @@ class SiteSettings(Section):
     ingest: IngestSettings = IngestSettings()
     training: TrainingSettings = TrainingSettings()
     forecast: ForecastSettings = ForecastSettings()
+    warnings: WarningSettings = WarningSettings()
 
     @field_validator("timezone")
     @classmethod
