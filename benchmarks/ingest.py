@@ -59,7 +59,7 @@ def _sacct_rows(job, runtime, submit, start, end, user, cpus, luck):
     rows = (
         f"{job}|{job}|user{user}|project{user % 40}|queue{user % 4}|normal|{state}|{submit}|{submit}|{start}|{end}|"
         f"{runtime}|00:00:00|{60 * (1 + user % 48)}|{cpus}|1|{2 * cpus}G|billing={cpus},{tres}|billing={cpus},{tres}||"
-        f"{int(luck * 1e5)}|None|{cpu}||n{user}|||||/scratch/user{user}/study{job // 5000}|{name}\n"
+        f"{int(luck * 1e5)}|None|{cpu}||n{user}|||||0||/scratch/user{user}/study{job // 5000}|{name}\n"
     )
     for number, step in enumerate(("batch", "extern", "0")[: 2 + (job % 3 == 0)], 1):
         amount = int(luck * 4e9 / number)
@@ -67,7 +67,7 @@ def _sacct_rows(job, runtime, submit, start, end, user, cpus, luck):
         rows += (
             f"{job}.{step}|{job}.{step}||project{user % 40}|||{state}|{start}|{start}|{start}|{end}|{runtime}|"
             f"00:00:00||{cpus}|1|||{tres}||||{cpu}|1|n{user}|{used}|{used}|{used}|"
-            f"energy=0,fs/disk={amount // 3}||{step}\n"
+            f"energy=0,fs/disk={amount // 3}|0|||{step}\n"
         )
     return rows
 

@@ -8,7 +8,7 @@ SACCT_COLUMNS = (
     *("Submit", "Eligible", "Start", "End", "ElapsedRaw", "Suspended", "TimelimitRaw"),
     *("ReqCPUS", "ReqNodes", "ReqMem", "ReqTRES", "AllocTRES", "Reservation", "Priority", "Reason"),
     *("TotalCPU", "NTasks", "NodeList", "TRESUsageInTot", "TRESUsageInMax", "TRESUsageInMin"),
-    *("TRESUsageOutTot", "WorkDir", "JobName"),
+    *("TRESUsageOutTot", "ConsumedEnergyRaw", "AdminComment", "WorkDir", "JobName"),
 )
 LUSTRE_PARAMETERS = ("obdfilter.*.job_stats", "mdt.*.job_stats")
 

@@ -4,7 +4,15 @@ import numpy as np
 import pandas as pd
 
 from jobcast.ingest.batches import DELETIONS, STEPS
-from jobcast.jobs import FINAL_STATES, LATER_COLUMNS, SUBMISSION_COLUMNS, USAGE_COLUMNS, Mask, Rows
+from jobcast.jobs import (
+    FINAL_STATES,
+    GPU_USE_COLUMNS,
+    LATER_COLUMNS,
+    SUBMISSION_COLUMNS,
+    USAGE_COLUMNS,
+    Mask,
+    Rows,
+)
 
 SCHEDULER = "scheduler"
 
@@ -159,7 +167,7 @@ def with_measurements(jobs: pd.DataFrame, measurements: pd.DataFrame) -> pd.Data
     jobs.loc[deleted.index, "state"] = "cancelled"
 
     totals = _totals(usage)
-    recorded_peaks = jobs["mem_max_bytes"].copy()
+    recorded_peaks = jobs[["mem_max_bytes", "gpu_peak_share"]].copy()
     for name, order in PRECEDENCE.items():
         own = jobs[name].notna()
         for source in reversed(order):
@@ -171,11 +179,12 @@ def with_measurements(jobs: pd.DataFrame, measurements: pd.DataFrame) -> pd.Data
                 jobs.loc[figures.index, f"{name}_source"] = source
 
     # Where a job's record and its steps in another file disagree, neither saw every step.
-    step_peaks = totals[totals["source"] == STEPS].set_index("id")["mem_max_bytes"].reindex(jobs.index)
-    disagree = (step_peaks - recorded_peaks).abs() > 0
+    step_peaks = totals[totals["source"] == STEPS].set_index("id").reindex(jobs.index)
+    disagree = (step_peaks["mem_max_bytes"] - recorded_peaks["mem_max_bytes"]).abs() > 0
     jobs.loc[disagree, ["mem_max_node_bytes", "mem_max_node_bytes_source"]] = np.nan
-    larger = step_peaks > recorded_peaks
-    jobs.loc[larger, "mem_max_bytes"], jobs.loc[larger, "mem_max_bytes_source"] = step_peaks[larger], STEPS
+    for name in recorded_peaks.columns:
+        larger = step_peaks[name] > recorded_peaks[name]
+        jobs.loc[larger, name], jobs.loc[larger, f"{name}_source"] = step_peaks[name][larger], STEPS
     return jobs.reset_index(drop=True)
 
 
@@ -192,4 +201,5 @@ def _totals(usage: pd.DataFrame) -> pd.DataFrame:
     totals = by_source.sum(min_count=1)
     for name in ("read_bytes", "write_bytes", "mem_max_node_bytes"):
         totals[name] = totals[name].where(by_source[name].count() == by_source.size())
+    totals[list(GPU_USE_COLUMNS)] = by_source[list(GPU_USE_COLUMNS)].max()
     return totals.reset_index()

@@ -61,7 +61,7 @@ def _amount(name: str, most: float) -> Rule:
 
 
 def _share(name: str) -> Rule:
-    fault = f"{name} is not between 0 and 1: it is a share, not a percentage"
+    fault = f"{name} is not between 0 and 1 (for percentages, give --map {name}=COLUMN:percent)"
     return Rule(f"{name} is from 0 to 1", fault, lambda rows: rows[name], (0, 1))
 
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from jobcast.ingest.batches import DELETIONS, Batch, RowError, in_runs, parsed_rows, typed_rows
+from jobcast.ingest.logs.pbs_usage import keep_own_energy, used_columns
 from jobcast.ingest.logs.queues import scheduler_batch, suspended_seconds
 from jobcast.ingest.parsing.durations import duration
 from jobcast.ingest.parsing.sizes import size
@@ -55,7 +56,7 @@ def read_accounting_log(source: Source) -> Iterator[Batch]:
                 source.findings.passed_over += 1
         if jobs:
             _follow_moves(jobs, waiting_in)
-            yield scheduler_batch(Batch("jobs", typed_rows("jobs", jobs)))
+            yield scheduler_batch(Batch("jobs", keep_own_energy(typed_rows("jobs", jobs), jobs, source)))
         if deletions:
             yield Batch("usage", typed_rows("usage", deletions))
 
@@ -152,6 +153,8 @@ def job_columns(given: Mapping[str, Any]) -> dict[str, Any]:
         "cpu_seconds": duration(given.get("resources_used.cput")) or math.nan,
         "mem_max_bytes": memory,
         "mem_max_node_bytes": memory if (hosts or request["nodes"]) == 1 else math.nan,
+        "hosts": hosts,
+        **used_columns(given, request["gpus"]),
     }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from jobcast.ingest.batches import Batch, Record, RowError, in_runs, parsed_rows, typed_rows
 from jobcast.ingest.logs import pbs
+from jobcast.ingest.logs.pbs_usage import keep_own_energy
 from jobcast.ingest.logs.queues import (
     as_listing,
     scheduler_batch,
@@ -107,6 +108,7 @@ def _batches(source: Source, records: Iterable[Record]) -> Iterator[Batch]:
         times["end"] = first_known(times["end"], times["start"] + runtime)
         untimed = typed_rows("jobs", [{**job, **dict.fromkeys(TIME_COLUMNS)} for job in jobs])
         rows = typed_rows("jobs", untimed.assign(**times, suspended_seconds=suspended, fault=cells.faults))
+        rows = keep_own_energy(rows, jobs, source)
         yield from with_tasks_apart(scheduler_batch(Batch("jobs", rows)), source)
 
 

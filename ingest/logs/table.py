@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jobcast.ingest.batches import TRAFFIC_COLUMNS, Batch, in_runs
 from jobcast.ingest.logs.slurm import headers
@@ -33,6 +34,8 @@ _GPU_TYPES = ("gpu_type", "allocated_gpu_type")
 _UNITS: dict[str, dict[str, float]] = {
     "_seconds": {"ms": 1e-3, "seconds": 1, "minutes": 60, "hours": 3600, "days": 86400},
     "_bytes": {unit: count for unit, count in UNIT_BYTES.items() if unit.endswith("b")},
+    "_share": {"percent": 0.01, "%": 0.01},
+    "_joules": {"j": 1, "kj": 1e3, "mj": 1e6, "wh": 3600, "kwh": 3.6e6},
 }
 _FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y"), 1.0)
 _FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n"), 0.0)
@@ -188,7 +191,10 @@ class _Table:
         def parse(texts: pa.Array) -> Floats:
             plain = plain_numbers(texts, self._decimal)
             amounts = values.numbers(plain) * self._factors.get(name, 1)
-            if name.endswith(tuple(_UNITS)):
+            if name.endswith("_share"):
+                per_cent = plain_numbers(pc.utf8_rtrim(texts, "% \xa0\u202f"), self._decimal)
+                return first_known(amounts, values.numbers(per_cent) / 100)
+            if name.endswith(("_seconds", "_bytes")):
                 return first_known(amounts, sizes(plain) if name.endswith("_bytes") else durations(plain))
             return amounts
 

@@ -118,6 +118,16 @@ class Cluster(Section):
     def cpus(self) -> int:
         return sum(partition.cpus for partition in self.partitions.values())
 
+    def node_cpus(self) -> dict[str, int]:
+        """By queue, how many CPUs on each node show that a job had whole nodes. Where all jobs do, one."""
+        whole = {
+            queue: 1
+            for name, partition in self.partitions.items()
+            for queue in (name, *partition.queues)
+            if partition.whole_node_cpus
+        }
+        return {name: size.node_cpus for name, size in self.sizes.items() if size.node_cpus} | whole
+
     def without_user(self, user: str) -> Self:
         """The same, with nothing that names this user."""
         shares = [each for each in self.priority.fair_shares if each.user != user]

@@ -23,6 +23,8 @@ class ReadSettings(Section):
     colmet_memory: Literal["ranks", "threads"] = "ranks"
     # LSF_UNIT_FOR_LIMITS of lsf.conf. Without it, an amount of memory with no unit is unknown.
     lsf_memory_unit: Literal["KB", "MB", "GB", "TB", "PB", "EB"] | None = None
+    # The CPUs of one node, by queue or for "*". A job that held all of them had its nodes' energy to itself.
+    node_cpus: dict[str, PositiveInt] = Field(default_factory=dict)
     max_file_bytes: PositiveInt = 256 * 2**30
     max_expansion: PositiveInt = 500
 

@@ -1,7 +1,7 @@
 """Ingest: reads files, validates their rows, and stores them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -94,7 +94,7 @@ class Ingester:
     """Ingests one site's inputs in turn, and gathers their reports."""
 
     def __init__(self, home: Home, site: str, given: Given) -> None:
-        self.site = checked_site_name(site)
+        self._home, self.site = home, checked_site_name(site)
         self._settings = home.settings.site(site)
         if given.timezone and not is_timezone(given.timezone):
             raise JobcastError(f"{given.timezone!r} is not a time zone. Write it like Europe/Paris.")
@@ -113,6 +113,7 @@ class Ingester:
     def settings(self, own: dict[str, Any]) -> ReadSettings:
         """The site's settings, under those of `own` that are given."""
         values = self._settings.ingest.model_dump(include=set(ReadSettings.model_fields))
+        values["node_cpus"] = self._described_node_cpus() | values["node_cpus"]
         for name, value in own.items():
             if value is not None:
                 values[name] = values[name] | value if isinstance(value, dict) else value
@@ -124,6 +125,12 @@ class Ingester:
         if settings.format:
             format_named(settings.format)
         return settings
+
+    def _described_node_cpus(self) -> dict[str, int]:
+        with suppress(InputError):  # The next poll replaces a damaged description.
+            cluster = self._settings.forecast.cluster or self._home.scheduler_cluster(self.site)
+            return cluster.node_cpus() if cluster else {}
+        return {}
 
     def expand(
         self, paths: Sequence[Path], may_be_empty: bool = False, format: str | None = None
@@ -271,7 +278,7 @@ class _BadShare:
 
 
 def _tidied(rows: pd.DataFrame, findings: Findings) -> pd.DataFrame:
-    """Nobody asks for no time, no memory or no cores: such zeros mean unknown."""
+    """Nobody asks for no time, no memory or no cores, or runs on no energy: such zeros mean unknown."""
     for name in (
         "nodes",
         "cpus",
@@ -279,6 +286,7 @@ def _tidied(rows: pd.DataFrame, findings: Findings) -> pd.DataFrame:
         "requested_seconds",
         "limit_seconds",
         "requested_memory_bytes",
+        "energy_joules",
     ):
         if name in rows:
             rows[name] = rows[name].mask(rows[name] == 0)

@@ -49,6 +49,21 @@ def elapsed_seconds(cells: Cells) -> Floats:
     return first_known(cells.parse("elapsedraw", numbers), cells.parse("elapsed", durations, "a duration"))
 
 
+def joules(cells: Cells) -> Floats:
+    """Of the job's nodes. In ConsumedEnergy alone, a K is 1,000."""
+
+    def metric(values: pa.Array) -> Floats:
+        for letter, exponent in zip("KMGTP", range(3, 18, 3), strict=True):
+            values = pc.replace_substring(values, letter, f"e{exponent}")
+        return numbers(values)
+
+    return first_known(
+        above_zero(cells.parse("consumedenergyraw", numbers, None)),
+        tres(cells, "alloctres", "energy"),
+        above_zero(cells.parse("consumedenergy", metric, None)),
+    )
+
+
 def cpu_seconds(cells: Cells) -> Floats:
     """Never CPUTime, which is only the elapsed time times the CPUs."""
     if "totalcpu" in cells:

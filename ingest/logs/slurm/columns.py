@@ -8,9 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobcast.ingest.batches import STEPS, Batch, typed_rows
+from jobcast.ingest.logs.energy import own_energy
 from jobcast.ingest.logs.queues import scheduler_batch, with_tasks_apart
-from jobcast.ingest.logs.slurm.amounts import count, cpu_seconds, elapsed_seconds, held_cpus, held_nodes, tres
+from jobcast.ingest.logs.slurm.amounts import (
+    count,
+    cpu_seconds,
+    elapsed_seconds,
+    held_cpus,
+    held_nodes,
+    joules,
+    tres,
+)
 from jobcast.ingest.logs.slurm.gpus import gpu_counts, gpu_types, requested_gpus
+from jobcast.ingest.logs.slurm.jobstats import add_summaries
 from jobcast.ingest.logs.slurm.steps import Steps, step_times
 from jobcast.ingest.parsing.cells import Cells, above_zero, first_known
 from jobcast.ingest.parsing.durations import durations
@@ -29,10 +39,13 @@ JOB_COLUMNS = frozenset(
     | {"reason", "dependency", "submitline", "interactive", "totalcpu", "usercpu", "systemcpu", "ntasks"}
     | {"tresperjob", "trespernode", "trespersocket", "trespertask", "socketspernode"}
     | {"mempertres", "minmemory", "tresinforce", "gresdetail"}
+    | {"consumedenergyraw", "consumedenergy", "exclusive", "admincomment"}
 )
 
 _NOTHING = ("(null)", "None", "N/A", "n/a")
 _MIB = 2.0**20
+# The type of a MIG slice, such as `a100_3g.20gb`. NVIDIA's library cannot say how busy one is.
+_MIG_TYPE = r"\dg\.\d+gb"
 
 # Before 17.02, a request per CPU could be printed as one per node, with its flag bit left in the number.
 _PER_CPU_FLAG = 2.0**31 * _MIB
@@ -55,15 +68,23 @@ class SlurmJobs:
         """`owners` has, for each step, its job's row in `cells`. `folded` marks the steps to count as rows."""
         held = held_nodes(cells), held_cpus(cells)
         rows, origin = self._jobs(cells, *held), None
+        nodes, findings = (
+            first_known(held[0], np.where(held[1] == 1, 1, rows["nodes"])),
+            self._source.findings,
+        )
         if steps is not None and owners is not None and len(steps):
-            nodes = first_known(held[0], np.where(held[1] == 1, 1, rows["nodes"]))
-            usage = Steps(steps, owners, nodes, held[1], self.clock).usage(self._source.findings)
+            usage = Steps(steps, owners, nodes, held[1], self.clock).usage(rows["gpus"].to_numpy(), findings)
             rows[usage.columns] = usage.assign(cpu_seconds=rows["cpu_seconds"].fillna(usage["cpu_seconds"]))
-            if folded is not None:
-                bad = pd.notna(steps.faults)
-                origin = _origin(steps, owners)[folded & ~bad]
-                if (folded & bad).any():
-                    rows = pd.concat([rows, steps.select(folded & bad).jobs({})], ignore_index=True)
+            if "gpu_peak_share" in usage:
+                rows.loc[matches(cells.raw("alloctres", "reqtres"), _MIG_TYPE), "gpu_peak_share"] = np.nan
+        add_summaries(rows, cells, held[0], findings)
+        if rows["energy_joules"].notna().any():
+            rows["energy_joules"] = own_energy(rows, _is_exclusive(cells), nodes, self._source)
+        if steps is not None and owners is not None and len(steps) and folded is not None:
+            bad = pd.notna(steps.faults)
+            origin = _origin(steps, owners)[folded & ~bad]
+            if (folded & bad).any():
+                rows = pd.concat([rows, steps.select(folded & bad).jobs({})], ignore_index=True)
         yield from with_tasks_apart(scheduler_batch(Batch("jobs", rows, origin)), self._source)
 
     def usage_of(self, steps: Cells) -> Iterator[Batch]:
@@ -72,7 +93,11 @@ class SlurmJobs:
         owners, jobs = pd.factorize(ids.str.replace(r"\..*", "", regex=True))
         first, unknown = np.unique(owners, return_index=True)[1], np.full(len(jobs), np.nan)
         nodes = pd.Series(first_known(held_nodes(steps), count(steps, "reqnodes"))).groupby(owners).max()
-        usage = Steps(steps, owners, np.asarray(nodes), unknown, self.clock).usage(self._source.findings)
+        whole = ~matches(steps.raw("alloctres"), _MIG_TYPE)
+        gpus = pd.Series(tres(steps, "alloctres", "gres/gpu")).where(whole).groupby(owners).max().to_numpy()
+        usage = Steps(steps, owners, np.asarray(nodes), unknown, self.clock).usage(
+            gpus, self._source.findings
+        )
         origin = _origin(steps, owners)
         rows = usage.assign(
             source=STEPS,
@@ -142,6 +167,7 @@ class SlurmJobs:
                     cells, cpus, first_known(nodes_held, nodes), gpus
                 ),
                 "cpu_seconds": above_zero(cpu_seconds(cells)),
+                "energy_joules": joules(cells),
             }
         )
 
@@ -171,6 +197,13 @@ class SlurmJobs:
 
 def _origin(steps: Cells, owners: Rows) -> pd.DataFrame:
     return pd.DataFrame({"line": steps.lines, "text": steps.texts.to_pandas(), "row": owners})
+
+
+def _is_exclusive(cells: Cells) -> Mask:
+    """Slurm records it from 26.05. Before that, only the submit line may show it, ahead of the script's name."""
+    options = pc.replace_substring_regex(cells.raw("submitline"), r"(?s)\s--wrap\b.*", "")
+    asked = matches(options, r"^\S+(\s+-\S+(\s+[^-\s]\S*)?)*\s+--exclusive(\s|$)")
+    return asked | matches(cells.raw("exclusive"), r"(?i)^\s*(node|topo)\s*$")
 
 
 def _suspended(cells: Cells, span: Floats, elapsed: Floats) -> Floats:

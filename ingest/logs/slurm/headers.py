@@ -30,7 +30,8 @@ _SQUEUE_COLUMNS = {"arrayjobid", "arraytaskid", "hetjobid", "hetjoboffset", "nod
 _SQUEUE_ONLY = {"SUBMIT_TIME", "START_TIME", "TIME_LIMIT", "ST", "NODELIST(REASON)"}
 _SQUEUE_ONLY_IN_ANY_CASE = {"ST", "NODELIST(REASON)", "MIN_MEMORY", "MIN_CPUS", "TRES_PER_NODE", "TIME_LEFT"}
 _TABLE_NAMES = {plain_name(name) for name in (*COLUMNS, "wait_seconds", "runtime_seconds")}
-_SACCT_NAMES = (JOB_COLUMNS | STEP_COLUMNS | {"exitcode", "cputime"}) - {"interactive", "dependency"}
+_NOT_SACCTS_ALONE = {"interactive", "dependency", "exclusive"}
+_SACCT_NAMES = (JOB_COLUMNS | STEP_COLUMNS | {"exitcode", "cputime"}) - _NOT_SACCTS_ALONE
 
 
 def are_sacct_names(names: Collection[str]) -> bool:

@@ -19,6 +19,7 @@ _FORMS = {
     "elapsed|suspended|timelimit(raw)?|(total|user|system|ave|min)cpu|cputime": (
         r"[\d:.-]*|UNLIMITED|Partition_Limit|INVALID|NOT_SET"
     ),
+    "consumedenergy(raw)?": r"([\d.]+[KMGTP]?)?",
     "(derived)?exitcode": r"(\d+:\d+)?",
     "[ug]id|priority|(elapsed|cputime)raw|n(cpus|nodes|tasks)|(req|alloc)(cpus|nodes)|reqmem|(max|ave)rss": (
         r"([\d.-]+[KMGTP]?[cn?]?)?"

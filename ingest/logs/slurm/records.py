@@ -99,6 +99,11 @@ def _state(value: Any) -> Any:
     return "REQUEUED" if "REQUEUED" in words and words[0] not in ("PENDING", "RUNNING") else words[0]
 
 
+def _words(value: Any) -> str | None:
+    """Of a field that a job can do without, and that may be text or a list of flags."""
+    return " ".join(map(str, value)) if isinstance(value, list) else value if isinstance(value, str) else None
+
+
 def job_ids(raw: Any, array: Any, task: Any, tasks: Any, het: Any, offset: Any) -> dict[str, Any]:
     job_id = raw
     if json_number(array) and tasks:
@@ -154,6 +159,8 @@ def _accounted(job: Any) -> dict[str, Any]:
         "reqtres": _tres(tres.get("requested"), "M"),
         "alloctres": _tres(tres.get("allocated"), "M"),
         "totalcpu": _cpu_seconds(time),
+        "admincomment": _words((job.get("comment") or {}).get("administrator")),
+        "exclusive": _words(job.get("exclusive")),
         "steps": [_step(step, named["jobid"]) for step in job.get("steps") or ()],
     }
 
@@ -173,6 +180,7 @@ def _step(step: Any, job_id: Any) -> dict[str, Any]:
         "totalcpu": _cpu_seconds(time),
         "tresusageintot": _tres(going_in.get("total")),
         "tresusageinmax": _tres(going_in.get("max")),
+        "tresusageinave": _tres(going_in.get("average")),
         "tresusageinmin": _tres(going_in.get("min")),
         "tresusageouttot": _tres((tres.get("consumed") or {}).get("total")),
     }
@@ -211,6 +219,7 @@ def _queued(job: Any) -> dict[str, Any]:
         "tresinforce": job.get("tres_alloc_str") or None,
         "gresdetail": ",".join(job.get("gres_detail") or ()) or None,
         **{f"tresper{each}": job.get(f"tres_per_{each}") for each in ("job", "node", "socket", "task")},
+        "admincomment": _words(job.get("admin_comment")),
         "mempertres": job.get("memory_per_tres"),
         "ntasks": json_number(job.get("tasks")),
         "socketspernode": _sockets(json_number(job.get("sockets_per_node"))),

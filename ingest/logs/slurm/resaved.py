@@ -13,7 +13,7 @@ from jobcast.jobs import Mask
 # sacct prints no fraction in these, so a mark before three digits separates thousands.
 _WHOLE_NUMBERS = (
     *("elapsedraw", "timelimitraw", "reqcpus", "ncpus", "alloccpus", "reqnodes", "nnodes", "allocnodes"),
-    *("ntasks", "priority", "uid", "maxrss", "averss"),
+    *("ntasks", "priority", "uid", "maxrss", "averss", "consumedenergyraw"),
     *("maxdiskread", "avediskread", "maxdiskwrite", "avediskwrite"),
 )
 _JOB_ONLY = ("user", "uid", "timelimit", "timelimitraw")

@@ -26,6 +26,7 @@ _KEYS = {
     "ntasks": "NumTasks",
     "socketspernode": "Socks/Node",
     "cluster": "Cluster",
+    "admincomment": "AdminComment",
     "reqtres": "ReqTRES|TRES|Tres",
     "alloctres": "AllocTRES",
     "tresinforce": "TRES|Tres",

@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from jobcast.ingest.logs.slurm import amounts
+from jobcast.ingest.logs.slurm.gpu_use import gpu_peaks, gpu_readings
 from jobcast.ingest.logs.slurm.peaks import most_on_one_node, peak_at_once, peak_by_node
 from jobcast.ingest.parsing.cells import Cells, above_zero, first_known
 from jobcast.ingest.parsing.sizes import sizes
@@ -20,6 +21,7 @@ STEP_COLUMNS = frozenset(
     {"jobid", "jobidraw", "totalcpu", "usercpu", "systemcpu", "tresusageintot", "tresusageouttot", "averss"}
     | {"maxdiskread", "avediskread", "maxdiskwrite", "avediskwrite", "ntasks", "nodelist", "alloctres"}
     | {"alloccpus", "ncpus", "reqcpus", "allocnodes", "nnodes", "reqnodes", *_TIMES, *_TASK_PEAKS}
+    | {"tresusageinave"}
 )
 
 # A step this short often ends before Slurm has measured it.
@@ -49,7 +51,7 @@ class Steps:
         self._nodes = first_known(amounts.held_nodes(cells), amounts.count(cells, "reqnodes"), implied)
         self._tasks = first_known(amounts.count(cells, "ntasks"), implied)
 
-    def usage(self, findings: Findings) -> pd.DataFrame:
+    def usage(self, job_gpus: Floats, findings: Findings) -> pd.DataFrame:
         """A row for each job. Zeros all round mean that nothing measured it."""
         memory, whole = self._total("tresusageintot", "mem", "rss", findings)
         steps = pd.DataFrame(
@@ -69,8 +71,33 @@ class Steps:
         measured = (usage["read_bytes"] > 0) | (usage["write_bytes"] > 0)
         usage.loc[~measured, ["read_bytes", "write_bytes"]] = np.nan
         usage["mem_max_bytes"], usage["mem_max_node_bytes"] = self._peaks(memory, whole, once, findings)
+        usage = usage.assign(**self._gpu_peaks(above_zero(job_gpus), once))
         usage[self._any(pd.notna(self._cells.faults))] = np.nan
         return usage
+
+    def _gpu_peaks(self, job_gpus: Floats, once: Mask) -> dict[str, Floats]:
+        wanted = once & (job_gpus > 0)[self._owners]
+        cells, tasks, owners = self._cells.select(wanted), self._tasks[wanted], self._owners[wanted]
+        steps = pd.DataFrame(gpu_readings(cells, tasks))
+        if steps.isna().all(axis=None):
+            return {}
+        start, end = step_times(cells, self._clock)
+        seconds = first_known(end - start, amounts.elapsed_seconds(cells))
+        timed = self._numbered[wanted] & ~np.isnan(start + end)
+        share_of_nodes = np.fmin(self._nodes[wanted] / self._job_nodes[owners], 1)
+        steps = steps.assign(
+            job=owners,
+            tasks=tasks,
+            gpus=first_known(amounts.tres(cells, "alloctres", "gres/gpu"), job_gpus[owners] * share_of_nodes),
+            seconds=seconds,
+            start=np.where(timed, start, -np.inf),
+            end=np.where(timed, end, np.inf),
+        )
+        # The extern step has only what was started from outside Slurm, which is mostly nothing.
+        nothing = self._is_extern[wanted] & ~(steps[["busy", "memory"]] > 0).any(axis=1).to_numpy()
+        unseen_nodes = (self._job_nodes > 1) & ~self._any(self._numbered)
+        job_gpus = np.where(unseen_nodes | self._lacks_steps(once), np.nan, job_gpus)
+        return gpu_peaks(steps[~nothing], job_gpus)
 
     def _total(self, tres_column: str, tres_name: str, stem: str, findings: Findings) -> tuple[Floats, Mask]:
         """Each step's total, and where that covers all its tasks."""
