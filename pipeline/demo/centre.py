@@ -11,6 +11,7 @@ import pandas as pd
 from jobcast.jobs import Floats
 from jobcast.pipeline.demo.applications import APPLICATIONS, Application
 from jobcast.pipeline.demo.generate import scheduled
+from jobcast.pipeline.demo.habits import with_gpu_use_and_energy
 from jobcast.pipeline.demo.traffic import DAY, Pattern, is_weekday, job_traffic, other_traffic
 from jobcast.pipeline.demo.users import LIMIT_HOURS, NODE_CPUS, User
 from jobcast.settings.forecast import Cluster, Partition, Priority
@@ -58,7 +59,7 @@ def generate_centre(seed: int = 0, jobs: int = 3_000) -> Centre:
     submitted = _submissions(rng, jobs)
     cluster = _cluster_for(submitted)
     submitted = submitted.tail(jobs).reset_index(drop=True)
-    table = scheduled(submitted, cluster)
+    table = with_gpu_use_and_energy(scheduled(submitted, cluster), submitted["application"], seed)
     since = max(table["submit"].min() // 3600 * 3600, PRESENT - MONITORED_DAYS * DAY)
     seen = table["end"] > since
     patterns = [_HABITS[name][2] if name in _HABITS else Pattern() for name in submitted["application"][seen]]

@@ -1,10 +1,12 @@
 """Writes a generated site as the files that a real one would have, so that the demo goes through the readers.
 
-sacct gives the requests, CPU time and peak memory, Colmet the mean memory, and Lustre each job's bytes.
-A table gives the file system's total.
+sacct gives the requests, CPU time, peak memory and energy, and jobstats' records of GPU use. Colmet gives the mean
+memory, and Lustre each job's bytes. A table gives the file system's total.
 """
 
+import base64
 import gzip
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -78,6 +80,9 @@ def _sacct(jobs: pd.DataFrame) -> str:
             "TotalCPU": [f"{s // 3600:02.0f}:{s % 3600 // 60:02.0f}:{s % 60:06.3f}" for s in cpu],
             "AllocNodes": _whole(jobs["nodes"]),
             **dict.fromkeys(("NTasks", "TRESUsageInTot", "TRESUsageInMax"), ""),
+            "Exclusive": np.where(jobs["energy_joules"].notna(), "NODE", "NO"),
+            "ConsumedEnergyRaw": _whole(jobs["energy_joules"], "0"),
+            "AdminComment": [_jobstats(job) for job in jobs.itertuples()],
             "WorkDir": jobs["workdir"],
             "JobName": jobs["name"],
             "SubmitLine": jobs["interactive"].map({0.0: "sbatch job.sh", 1.0: "salloc"}),
@@ -85,12 +90,15 @@ def _sacct(jobs: pd.DataFrame) -> str:
     )
     # A job has one step, with a task on each node.
     step = np.where(jobs["nodes"] > 1, "0", "batch")
+    gpu_peak = (",gres/gpuutil=" + _whole(100 * jobs["gpu_peak_share"] * jobs["gpus"])).where(
+        jobs["gpu_peak_share"].notna(), ""
+    )
     steps = job_rows[["State", "Start", "End", "TotalCPU", "AllocNodes"]].assign(
         JobID=jobs["job_id"] + "." + step,
         JobIDRaw=jobs["raw_id"] + "." + step,
         NTasks=job_rows["AllocNodes"],
         Submit=job_rows["Start"],
-        TRESUsageInTot="mem=" + _whole(jobs["mem_max_bytes"], "0"),
+        TRESUsageInTot="mem=" + _whole(jobs["mem_max_bytes"], "0") + gpu_peak,
         TRESUsageInMax="mem=" + _whole(jobs["mem_max_node_bytes"], "0"),
         JobName=np.where(step == "batch", step, "srun"),
     )
@@ -98,6 +106,21 @@ def _sacct(jobs: pd.DataFrame) -> str:
         pd.concat([job_rows, steps[jobs["end"].notna()]]).sort_index(kind="stable").astype("str").fillna("")
     )
     return "".join("|".join(row) + "\n" for row in [list(rows.columns), *rows.to_numpy().tolist()])
+
+
+def _jobstats(job: Any) -> str:
+    """Of a job on one node, whose GPUs were all equally busy."""
+    if np.isnan(job.gpu_busy_share):
+        return ""
+    gpus = range(int(job.gpus))
+    node = {
+        "total_time": job.cpu_seconds,
+        "used_memory": job.mem_max_bytes,
+        "gpu_utilization": dict.fromkeys(gpus, round(100 * job.gpu_busy_share, 1)),
+        "gpu_used_memory": dict.fromkeys(gpus, job.gpu_mem_max_bytes),
+    }
+    record = json.dumps({"nodes": {"gpu01": node}, "total_time": job.end - job.start, "gpus": len(gpus)})
+    return f"JS1:{base64.b64encode(gzip.compress(record.encode(), mtime=0)).decode()}"
 
 
 def _batch_scripts(jobs: pd.DataFrame) -> str:

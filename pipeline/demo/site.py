@@ -1,6 +1,7 @@
 """The demo: a generated site, written as the files that a real one has."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from jobcast import progress
@@ -8,6 +9,7 @@ from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.pipeline.demo.centre import PRESENT, Centre, generate_centre
 from jobcast.pipeline.demo.files import write_site_files
+from jobcast.pipeline.demo.habits import with_memory_failures
 from jobcast.pipeline.operations.upkeep import remove_site
 from jobcast.store.database import open_database
 from jobcast.store.sites import site_info, site_names
@@ -28,7 +30,15 @@ def write_demo(home: Home, jobs: int) -> list[Path]:
         remove_site(home, SITE)
     with progress.stage("Generating a site"):
         shutil.rmtree(home.folder("demo-logs"))
-        return write_centre(home, generate_centre(SEED, jobs))
+        return write_centre(home, demo_centre(jobs))
+
+
+def demo_centre(jobs: int) -> Centre:
+    """Some of its jobs run out of memory. As many of the oldest make way for them."""
+    centre = generate_centre(SEED, jobs)
+    table = with_memory_failures(centre.jobs, centre.cluster.partitions["cpu"], PRESENT, SEED)
+    gone = centre.traffic["entry"].isin(table["raw_id"].iloc[:-jobs])
+    return replace(centre, jobs=table.tail(jobs).reset_index(drop=True), traffic=centre.traffic[~gone])
 
 
 def write_centre(home: Home, centre: Centre, until: float = PRESENT) -> list[Path]:
