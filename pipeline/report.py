@@ -16,6 +16,7 @@ from jobcast.pipeline.training.contest import plan_contests
 from jobcast.pipeline.training.data import training_history
 from jobcast.pipeline.usage import usage_history
 from jobcast.reports.site import Standings, site_report
+from jobcast.reports.usage.summary import site_usage
 from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import open_database
 from jobcast.store.jobs import job_counts
@@ -25,7 +26,7 @@ from jobcast.targets import RUNTIME, TARGETS, Target
 
 def write_report(home: Home, site: str, out: Path) -> list[Standings]:
     engine, settings = open_database(home), home.settings.site(site).training
-    info = site_info(engine, site)
+    site_info(engine, site)
     with replacing(out) as draft, progress.stage("Writing the report"), explained():
         if not job_counts(engine, site).jobs:
             raise JobcastError(f"{site} has no jobs to report on. Ingest its logs first.")
@@ -38,7 +39,9 @@ def write_report(home: Home, site: str, out: Path) -> list[Standings]:
         family = next((each.champion for each in standings if each.target is RUNTIME), None)
         with progress.silenced():
             gain = soft_limit_verdict(home, site, family) if family else None
-        page = site_report(info, history, standings, left_out, latest_forecast(home, site), health, gain)
+        page = site_report(
+            site_usage(home, site), history, standings, left_out, latest_forecast(home, site), health, gain
+        )
         draft.write_text(page, encoding="utf-8")
     return standings
 
