@@ -127,7 +127,7 @@ class Answerer:
         answers: Answers = [{"job_id": job.job_id} for job in jobs]
         for name, served in self._models.items():
             for asked, owners in (
-                _waiting(queries, jobs, answers) if name == WAIT.name else [(queries, answers)]
+                _waiting(queries, jobs, answers) if name == WAIT.name else _having(name, queries, answers)
             ):
                 yield
                 _add(owners, name, self._columns(TARGETS[name], asked, forms), served.source)
@@ -199,6 +199,15 @@ def _add(answers: Answers, target: str, columns: Mapping[str, list[Any]], source
         own[target] = given | source
         if target in IO_TARGETS and "runtime" in own:
             own[target]["bytes_per_second"] = given["estimate"] / max(own["runtime"]["estimate"], 1)
+
+
+def _having(target: str, queries: Queries, answers: Answers) -> Iterator[tuple[Queries, Answers]]:
+    """The jobs that have this target, and their answers. Only a job that asks for GPUs has those of GPUs."""
+    rows = np.flatnonzero(TARGETS[target].applies_to(queries.jobs.gpus))
+    if len(rows) == len(queries):
+        yield queries, answers
+    elif len(rows):
+        yield queries.cached("with GPUs", lambda: queries.take(rows)), [answers[row] for row in rows]
 
 
 def _waiting(queries: Queries, jobs: Sequence[Job], answers: Answers) -> Iterator[tuple[Queries, Answers]]:
