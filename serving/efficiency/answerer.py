@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,18 +10,18 @@ import pandas as pd
 from jobcast.efficiency import Efficiency, Sweep, Totals
 from jobcast.errors import InputError
 from jobcast.features.history import History
-from jobcast.features.precedents.traits import STEM, USER_SIZE, labels_of
-from jobcast.features.sweeps import GAP_SECONDS, sweeps_of
+from jobcast.features.sweeps import GAP_SECONDS
 from jobcast.fitting import Size
 from jobcast.home import Home
 from jobcast.ingest.scripts.directives import ScriptRequest, script_request
-from jobcast.jobs import COLUMNS, SUBMISSION_COLUMNS, Mask, Rows, is_queued
+from jobcast.jobs import COLUMNS, Rows, is_queued
 from jobcast.serving.access import Viewer
 from jobcast.serving.champions import NotFoundError
 from jobcast.serving.directives import MARKERS, SLURM
 from jobcast.serving.efficiency import words
+from jobcast.serving.efficiency.grouping import UserJobs
 from jobcast.serving.efficiency.next_time import Case, next_time
-from jobcast.serving.efficiency.use import Finished, highest
+from jobcast.serving.efficiency.use import highest
 from jobcast.serving.partitions import Partitions, queue_names, site_partitions
 from jobcast.serving.when import finding
 from jobcast.store.database import open_database
@@ -47,38 +46,6 @@ class Bounds:
 
     read: int = MOST_JOBS
     listed: int | None = None
-
-
-class _Jobs:
-    """Some of one user's jobs, with their sweeps."""
-
-    def __init__(self, *tables: pd.DataFrame) -> None:
-        table = pd.concat(tables, ignore_index=True).drop_duplicates(["job_id", "submit"])
-        self.history = history = History(table.assign(script=pd.Series(dtype="str")))
-        self.all, self.sweeps = Finished.of(history), sweeps_of(history.jobs)
-        self.ended: Mask = np.isfinite(history.end)
-        self._kinds = labels_of(history.jobs)[:, [STEM, USER_SIZE]]
-
-    def rows_of(self, table: pd.DataFrame) -> Rows:
-        jobs = self.history.jobs
-        keys = pd.MultiIndex.from_arrays([jobs.job_id, jobs.submit])
-        return np.flatnonzero(keys.isin(pd.MultiIndex.from_frame(table[["job_id", "submit"]])))
-
-    def latest_sweeps(self, rows: Rows, count: int) -> list[Rows]:
-        """These rows by sweep. The sweep that ended last comes first."""
-        latest_first = rows[np.argsort(self.history.end[rows], kind="stable")[::-1]]
-        return [rows[self.sweeps[rows] == sweep] for sweep in pd.unique(self.sweeps[latest_first])[:count]]
-
-    def related(self, rows: Rows) -> Mask:
-        """The jobs of the same sweep or array as these."""
-        arrays = self.history.hashes("array_id")
-        in_array = np.isin(arrays, arrays[rows]) & (arrays != hash(""))
-        related: Mask = in_array | (self.sweeps == self.sweeps[rows[0]])
-        return related
-
-    def similar(self, rows: Rows) -> Finished:
-        alike = (self._kinds == self._kinds[rows[-1]]).all(axis=1)
-        return self.all.take((alike | self.related(rows)) & self.ended)
 
 
 class EfficiencyAnswerer:
@@ -116,7 +83,7 @@ class EfficiencyAnswerer:
         if pd.notna(last["array_id"]) and last["array_id"] != job_id:
             array = jobs_named(self._engine, self._site, last["array_id"], _COLUMNS)
             tables.append(array[array["user"].fillna("") == (owner or "")])
-        jobs = _Jobs(*tables, self._unfinished(owner, last["submit"]))
+        jobs = UserJobs(*tables, self._unfinished(owner, last["submit"]))
         notes = []
         if unfinished := len(named) - len(ended):
             notes.append(f"{unfinished:,} of its {len(named):,} tasks have not ended, and are left out.")
@@ -129,7 +96,7 @@ class EfficiencyAnswerer:
             ended = ended_around(self._engine, self._site, user, most, _COLUMNS)
             if ended.empty:
                 return self._nothing(f"The log of {self._site} has no finished job of {user}.")
-            jobs = _Jobs(ended, self._unfinished(user, ended["submit"].max()))
+            jobs = UserJobs(ended, self._unfinished(user, ended["submit"].max()))
             sweeps = jobs.latest_sweeps(np.flatnonzero(jobs.ended), count)
             # A job that was not read ended by then, so it was submitted by then.
             unread_until = ended["end"].min() if len(ended) == most else -math.inf
@@ -153,21 +120,36 @@ class EfficiencyAnswerer:
         return self._settings.timezone or self._info.timezone
 
     def _answer(
-        self, jobs: _Jobs, groups: list[Rows], subject: str, notes: list[str], unread_until: float = -math.inf
+        self,
+        jobs: UserJobs,
+        groups: list[Rows],
+        subject: str,
+        notes: list[str],
+        unread_until: float = -math.inf,
     ) -> Efficiency:
         history, sweeps = jobs.history, []
         scripts = self._scripts(history, [rows[-1] for rows in groups])
         logged = MARKERS.get(latest_format(self._engine, self._site, list(MARKERS)) or "")
         partitions = site_partitions(self._home, self._site, history, self._info)
         for rows, text in zip(groups, scripts, strict=True):
-            job, script = _submission(history, rows[-1]) | {"script": text}, self._request(text)
+            job, script = jobs.submission(rows[-1]) | {"script": text}, self._request(text)
             unseen = _UNREAD if history.jobs.submit[rows[0]] <= unread_until + GAP_SECONDS else None
             if (jobs.related(rows) & history.queued()).any():
                 unseen = _UNFINISHED
             marker = script.marker if script else logged
             room = _room(partitions, history.column("allocated_queue")[rows[-1]] or job["queue"], job["qos"])
-            case = Case(jobs.all.take(rows), jobs.similar(rows), job, script, marker or SLURM, room, unseen)
+            case = Case(
+                jobs.all.take(rows),
+                jobs.all.take(jobs.similar(rows)),
+                job,
+                script,
+                marker or SLURM,
+                room,
+                unseen,
+            )
             sweeps.append(self._sweep(case))
+            if any(each.change == "lower" for each in sweeps[-1].next_time):
+                notes.append("Lower requests fit the same work again. Keep yours if the next jobs do more.")
             if marker is None and any(each.directive for each in sweeps[-1].next_time):
                 notes.append(
                     "The log does not say which scheduler the site has. The lines are written for Slurm."
@@ -217,11 +199,6 @@ class EfficiencyAnswerer:
         except InputError:
             return None
         return request if request.marker else None
-
-
-def _submission(history: History, row: int) -> dict[str, Any]:
-    values = {name: getattr(history.jobs, name)[row] for name in SUBMISSION_COLUMNS}
-    return {name: None if value == "" or pd.isna(value) else value for name, value in values.items()}
 
 
 def _room(partitions: Partitions, queues: str | None, qos: str | None) -> Size:

@@ -24,8 +24,9 @@ from jobcast.units import format_bytes, format_duration
 
 TIME, MEMORY = LIMITS[RUNTIME.name], LIMITS[NODE_MEMORY.name]
 TIMEOUT_FACTOR = 2
-# The longest of a few runs says less about the next one than the longest of many. See docs/efficiency.md.
-FEW_RUNS_MARGIN = 2.0
+# A few runs may have been tests, or have failed without saying so. Both of these are divided by the number of runs:
+# a further margin on the longest run, and the least share of the time limit that is kept.
+FEW_RUNS_MARGIN, FEW_RUNS_KEPT_SHARE = 2.0, 0.5
 LEAST_SHARE_RAN_THROUGH = 0.8
 
 
@@ -79,7 +80,7 @@ def seconds_needed(similar: Finished, cores: int | None = None) -> float:
     """With the margin. On fewer `cores`, a job takes longer by at most the time that they need for all its work."""
     seconds = similar.ran_seconds + (similar.cpu_seconds / cores if cores else 0)
     timed_out = similar.state == "timeout"
-    margin = HEADROOM + FEW_RUNS_MARGIN / max(int(similar.ran_through.sum()), 1)
+    margin = HEADROOM + FEW_RUNS_MARGIN / _runs(similar)
     return highest(np.where(timed_out, TIMEOUT_FACTOR, margin) * seconds)
 
 
@@ -118,11 +119,14 @@ def _more_time(case: Case, found: NextTime) -> None:
 
 def _less_time(case: Case, needed: float) -> Suggestion | None:
     asked = np.fmin.reduce(case.own.requested_seconds)
-    seconds = float(TIME.lowered(np.array(needed), asked))
+    kept = FEW_RUNS_KEPT_SHARE * asked / _runs(case.similar)
+    seconds = float(TIME.lowered(np.fmax(needed, kept - 1), asked))
     # A job that names no limit has its partition's or the one in force, and must not be given a longer one.
     if not seconds < np.fmin(highest(case.own.limit), case.room.get("max_seconds", math.inf)):
         return None
     reason = _evidence(case.similar, "longest", "ran for", format_duration(highest(case.similar.ran_seconds)))
+    if kept > TIME.above(np.array(needed)):
+        reason += " The limit can go lower once more such jobs have completed."
     directive = time_directive(case.marker, seconds)
     return Suggestion(resource="time", change="lower", amount=seconds, directive=directive, reason=reason)
 
@@ -228,6 +232,10 @@ def _memory_on(case: Case, cores: int) -> list[Suggestion] | None:
         return []
     reason = f"This keeps its {format_bytes(asked)} in all."
     return [_memory(case, form, asked / form.units, "keep", reason)] if asked > 0 else None
+
+
+def _runs(similar: Finished) -> int:
+    return max(int(similar.ran_through.sum()), 1)
 
 
 def _evidence(similar: Finished, most: str, verb: str, amount: str) -> str:
