@@ -16,7 +16,7 @@ from jobcast.pipeline.training.contest import plan_contests
 from jobcast.pipeline.training.data import training_history
 from jobcast.pipeline.usage import usage_history
 from jobcast.reports.site import Standings, site_report
-from jobcast.reports.usage.summary import site_usage
+from jobcast.reports.usage.summary import whole_usage
 from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import open_database
 from jobcast.store.jobs import job_counts
@@ -40,7 +40,7 @@ def write_report(home: Home, site: str, out: Path) -> list[Standings]:
         with progress.silenced():
             gain = soft_limit_verdict(home, site, family) if family else None
         page = site_report(
-            site_usage(home, site), history, standings, left_out, latest_forecast(home, site), health, gain
+            whole_usage(home, site), history, standings, left_out, latest_forecast(home, site), health, gain
         )
         draft.write_text(page, encoding="utf-8")
     return standings

@@ -1,20 +1,17 @@
-"""Who uses what: Evalix's user profiles, consumption by job class, and allocation against use over time."""
+"""Each user's hours and Evalix profile, over a whole log."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from jobcast.features.fields import job_classes
 from jobcast.features.history import History
-from jobcast.jobs import Floats, cores, runtime_seconds
+from jobcast.jobs import runtime_seconds
 from jobcast.main_unit import CORE, GPU, MainUnit, main_unit
 from jobcast.reports.usage.periods import Periods
 from jobcast.reports.usage.profiles import ClassCounts
 from jobcast.reports.usage.rows import UsageRow, facet_groups, grouped_rows
 from jobcast.reports.usage.tally import Owners, Tally
 from jobcast.settings.prices import Prices
-from jobcast.targets import RUNTIME, TARGETS
 
 
 @dataclass(frozen=True)
@@ -52,39 +49,3 @@ def user_profiles(history: History, unit: MainUnit | None = None) -> list[UserPr
 def _hours(row: UsageRow, unit: MainUnit) -> tuple[float | None, float | None, float | None]:
     measured, idle = row.hours(unit, "measured"), row.hours(unit, "idle")
     return row.hours(unit), None if measured is None or idle is None else measured - idle, idle
-
-
-def consumption(history: History) -> pd.DataFrame:
-    """A row for each job that ran: its user, job class, core-hours, and the amounts behind the class targets."""
-    runtime = history.amounts(RUNTIME)
-    columns = {
-        "user": history.jobs.user,
-        "job_class": job_classes(history.jobs),
-        "allocated": runtime * cores(history.table) / 3600,
-    }
-    columns |= {name: history.amounts(target) for name, target in TARGETS.items() if target.is_class}
-    table = pd.DataFrame(columns)[np.isfinite(runtime)]
-    used = table["allocated"] * table["cpu_class"]
-    return table.assign(used=used, idle=(table["allocated"] - used).clip(lower=0))
-
-
-def cores_over_time(history: History, periods: int = 200) -> pd.DataFrame:
-    """The mean cores that were allocated, allocated to measured jobs, and busy, in equal periods of the log."""
-    ran = np.isfinite(history.amounts(RUNTIME))
-    start, end = history.start[ran], history.end[ran]
-    # A suspended job holds no cores, and the log does not say when it was suspended.
-    held = np.nan_to_num(cores(history.table)[ran]) * (history.amounts(RUNTIME)[ran] / (end - start))
-    busy = history.amounts(TARGETS["cpu"])[ran]
-    edges = np.linspace(start.min(), end.max(), periods + 1)
-    order = np.argsort(np.concatenate([start, end]))
-    moments = np.concatenate([start, end])[order]
-
-    def mean_level(weights: Floats) -> Floats:
-        level = np.concatenate([weights, -weights])[order].cumsum()
-        area = np.append(0, (level[:-1] * np.diff(moments)).cumsum())
-        return np.asarray(np.diff(np.interp(edges, moments, area)) / np.diff(edges))
-
-    levels = {"allocated": held, "measured": held * np.isfinite(busy), "used": held * np.nan_to_num(busy)}
-    return pd.DataFrame(
-        {"moment": edges[:-1]} | {name: mean_level(weights) for name, weights in levels.items()}
-    )

@@ -41,7 +41,7 @@ def site_report(
     links = [Link(label, f"#{part}") for part, label in CONTENTS.items() if forecast or part != "io"]
     shell = Shell(site.name, usage.timezone or (forecast.timezone if forecast else None), links)
     scored = {each.target.name: each for each in standings if each.own}
-    sections = {"usage": usage_section(history), "health": render("site_health.html", health=health)}
+    sections = {"usage": usage_section(shell, usage), "health": render("site_health.html", health=health)}
     if forecast:
         sections |= {"queue": forecast_section(forecast), "io": io_section(shell, forecast)}
     return render(
@@ -59,9 +59,15 @@ def site_report(
         left_out=left_out,
         untrainable=lack(RUNTIME, history.table),
         forecast=forecast,
+        has_other_versions=forecast is not None and _has_other_versions(forecast, standings),
         health=health,
         gain=gain if isinstance(gain, SoftLimitGain) else None,
         no_gain=gain if isinstance(gain, NoGainKnown) else None,
         gains=gain and gains_section(site.name, gain),
         sections=sections,
     )
+
+
+def _has_other_versions(forecast: Forecast, standings: list[Standings]) -> bool:
+    served = {each.target.name: f"{each.champion} (version {each.version})" for each in standings}
+    return any(served.get(target, model) != model for target, model in forecast.models.items())

@@ -7,8 +7,12 @@ site leave nothing behind.
 import threading
 import time
 from collections import OrderedDict
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import tzinfo
+from functools import lru_cache
+from operator import call
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +26,7 @@ from jobcast.store.runs import Runs, reading_runs
 
 # About 33,000 jobs. Smaller blocks are redone sooner, but there are more to add up for each answer.
 BLOCK_PAGES = 16
-_MOST_LEDGERS = 64
+_MOST_LEDGERS, _MOST_ANSWERS = 64, 12
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Log:
     """A site's log at one revision. It knows of nothing before `first` or after `present`.
 
     `spans` are those of its pages. The `running` jobs have the present as their end, and no figures of use.
+    `once(function, *arguments)` keeps the latest results for as long as this is the store's revision.
     """
 
     site_id: int
@@ -39,6 +44,7 @@ class Log:
     present: float
     listed_until: float
     running: pd.DataFrame
+    once: Callable[..., Any] = field(default_factory=lambda: lru_cache(_MOST_ANSWERS)(call))
 
     def blocks(self, since: float = -np.inf, until: float = np.inf) -> dict[int, list[int]]:
         """The pages that may hold a job that ran then, by block."""

@@ -1,96 +1,69 @@
-"""The report's section on who uses what."""
+"""Usage and waste, as the live page and the report both show it."""
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-import pandas as pd
 from markupsafe import Markup
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
 
-from jobcast.features.fields import JOB_CLASSES
-from jobcast.features.history import History
-from jobcast.reports.consumption import consumption, cores_over_time, user_profiles
-from jobcast.reports.figures import BLUE, GREEN, GRID, MUTED, RED, inline_image, new_figure
+from jobcast.main_unit import CORE
 from jobcast.reports.pages import render
-from jobcast.reports.scores import log_ticks
-from jobcast.targets import TARGETS
+from jobcast.reports.shell import Shell
+from jobcast.reports.tables import Column
+from jobcast.reports.usage import pictures, words
+from jobcast.reports.usage.columns import Shown, shown_columns
+from jobcast.reports.usage.rows import UsageRow
+from jobcast.reports.usage.summary import Usage
 
-SHOWN_USERS = 15
-_VIOLIN_JOBS = 3_000
+# An export holds every row of its tables, so it takes only the largest.
+EXPORTED_ROWS = 500
 
 
-def usage_section(history: History) -> Markup:
-    jobs, profiles = consumption(history), user_profiles(history)
-    if jobs.empty:
-        return Markup()
-    violins = _by_job_class(jobs)
-    classes = jobs.groupby("job_class").agg(
-        jobs=("user", "size"),
-        allocated=("allocated", "sum"),
-        cpu=("cpu_class", "mean"),
-        measured=("cpu_class", "count"),
-    )
+def usage_section(shell: Shell, usage: Usage, choices: Markup | None = None) -> Markup:
+    """`choices` is the live page's form for the range and the grouping."""
+    shown, evalix = shown_columns(usage), usage.evalix
+    profiles = evalix.profiles if evalix and evalix.classes else {}
+    groupings = {usage.by: usage.rows} | {by: rows for by, rows in usage.also.items() if len(rows) > 1}
+    tables = {}
+    for by, rows in groupings.items():
+        columns = [Column("name", by.capitalize()), *map(_column, shown)]
+        records = _records(rows[: EXPORTED_ROWS if shell.is_export else None], by, shown)
+        if by == "user" and profiles:
+            columns.append(Column("profile", "Profile"))
+            for record, row in zip(records, rows, strict=False):
+                record["profile"] = profiles.get(row.name)
+        tables[by] = records, columns, len(rows)
+    of_classes = [each for each in shown if each.key in (usage.unit.key, "share", "jobs")]
+    of_classes += [
+        Shown("measured", "core-hours measured", lambda row: row.measured_share(CORE), words.share),
+        Shown("idle", "idle share of those", lambda row: row.idle_share(CORE), words.share),
+    ]
+    of_classes = [each for each in of_classes if each.value(usage.total) is not None]
     return render(
-        "usage.html",
-        users=profiles[:SHOWN_USERS] if any(own.user for own in profiles) else [],
-        user_count=len(profiles),
-        profile_counts=Counter(own.profile for own in profiles).most_common(),
-        classes=list(classes.itertuples()),
-        over_time=inline_image(_over_time(cores_over_time(history)), "Cores allocated and used over time"),
-        violins=violins and inline_image(violins, "Use per allocated core, by job class"),
+        "usage_section.html",
+        shell,
+        usage=usage,
+        words=words,
+        choices=choices,
+        time_charts=pictures.time_charts(usage),
+        rankings=pictures.rankings(usage),
+        tables=tables,
+        profile_counts=Counter(profiles.values()).most_common(),
+        job_classes=_records(evalix.job_classes, "job class", of_classes) if evalix else [],
+        class_columns=[Column("name", "Job class"), *map(_column, of_classes)],
+        class_charts=pictures.class_charts(evalix) if evalix else [],
     )
 
 
-def _over_time(levels: pd.DataFrame) -> Figure:
-    figure, (panel,) = new_figure(height=2.8)
-    when = pd.to_datetime(levels["moment"], unit="s")
-    panel.fill_between(
-        when, levels["allocated"], color=GRID, edgecolor=MUTED, linewidth=0.6, label="allocated"
-    )
-    if levels["measured"].any():
-        if (levels["allocated"] - levels["measured"]).sum() > 0.02 * levels["allocated"].sum():
-            panel.plot(
-                when, levels["measured"], color=BLUE, linewidth=0.8, label="allocated to measured jobs"
-            )
-        panel.fill_between(when, levels["used"], color=GREEN, alpha=0.75, linewidth=0, label="used")
-    panel.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))  # type: ignore[no-untyped-call]
-    panel.set(ylabel="cores", ylim=(0, None))
-    panel.margins(x=0)
-    panel.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
-    return figure
+def _records(rows: Sequence[UsageRow], by: str, shown: Sequence[Shown]) -> list[dict[str, Any]]:
+    return [
+        {"name": row.name or f"(no {by})"} | {each.key: each.value(row) for each in shown} for row in rows
+    ]
 
 
-def _by_job_class(jobs: pd.DataFrame) -> Figure | None:
-    targets = [target for target in TARGETS.values() if target.is_class and jobs[target.name].notna().any()]
-    if not targets:
-        return None
-    columns = min(len(targets), 3)
-    rows = -(-len(targets) // columns)
-    figure, panels = new_figure(
-        columns, rows, width=max(3.4 * columns, 6) if columns != 2 else 10, height=2.9 * rows
-    )
-    for panel, target in zip(panels, targets, strict=False):
-        groups = {
-            name: jobs.loc[jobs["job_class"] == name, target.name].dropna().to_numpy() for name in JOB_CLASSES
-        }
-        groups = {
-            name: amounts[:: 1 + len(amounts) // _VIOLIN_JOBS]
-            for name, amounts in groups.items()
-            if len(amounts)
-        }
-        is_share = target.unit == "share"
-        values = [
-            100 * np.minimum(each, 1.25) if is_share else target.to_log(each) for each in groups.values()
-        ]
-        parts = panel.violinplot(values, showmedians=True, showextrema=False, widths=0.8)
-        parts["cmedians"].set_color(RED)
-        for body in parts["bodies"]:
-            body.set(facecolor=BLUE, alpha=0.45)
-        if not is_share:
-            log_ticks(panel.yaxis, target)
-        panel.set_xticks(range(1, len(groups) + 1), list(groups), fontsize=8.5)
-        panel.set(title=target.label.removesuffix(" class") + (" use, %" if is_share else " per core"))
-    for unused in panels[len(targets) :]:
-        unused.set_visible(False)
-    return figure
+def _column(shown: Shown) -> Column:
+    def cell(record: dict[str, Any]) -> str:
+        return "\N{EN DASH}" if record[shown.key] is None else shown.format(record[shown.key])
+
+    heading = shown.heading if shown.heading == "kWh" else words.capital(shown.heading)
+    return Column(shown.key, heading, show=cell, number=True)

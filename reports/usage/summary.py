@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -90,6 +89,7 @@ class Usage:
     capacity: dict[str, float | None] = field(default_factory=dict)
     estimated: frozenset[str] = frozenset()
     evalix: Evalix | None = None
+    also: dict[str, list[UsageRow]] = field(default_factory=dict)
 
     @property
     def hours(self) -> float:
@@ -135,24 +135,42 @@ def site_usage(
     *,
     most_periods: int = 200,
     with_evalix: bool = False,
+    also: tuple[str, ...] = (),
 ) -> Usage:
     """From `since` up to `until`, and by default over the whole log. Callers share the result.
 
     Unless `by` is itself a step of time, `over_time` has the finest step that gives `most_periods` or so.
+    `also` names more of the `GROUPS` to make rows for.
     """
     if by not in GROUPINGS:
         raise RangeError(f"Usage cannot be grouped by {by[:40]!r}. Choose from: {', '.join(GROUPINGS)}.")
     info = site_info(open_database(home), site)
-    return _usage(home, info, by, since, until, user, most_periods, with_evalix)
+    question = by, since, until, user, most_periods, with_evalix, also
+    usage: Usage = site_ledger(home, info).log().once(_usage, home, info, *question)
+    return usage
+
+
+def whole_usage(home: Home, site: str) -> Usage:
+    """All that a report shows."""
+    return site_usage(home, site, with_evalix=True, also=GROUPS[1:])
 
 
 def recent_usage(home: Home, site: str) -> Usage:
-    """The log's last 24 hours, by queue."""
-    present = site_ledger(home, site_info(open_database(home), site)).log().present
-    return site_usage(home, site, "queue", None if np.isnan(present) else present - DAY)
+    """The 24 hours up to `complete_until`, by queue."""
+    info = site_info(open_database(home), site)
+    if (until := complete_until(home, info)) is None:
+        return site_usage(home, site, "queue")
+    if (present := site_ledger(home, info).log().present) < until + HOUR:
+        return site_usage(home, site, "queue", present - DAY)
+    return site_usage(home, site, "queue", until - DAY, until)
 
 
-@lru_cache(32)
+def complete_until(home: Home, site: SiteInfo) -> float | None:
+    """The log's last submission, or the last listing of its queue. None if it has no jobs."""
+    submits = recent_sizes(open_database(home), site)["submit"]
+    return float(max(submits.max(), site_ledger(home, site).log().listed_until)) if len(submits) else None
+
+
 def _usage(
     home: Home,
     site: SiteInfo,
@@ -162,6 +180,7 @@ def _usage(
     user: str | None,
     most_periods: int,
     with_evalix: bool,
+    also: tuple[str, ...],
 ) -> Usage:
     ledger, timezone, unit = site_ledger(home, site), site_timezone(home, site), site_unit(home, site.name)
     log, zone = ledger.log(), zone_of(timezone)
@@ -207,10 +226,11 @@ def _usage(
         total=total,
         step=step,
         over_time=over_time,
-        complete=_complete(home, site, log, tally, edges, unit) or Period(first, last, total),
+        complete=_complete(home, site, tally, edges, unit) or Period(first, last, total),
         capacity=capacity,
         estimated=estimated,
         evalix=evalix,
+        also={facet: by_facet(facet) for facet in also},
     )
 
 
@@ -269,12 +289,9 @@ def _over_time(
     ]
 
 
-def _complete(
-    home: Home, site: SiteInfo, log: Log, tally: Tally, edges: Floats, unit: MainUnit
-) -> Period | None:
+def _complete(home: Home, site: SiteInfo, tally: Tally, edges: Floats, unit: MainUnit) -> Period | None:
     """None if the whole range is."""
-    until = max(recent_sizes(open_database(home), site)["submit"].max(), log.listed_until)
-    later = edges[:-1] > until
+    later = edges[:-1] > (complete_until(home, site) or np.inf)
     if not later.any():
         return None
     tally = replace(tally, starts=tally.starts[:0])

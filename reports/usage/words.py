@@ -30,6 +30,10 @@ def money(cost: float, currency: str = "") -> str:
     return f"{cost:,.{0 if cost >= 1000 else 2}f} {currency}".strip()
 
 
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def span(usage: Usage, since: float, until: float) -> str:
     """A range that ends at midnight is told by its last day."""
     zone = zone_of(usage.timezone)
@@ -88,7 +92,7 @@ def waste_sentence(usage: Usage) -> str:
         hours = f"{amount(total.hours(unit, 'lost') or 0)} {unit.hours} ({share(lost)})"
         parts.append(f"{hours if lost else f'no {unit.hours}'} went to jobs that failed or timed out")
     text = ", and ".join(parts)
-    return f"{text[0].upper()}{text[1:]}." if text else ""
+    return f"{capital(text)}." if text else ""
 
 
 def lacks_waits(total: UsageRow) -> bool:

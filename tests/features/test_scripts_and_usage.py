@@ -8,7 +8,7 @@ from jobcast.features.fields import TEXT_FIELDS, FieldEncoder, job_classes
 from jobcast.features.history import History
 from jobcast.features.scripts import EMBEDDINGS, character_pixels, script_images
 from jobcast.jobs import Submissions, job_table
-from jobcast.reports.consumption import cores_over_time, user_profiles
+from jobcast.reports.consumption import user_profiles
 from jobcast.targets import GIB, MIB
 from support.sites import by_size, steady_jobs
 
@@ -73,13 +73,6 @@ def test_profiles_leave_interactive_jobs_out_and_the_idlest_comes_first():
         ("busy", "CPU and memory intensive"),
     ]
     assert (profiles[0].allocated_core_hours, profiles[0].used_core_hours) == pytest.approx((20, 2))
-
-
-def test_cores_over_time_add_up_to_the_jobs(site_jobs):
-    levels = cores_over_time(History(site_jobs))
-    period = levels["moment"][1] - levels["moment"][0]
-    assert levels["used"].sum() * period == pytest.approx(site_jobs["cpu_seconds"].sum())
-    assert levels["allocated"].max() <= 512
 
 
 def test_drift_sees_a_new_workload_but_not_a_sweep():
