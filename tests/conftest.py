@@ -107,3 +107,13 @@ def trained(tmp_path_factory, new_home):
     path = tmp_path_factory.mktemp("trained")
     restore(Home(path), made_once(tmp_path_factory, "trained-home", train) / "home.tar.gz")
     return Home(path)
+
+
+@pytest.fixture(scope="session")
+def live_site(new_home):
+    """See `support.live_site`. Tests share it, so they may add jobs and tokens, and change nothing else."""
+    from support import live_site
+
+    live_site.build(home := new_home(live_site.SETTINGS))
+    with live_site.served(home) as site:
+        yield site

@@ -6,6 +6,7 @@ from sqlalchemy import LargeBinary, select
 
 from jobcast.errors import JobcastError
 from jobcast.pipeline.operations import erasing
+from jobcast.serving.tokens import Tokens
 from jobcast.settings.forecast import Cluster, RunningLimit
 from jobcast.store.database import open_database
 from jobcast.store.frames import unpack
@@ -49,6 +50,8 @@ def test_the_name_is_in_no_byte_of_the_home(any_home, monkeypatch):
     ingest(home, job_stats(("OST0000", [("cp.zelda", 1, 1), (1, 2, 2)]), at=T0))
     ingest(home, "#!/bin/sh\n#SBATCH -t 5\ncd /home/zelda\n", "77.sh")
     create_token(engine, "s", "read", "for zelda")
+    hers, his = (create_token(engine, "s", "user", user=user) for user in ("zelda", "bo"))
+    Tokens(home).refresh()
     if engine.dialect.name == "sqlite":
         with engine.begin() as connection:  # Not every build of SQLite overwrites what it deletes.
             connection.exec_driver_sql("PRAGMA secure_delete=OFF")
@@ -79,6 +82,8 @@ def test_the_name_is_in_no_byte_of_the_home(any_home, monkeypatch):
         )
     assert stored(home)[["user", "script", "read_bytes"]].to_numpy().tolist() == [["bo", "cd /bo/work", 2]]
     assert home.scheduler_cluster("s").limits == limits[1:]
+    assert Tokens(home).grant(f"Bearer {hers}") is None
+    assert Tokens(home).grant(f"Bearer {his}").user == "bo"
 
 
 def test_a_wipe_that_a_reader_holds_up_is_told_and_done_by_the_next_try(home, monkeypatch):
