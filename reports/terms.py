@@ -4,7 +4,7 @@ FAMILY_WORDS = {
     "request": "what the user asked for",
     "last2": "the mean of the user's last two jobs",
     "rf": "a random forest on what is known at submission",
-    "svm": "a support vector machine on the user's recent jobs",
+    "svm": "a support vector machine on the user and the request",
     "cnn2d": "a neural network that reads the job script as an image",
     "cnn1d": "a neural network that reads the job script as one line",
     "mlp": "a fully connected neural network that reads the job script",

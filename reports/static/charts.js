@@ -55,8 +55,8 @@
     const spike = { spikecolor: paint("muted"), spikethickness: -2, spikedash: "solid" };
     return {
       font, width: plot.clientWidth, height: plot.clientHeight, showlegend: false, dragmode: false, hovermode: "closest",
-      // Charts over time share a left margin, so that those above each other line up.
-      margin: { l: layout.xaxis.type === "date" ? 80 : 8, r: 20, t: 10, b: 24 },
+      // Wide charts over time share a left margin, so that those above each other line up.
+      margin: { l: layout.xaxis.type === "date" && plot.clientWidth > 600 ? 96 : 8, r: 20, t: 10, b: 24 },
       paper_bgcolor: paint("paper", 0), plot_bgcolor: paint("paper", 0),
       hoverlabel: { bgcolor: paint("paper"), bordercolor: paint("muted"), font: { ...font, color: paint("ink") }, align: "left" },
       ...layout,
