@@ -1,15 +1,11 @@
 """The service's own routes."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from prometheus_client.metrics_core import Metric
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException as StarletteHTTPException
 from starlette.requests import ClientDisconnect
@@ -17,8 +13,8 @@ from starlette.requests import ClientDisconnect
 from jobcast.errors import InputError, JobcastError
 from jobcast.serving.champions import Champions, NotFoundError, log
 from jobcast.serving.efficiency.route import efficiency_routes
-from jobcast.serving.forecast import forecast_metrics, forecast_routes
-from jobcast.serving.metrics import site_metrics
+from jobcast.serving.forecast import forecast_routes
+from jobcast.serving.metrics.route import metrics_routes
 from jobcast.serving.plan.schemas import PlanRequest, PlanResponse
 from jobcast.serving.predictions import Predictions
 from jobcast.serving.recorder import Recorder
@@ -42,6 +38,7 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
     )
     alone = Depends(one_at_a_time(), scope="function")
     app.include_router(forecast_routes(home, alone))
+    app.include_router(metrics_routes(champions, alone))
     app.include_router(when_routes(champions))
     app.include_router(efficiency_routes(home))
     predictions = Predictions(champions, recorder)
@@ -57,16 +54,6 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
         """Says when each job would start and end if it were submitted now, and what would start it sooner."""
         return await predictions.plan(http)
 
-    @app.get(
-        "/v1/metrics",
-        response_class=Response,
-        responses={200: {"content": {"text/plain": {}}}},
-        dependencies=[alone],
-    )
-    def metrics(http: Request) -> Response:
-        """Models, live accuracy, drift, data age and forecasts, for Prometheus."""
-        return Response(generate_latest(_Metrics(champions, _site_of(http))), media_type=CONTENT_TYPE_LATEST)
-
     add_pages(app, champions)
     for kind in (
         ValidationError,
@@ -79,28 +66,6 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
         app.add_exception_handler(kind, _failure)
     _describe_body(app)
     return app
-
-
-def _site_of(http: Request) -> str | None:
-    """The one site that a request's token opens, or None for all."""
-    grant = http.scope.get("grant")
-    return grant.site if grant else None
-
-
-class _Metrics:
-    def __init__(self, champions: Champions, site: str | None) -> None:
-        self._champions, self._site = champions, site
-
-    def collect(self) -> Iterator[Metric]:
-        families: list[Metric] = [*site_metrics(self._champions)]
-        # With the store down, the metric that says so must still be served.
-        with suppress(JobcastError, DatabaseError):
-            families += forecast_metrics(self._champions.home)
-        for family in families:
-            family.samples = [
-                each for each in family.samples if self._site in (None, each.labels.get("site"))
-            ]
-            yield family
 
 
 def _failure(http: Request, error: Exception) -> Response:

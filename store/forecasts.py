@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     Connection,
@@ -32,6 +32,13 @@ from jobcast.units import format_duration
 UNSCORED_SECONDS, MANY_UNSCORED = 15 * 86_400, 200
 # Four weeks of hourly forecasts.
 MOST_RECORDS = 28 * 24
+
+
+class QueueSummary(NamedTuple):
+    """A forecast's jobs by status, and when the median waiting job should start."""
+
+    counts: dict[str, int]
+    median_start: float | None
 
 
 def save_forecast(engine: Engine, forecast: Forecast, record: bytes | None = None) -> None:
@@ -107,6 +114,18 @@ def latest_identity(engine: Engine, site: str) -> tuple[object, ...] | None:
     with engine.connect() as connection:
         row = connection.execute(query.where(own.id == _latest_id(site_id))).first()
     return tuple(row) if row else None
+
+
+def latest_queue(engine: Engine, site: str) -> QueueSummary:
+    """Of the latest forecast, without reading its jobs one by one."""
+    own = forecast_jobs.c
+    ours = own.forecast_id == _latest_id(site_info(engine, site).id)
+    starts = select(own.start_p50).where(ours, own.status == "waiting").order_by(own.start_p50)
+    with consistent_view(engine) as connection:
+        rows = connection.execute(select(own.status, func.count()).where(ours).group_by(own.status))
+        counts = dict(rows.tuples().all())
+        middle = max(counts.get("waiting", 0) - 1, 0) // 2
+        return QueueSummary(counts, connection.scalar(starts.offset(middle).limit(1)))
 
 
 def mark_stale(engine: Engine, site: str, reason: str) -> bool:

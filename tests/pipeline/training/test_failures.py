@@ -15,7 +15,7 @@ from jobcast.pipeline.training import judging, manual
 from jobcast.pipeline.training.leftovers import ELSEWHERE_SECONDS, owner_tags
 from jobcast.pipeline.training.train import TrainingError, train_site
 from jobcast.serving.champions import Champions
-from jobcast.serving.metrics import site_metrics
+from jobcast.serving.metrics.models import site_metrics
 from jobcast.targets import RUNTIME
 from support.sites import by_user, configured, steady_jobs, store
 

@@ -1,0 +1,1 @@
+"""The service's metrics, for Prometheus. None has a user's name as a label."""
