@@ -11,6 +11,14 @@ from jobcast.forecast import Moment
 
 Resource = Literal["time", "cpu", "memory", "gpu"]
 
+NOT_MEASURED = "not measured"
+
+
+def format_use(share: float | None) -> str:
+    if share is None:
+        return NOT_MEASURED
+    return "under 1 %" if 0 < share < 0.005 else f"{100 * share:,.0f} %"
+
 
 class JobUse(BaseModel):
     """One attempt of a job. Memory and CPU time are the whole job's."""

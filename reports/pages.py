@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
+from jobcast.efficiency import format_use
 from jobcast.reports import assets
 from jobcast.reports.shell import Shell
 from jobcast.reports.tables import PAGE_ROWS, Column, Table
@@ -77,5 +78,6 @@ _templates.filters |= {
     "of": lambda number, noun: f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}",
     "percent": percent,
     "share": lambda share: format_share(share).replace(" ", "\N{NO-BREAK SPACE}"),
+    "used": lambda share: format_use(share).replace(" %", "\N{NO-BREAK SPACE}%"),
     "when": pass_context(lambda context, moment: context["shell"].when(moment)),
 }

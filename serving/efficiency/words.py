@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from jobcast.client.jobcast_client import format_time_limit
-from jobcast.efficiency import Line, Sweep, Totals
+from jobcast.efficiency import NOT_MEASURED, Line, Sweep, Totals, format_use
 from jobcast.idle import UNUSED_GPU_PEAK
 from jobcast.jobs import Floats, Mask
 from jobcast.serving.efficiency.use import Finished, highest, total
 from jobcast.units import format_bytes, format_energy, format_power
 
-NOT_MEASURED = "not measured"
 # A job that used this much of a limit is told so.
 NEAR_LIMIT_SHARE = 0.95
 
@@ -22,12 +21,6 @@ _STATES = {"timeout": "timed out", "out_of_memory": "out of memory", "node_fail"
 
 def state_words(state: str | None) -> str:
     return _STATES.get(state or "", state or "")
-
-
-def percent(share: float | None) -> str:
-    if share is None or not math.isfinite(share):
-        return NOT_MEASURED
-    return "under 1 %" if 0 < share < 0.005 else f"{100 * share:,.0f} %"
 
 
 def counted(count: float, thing: str) -> str:
@@ -104,7 +97,7 @@ def summary(totals: Totals, sweeps: list[Sweep], subject: str) -> str:
         "memory": totals.memory_share,
         "time limit" if totals.jobs == 1 else "time limits": totals.time_share,
     }
-    used = [f"{percent(share)} of {its} {what}" for what, share in shares.items() if share is not None]
+    used = [f"{format_use(share)} of {its} {what}" for what, share in shares.items() if share is not None]
     if not used:
         return f"{subject} {'has' if totals.jobs == 1 else 'have'} no measured use."
     sentence = f"{subject} used {_listed(used)}."
@@ -134,7 +127,7 @@ def _against(label: str, used: Floats, held: Floats, shares: Floats, written: Ca
     if not math.isfinite(share):
         return Line(label=label, text=f"{text}, with no known request{_of(used)}")
     at_most = "up to " if len(used) > 1 else ""
-    text += f" of {written(held[worst])} ({at_most}{percent(share)}){_of(used)}"
+    text += f" of {written(held[worst])} ({at_most}{format_use(share)}){_of(used)}"
     return Line(label=label, text=text, share=share)
 
 
@@ -144,7 +137,9 @@ def _cpu(jobs: Finished, totals: Totals) -> Line:
         used = total(jobs.cpu_seconds)
         return Line(label="CPU", text=NOT_MEASURED if used is None else format_time_limit(used))
     used, held = measured.cpu_seconds.sum(), measured.cores @ measured.ran_seconds
-    text = f"{format_time_limit(used)} of {format_time_limit(held)} core time ({percent(totals.cpu_share)})"
+    text = (
+        f"{format_time_limit(used)} of {format_time_limit(held)} core time ({format_use(totals.cpu_share)})"
+    )
     if totals.idle_core_hours and totals.idle_core_hours >= 1:
         text += f"; {counted(round(totals.idle_core_hours), 'core-hour')} idle"
     return Line(label="CPU", text=text + _of(jobs.cpu_share), share=totals.cpu_share)
@@ -153,9 +148,9 @@ def _cpu(jobs: Finished, totals: Totals) -> Line:
 def _gpus(jobs: Finished, totals: Totals) -> Line:
     parts, peak, memory = [], highest(jobs.gpu_peak_share), highest(jobs.gpu_mem_max_bytes)
     if totals.gpu_busy_share is not None:
-        parts.append(f"busy {percent(totals.gpu_busy_share)} of the time")
+        parts.append(f"busy {format_use(totals.gpu_busy_share)} of the time")
     elif math.isfinite(peak):
-        parts.append(f"busy up to {percent(peak)}, with no mean measured")
+        parts.append(f"busy up to {format_use(peak)}, with no mean measured")
     if totals.idle_gpu_hours and totals.idle_gpu_hours >= 1:
         parts.append(f"{counted(round(totals.idle_gpu_hours), 'GPU-hour')} idle")
     if math.isfinite(memory):
