@@ -33,7 +33,7 @@ from jobcast.pipeline.training.manual import promote_family
 from jobcast.prediction import LEVELS
 from jobcast.serving.schemas import MAX_QUANTILES
 from jobcast.settings import ServiceSettings
-from jobcast.targets import TARGETS
+from jobcast.targets import TARGETS, lack
 
 EMPTY = """
 import bentoml, sys, uvicorn
@@ -89,12 +89,17 @@ def memory(home):
     return f"{psutil.Process(pid).memory_info().rss / 2**20:,.0f} MiB"
 
 
+def store_with_models(home, jobs):
+    store(home, "s", jobs)
+    for name, target in TARGETS.items():
+        if not lack(target, jobs):
+            promote_family(home, "s", name, "queue_state" if name == "wait" else "precedent")
+
+
 def latency(home):
     """`precedent` for all targets, trained on 5,000 jobs and served with a million."""
     jobs = generate_site(jobs=5_000)
-    store(home, "s", jobs)
-    for target in TARGETS:
-        promote_family(home, "s", target, "queue_state" if target == "wait" else "precedent")
+    store_with_models(home, jobs)
     span = jobs["end"].max() - jobs["submit"].min()
     earlier = [
         jobs.assign(
@@ -245,9 +250,7 @@ def print_stalls(url, site):
 
 def stalls(home):
     """Single predictions while each of the largest requests runs, with `precedent` for every target."""
-    store(home, "s", generate_site(jobs=5_000))
-    for target in TARGETS:
-        promote_family(home, "s", target, "queue_state" if target == "wait" else "precedent")
+    store_with_models(home, generate_site(jobs=5_000))
     port = free_port()
     with running(service_server(home, port)):
         print_stalls(f"http://127.0.0.1:{port}", "s")

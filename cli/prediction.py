@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jobcast.cli.common import print_table, say
-from jobcast.client.jobcast_client import format_time_limit
+from jobcast.client.jobcast_client import format_gpus, format_time_limit
 from jobcast.targets import RUNTIME, TARGETS, Target
 from jobcast.units import format_bytes, format_duration
 
@@ -12,14 +12,14 @@ Fields = Mapping[str, Any]
 
 
 def print_prediction(job: Fields, answer: Fields) -> None:
-    size = ""
-    if "cpus" in job:
-        size = ", on 1 CPU" if job["cpus"] == 1 else f", on {job['cpus']:g} CPUs"
-    say(f"{job['name']}, by {job['user']}{size}", "bold")
+    size = " and ".join(_size(job))
+    say(f"{job['name']}, by {job['user']}{', on ' if size else ''}{size}", "bold")
     print_table(
         ["", "estimate", "likely range (80 %)", "model"],
         [_row(target, answer[name]) for name, target in TARGETS.items() if name in answer],
     )
+    if job.get("gpus") and "gpu" not in answer:
+        say("How busy its GPUs will be is not predicted, because this site has no model of GPU use.")
     runtime, memory = answer.get("runtime", {}), answer.get("mem_max_node", {})
     # A job that may not be able to run at all has no wait to tell.
     if "wait" in answer and not answer["warnings"]:
@@ -38,6 +38,13 @@ def print_prediction(job: Fields, answer: Fields) -> None:
         say(line, "yellow")
     if "precedents" in runtime:
         _print_precedents(runtime)
+
+
+def _size(job: Fields) -> Iterator[str]:
+    if job.get("gpus"):
+        yield format_gpus(job["gpus"], job.get("gpu_type"))
+    if "cpus" in job:
+        yield "1 CPU" if job["cpus"] == 1 else f"{job['cpus']:g} CPUs"
 
 
 def _row(target: Target, own: Fields) -> list[str]:

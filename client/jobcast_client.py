@@ -97,6 +97,10 @@ def format_time_limit(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
 
 
+def format_gpus(count: float, gpu_type: str | None = None) -> str:
+    return " ".join(filter(None, [f"{count:,g}", gpu_type, "GPU" if count == 1 else "GPUs"]))
+
+
 def efficiency_lines(answer: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Each line of the report, after the kind of line that it is."""
     lines = [("title", answer["summary"])]
@@ -151,6 +155,9 @@ def _predict(client: Client, site: str, job: dict[str, Any]) -> tuple[dict[str, 
     formatters = [("runtime", "runtime", format_time_limit), ("mem_max", "peak memory", _mebibytes)]
     formatters += [("mem_max_node", "peak memory of a node", _mebibytes)]
     formatters += [("read_bytes", "reads", _mebibytes), ("write_bytes", "writes", _mebibytes)]
+    formatters += [("gpu", "GPU use", lambda share: f"{100 * share:.0f} %")]
+    formatters += [("gpu_mem_max", "peak memory of a GPU", _mebibytes)]
+    formatters += [("power", "mean power", lambda watts: f"{watts:,.0f} W")]
     lines = []
     for target, label, formatter in formatters:
         own = answer.get(target)
@@ -162,6 +169,8 @@ def _predict(client: Client, site: str, job: dict[str, Any]) -> tuple[dict[str, 
             lines.append(line)
     if not lines:
         print("jobcast: no prediction yet, because too few jobs have finished.", file=sys.stderr)
+    elif gpus := answer.get("gpu_request"):
+        lines.insert(0, f"On {format_gpus(gpus['count'], gpus['type'])}:")
     return answer, lines + _waste_lines(answer) + answer.get("notes", []) + answer["warnings"]
 
 

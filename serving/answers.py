@@ -135,6 +135,8 @@ class Answerer:
             yield
             self._warn_of_waste(queries, answers)
         for own, record, script in zip(answers, records, scripts, strict=True):
+            if script and record["gpus"]:
+                own["gpu_request"] = {"count": record["gpus"], "type": record["gpu_type"] or None}
             if script and script.notes:
                 own["notes"] = list(script.notes)
             if self._partitions:

@@ -205,6 +205,11 @@ class WasteWarning(BaseModel):
     job_ids: list[str] | None = Field(None, description="With explain: the wasteful jobs, the latest first.")
 
 
+class GpuRequest(BaseModel):
+    count: float
+    type: str | None = Field(description="Null if any type will do.")
+
+
 class JobPrediction(BaseModel):
     """One job's predictions, each under the name of its target."""
 
@@ -212,6 +217,9 @@ class JobPrediction(BaseModel):
     __pydantic_extra__: dict[str, Answer]
 
     job_id: str | None
+    gpu_request: GpuRequest | None = Field(
+        None, description="With read_directives, if the job asks for GPUs."
+    )
     notes: list[str] = Field([], description="With read_directives: what could not be read in the script.")
     warnings: list[str] = Field([], description="With check_partition: why the job may not be able to run.")
     waste_warnings: list[WasteWarning] = Field([], description="With check_waste, and only if there are any.")

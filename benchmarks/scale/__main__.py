@@ -23,6 +23,7 @@ from benchmarks.scale.slurm import next_poll
 from benchmarks.service import asker, bodies, print_singles, print_stalls, singles_during
 from jobcast.home import Home
 from jobcast.ingest.writing import write_jobs
+from jobcast.jobs import GPU_AND_ENERGY_COLUMNS
 from jobcast.models.registry.versions import Registry
 from jobcast.pipeline.operations.processes import free_port, is_answering
 from jobcast.pipeline.operations.service import service_server
@@ -72,7 +73,7 @@ def prepared(folder, count):
         models.mkdir()
         (models / "jobcast.toml").write_text(QUICK_FITS)
         build(Home(models), 20_000)
-    for target in TARGETS:
+    for target in (name for name, each in TARGETS.items() if each.column not in GPU_AND_ENERGY_COLUMNS):
         if not Registry(Home(models), SITE).champion(target):
             promote_family(Home(models), SITE, target, "queue_state" if target == "wait" else "precedent")
     if not (path / "mlflow").exists():

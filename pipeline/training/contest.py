@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jobcast.features.history import History
 from jobcast.jobs import Rows
 from jobcast.models.contract import Model, RefitSchedule
@@ -113,7 +115,10 @@ def plan_contests(
 
 
 def lack_of_data(target: Target, history: History, least: int = MIN_JOBS) -> str | None:
-    return lack(target, history.table, least) or (lack_of_waits(history.table) if target is WAIT else None)
+    reason = lack(target, history.table, least)
+    if reason and target.name == "gpu" and np.isfinite(history.column("gpu_peak_share")).any():
+        return f"{reason} (Slurm's gres/gpuutil is only a peak; jobstats records the mean)"
+    return reason or (lack_of_waits(history.table) if target is WAIT else None)
 
 
 def _wanted_families(target: Target, settings: TrainingSettings, incumbent: str | None) -> Sequence[str]:

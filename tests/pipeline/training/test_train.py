@@ -115,11 +115,15 @@ def test_a_site_is_told_what_its_data_lacks(site_jobs, new_home):
     assert "read_bytes" in left_out["read_class"]
     assert "needs a log with real waits" in left_out["wait"]
     contests, left_out = plan_contests(History(site_jobs), TrainingSettings(budget="full"), {})
-    assert [each.target for each in contests] == list(TARGETS)
+    assert [each.target for each in contests] == [name for name in TARGETS if name not in left_out]
     families = {each.target: each.families for each in contests}
     assert families["write_class"] == tuple(families_of(RUNTIME))
     assert families["wait"] == tuple(families_of(WAIT))
-    assert left_out == {}
+    assert list(left_out) == ["gpu", "gpu_mem_max", "power"]
+    assert "with gpu_busy_share and gpus, and there are 0" in left_out["gpu"]
+    assert "with energy_joules" in left_out["power"]
+    peaks = History(site_jobs.assign(gpus=1.0, gpu_peak_share=0.5))
+    assert "only a peak" in plan_contests(peaks, TrainingSettings(targets=["gpu"]), {})[1]["gpu"]
     store(home := new_home(), "s", steady_jobs(0, 20, by_user))
     with pytest.raises(JobcastError, match="too little data to train"):
         train_site(home, "s")
