@@ -167,7 +167,9 @@ def with_measurements(jobs: pd.DataFrame, measurements: pd.DataFrame) -> pd.Data
     jobs.loc[deleted.index, "state"] = "cancelled"
 
     totals = _totals(usage)
-    recorded_peaks = jobs[["mem_max_bytes", "gpu_peak_share"]].copy()
+    recorded_peaks = jobs[["mem_max_bytes", "gpu_peak_share", "gpu_mem_max_bytes"]].copy()
+    # A record with a mean is from a monitor that measures each GPU, which steps cannot improve on.
+    recorded_peaks.loc[jobs["gpu_busy_share"].notna(), "gpu_mem_max_bytes"] = np.nan
     for name, order in PRECEDENCE.items():
         own = jobs[name].notna()
         for source in reversed(order):

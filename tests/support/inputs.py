@@ -1,5 +1,7 @@
 """Small inputs in every format, and ways to read them."""
 
+import base64
+import gzip
 import io
 import json
 import tempfile
@@ -97,6 +99,12 @@ def sacct(*rows, delimiter="|"):
     names = list(dict.fromkeys([*usual, *(name for row in rows for name in row)]))
     lines = [names, *([str((usual | row).get(name, "")) for name in names] for row in rows)]
     return "".join(delimiter.join(line) + "\n" for line in lines)
+
+
+def jobstats(*nodes, **others):
+    """The AdminComment that jobstats writes for these nodes."""
+    record = {"nodes": {f"n{number}": node for number, node in enumerate(nodes)}, **others}
+    return f"JS1:{base64.b64encode(gzip.compress(json.dumps(record, indent=4).encode())).decode()}"
 
 
 def pbs(kind, job_id="7.srv", **values):

@@ -6,7 +6,7 @@ from pandas.testing import assert_frame_equal
 from jobcast.jobs import as_it_stood, is_running, is_waiting, job_table
 from jobcast.pipeline.demo import centre as centres
 from jobcast.pipeline.demo.centre import PRESENT, generate_centre
-from jobcast.pipeline.demo.site import SEED, SITE, write_centre
+from jobcast.pipeline.demo.site import SEED, SITE, demo_centre, write_centre
 from jobcast.pipeline.demo.traffic import DAY, Pattern, is_weekday, job_traffic
 from jobcast.pipeline.forecast.site import Site
 from jobcast.pipeline.ingest.files import ingest_files
@@ -85,3 +85,18 @@ def test_the_files_give_back_the_centre_as_it_stood(home, monkeypatch):
     site = Site.load(home, SITE)
     assert site.generated
     assert site.described == centre.cluster
+
+
+def test_the_demo_has_waste_to_find_and_keeps_its_other_jobs_as_they_were(centre):
+    jobs = demo_centre(len(centre.jobs)).jobs
+    assert len(jobs) == len(centre.jobs)
+    added = jobs["user"] == "user30"
+    assert_frame_equal(jobs[~added], centre.jobs.tail((~added).sum()).reset_index(drop=True))
+    assert 0.3 < (jobs["state"][added] == "out_of_memory").mean() < 0.9
+    on_cpus = jobs[jobs["queue"] == "cpu"]
+    steps = pd.concat([on_cpus.groupby("start")["cpus"].sum(), -on_cpus.groupby("end")["cpus"].sum()])
+    assert steps.groupby(level=0).sum().cumsum().max() <= centre.cluster.partitions["cpu"].cpus
+    by_user = jobs.groupby("user")["gpu_busy_share"].median()
+    assert by_user.min() < 0.1 < 0.6 < by_user.median()
+    watts = jobs["energy_joules"] / (jobs["end"] - jobs["start"]) / jobs["nodes"]
+    assert 200 < watts.min() < watts.max() < 2500

@@ -6,10 +6,13 @@ from datetime import datetime
 
 import pytest
 
+from jobcast.ingest.exports import SACCT_COLUMNS
+from support.inputs import jobstats, read
 from support.slurm.memory_jobs import SCRIPTS, fullest_node_bytes
 from support.slurm.site import LIGHT, LONG, await_records, await_state
 
 MIB = 2**20
+EXPORTED = f"--format={','.join(SACCT_COLUMNS)}"
 
 
 def forecast_of(site):
@@ -41,7 +44,7 @@ class TestJobs:
         node_bytes = cpus * int(advised[1]) * {"M": MIB, "G": 1024 * MIB}[advised[2]]
         assert max(peaks.values()) <= node_bytes <= 2048 * MIB
 
-    def test_each_job_has_its_own_script(self, cluster, new_site):
+    def test_each_job_has_its_own_script_and_jobstats_record(self, cluster, new_site):
         """The site is added when the jobs have ended, so that accounting gives all the scripts in one answer."""
         first = cluster.submit("#!/bin/sh\n# first\n")
         posing = f"#!/bin/sh\nexit\nBatch Script for {first}\n{'-' * 80}\n#!/bin/sh\n# not the first\n"
@@ -55,8 +58,18 @@ class TestJobs:
             whole = cluster.submit(script, "-n1", ":", "-n2")
             scripts |= {f"{whole}+{part}": script for part in (0, 1)}
         cluster.run("srun", "--job-name=no script", "true")
+        on_gpus = cluster.submit(LIGHT, "--partition=gpu", "--gres=gpu:2", "--hold")
+        record = jobstats(
+            {"gpu_utilization": {"0": 90, "1": 0}, "gpu_used_memory": {"0": 30 * MIB, "1": MIB}}
+        )
+        cluster.run("scontrol", "update", f"JobId={on_gpus}", f"AdminComment={record}")
+        cluster.run("scontrol", "release", on_gpus)
         await_records(cluster)
         jobs = new_site.add().jobs().set_index("job_id")
+        accounted = read(cluster.run("sacct", "--parsable2", f"--jobs={on_gpus}", EXPORTED).stdout).job
+        for job in accounted, jobs.loc[on_gpus]:
+            assert (job["gpu_busy_share"], job["gpu_mem_max_bytes"]) == (0.45, 30 * MIB)
+        assert jobs["energy_joules"].isna().all()
         stored = {job_id: jobs.loc[job_id, "script"].rstrip() for job_id in scripts}
         assert stored == {job_id: script.rstrip() for job_id, script in scripts.items()}
         assert jobs.query("name == 'no script'")["script"].isna().tolist() == [True]
