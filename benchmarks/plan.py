@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.scale.__main__ import changes, serving
+from benchmarks.scale.homes import changes, serving
 from benchmarks.scale.site import (
     CAPACITY_CPUS,
     PRESENT_ID,

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.plan import REFRESH_SECONDS, in_partitions, prepared
-from benchmarks.scale.__main__ import changes, serving
+from benchmarks.scale.homes import changes, serving
 from benchmarks.scale.site import PRESENT_ID, SITE, just_submitted, store
 from benchmarks.service import print_singles, singles_during
 from jobcast.client.jobcast_client import Client

@@ -1,0 +1,183 @@
+"""How long each page takes at a large live site, and what it does to single predictions. All jobs are generated.
+
+python -m benchmarks.pages FOLDER [--jobs 2000000] [--queued 20000] [--only times|predictions] [--page TEXT]
+
+The site is kept in the folder and used again. Do not share the folder with benchmarks.scale: the queue grows here.
+"""
+
+import argparse
+import http.client
+import sys
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlencode
+
+import numpy as np
+
+from benchmarks.scale.homes import REFRESH_SECONDS, changes, cost, prepared, serving
+from benchmarks.scale.site import PRESENT_ID, SITE, just_submitted, store
+from benchmarks.service import ordinary_job, singles_during
+from jobcast.jobs import is_waiting
+from jobcast.store.database import open_database
+from jobcast.store.jobs import queued_jobs
+from jobcast.store.tokens import create_token
+
+PAGE_SECONDS, HOOK_SECONDS = 0.5, 0.2
+REPEATS, INGESTS, BROWSERS, BROWSING_SECONDS = 3, 3, 2, 2
+PHASES = ("First request", "Later", "After an ingest")
+
+
+@dataclass(frozen=True)
+class Visit:
+    """`page` names the row of the table, which several visits may share."""
+
+    page: str
+    viewer: str
+    token: str
+    address: str
+    form: str | None = None
+
+    def seconds(self, port):
+        connection, began = http.client.HTTPConnection("127.0.0.1", port, timeout=600), time.perf_counter()
+        headers = {"Authorization": f"Bearer {self.token}", "Accept": "text/html", "Accept-Encoding": "gzip"}
+        connection.request("POST" if self.form else "GET", self.address, self.form, headers)
+        response = connection.getresponse()
+        response.read()
+        connection.close()
+        if response.status not in (200, 303):
+            print(f"{self.address} answered {response.status} to the {self.viewer}", file=sys.stderr)
+            return np.inf
+        return time.perf_counter() - began
+
+
+def with_queue(home, count):
+    """Fills the queue, and makes a forecast of it."""
+    queue = queued_jobs(open_database(home), SITE, ["job_id"])
+    if (missing := count - len(queue)) > 0:
+        store(home, just_submitted(int(queue["job_id"].astype(int).max()) + 1, missing, time.time()))
+    cost(home, "forecast", "--site", SITE)
+
+
+def visits_of(home):
+    """Each page as the administrator sees it, and as the user with the most jobs does."""
+    engine = open_database(home)
+    queue = queued_jobs(engine, SITE)
+    user = queue["user"].mode()[0]
+    waiting = queue["job_id"][is_waiting(queue) & (queue["user"] == user)].iloc[-1]
+    tokens = {
+        "administrator": create_token(engine, SITE, "read"),
+        "user": create_token(engine, SITE, "user", user=user),
+    }
+    plan = urlencode({"script": ordinary_job(0)["script"], "user": user, "name": "solver"})
+    pages = [
+        ("Overview", "/", {}),
+        ("Queue", "/queue", {}),
+        ("Queue: sorted, or a later page", "/queue", {"jobs.sort": "-user", "jobs.page": 20}),
+        ("Queue: a search", "/queue", {"find": user}),
+        ("Queue: a search", "/forecast", {"find": "solver1"}),
+        ("IO", "/io", {}),
+        ("Usage: 30 days", "/usage", {}),
+        ("Usage: another range or grouping", "/usage", {"range": "last-month"}),
+        ("Usage: another range or grouping", "/usage", {"range": "7-days", "by": "queue"}),
+        ("Usage: the whole log", "/usage", {"range": "all"}),
+        ("Models", "/models", {}),
+        ("Data", "/data", {}),
+        ("My jobs", "/jobs", {}),
+        ("My jobs", "/jobs", {"user": user}),
+        ("One job", "/job", {"job_id": waiting}),
+        ("Plan", "/plan", {}),
+    ]
+    visits = []
+    for viewer, token in tokens.items():
+        visits += [
+            Visit(page, viewer, token, f"{path}?{urlencode({'site': SITE} | query)}")
+            for page, path, query in pages
+        ]
+        visits.append(Visit("Plan", viewer, token, f"/plan?site={SITE}", plan))
+    # A job of two weeks ago, which the service does not hold in memory.
+    old = f"/job?site={SITE}&job_id={PRESENT_ID - 190_000}"
+    return [*visits, Visit("One job", "administrator", tokens["administrator"], old)]
+
+
+def page_times(home, service, visits):
+    """The slowest request of each page in each phase. The first comes as soon as the service says it is ready."""
+    slowest = defaultdict(lambda: dict.fromkeys(PHASES, 0.0))
+
+    def sweep(phase, order):
+        for visit in order:
+            seconds = visit.seconds(service.port)
+            slowest[visit.page][phase] = max(slowest[visit.page][phase], seconds)
+            if seconds > PAGE_SECONDS:
+                print(f"{phase}: {seconds:.2f} s for {visit.address}, {visit.viewer}", file=sys.stderr)
+
+    sweep(PHASES[0], visits)
+    sweep(PHASES[1], visits * REPEATS)
+    random = np.random.default_rng(0)
+    for _ in range(INGESTS):
+        store(home, changes(home))
+        # At once, and until the service has picked the jobs up. Pages share caches, so the order changes.
+        until = time.monotonic() + 2 * REFRESH_SECONDS
+        while time.monotonic() < until:
+            sweep(PHASES[2], random.permutation(visits))
+    return slowest
+
+
+def prediction_times(home, service, visits):
+    """The slowest prediction while browsers ask for a page without a pause, beginning just after an ingest."""
+
+    def browse(own):
+        def one_browser(_):
+            until = time.monotonic() + BROWSING_SECONDS
+            while time.monotonic() < until:
+                for visit in own:
+                    visit.seconds(service.port)
+
+        with ThreadPoolExecutor(BROWSERS) as pool:
+            list(pool.map(one_browser, range(BROWSERS)))
+
+    found, url = {}, f"http://127.0.0.1:{service.port}"
+    for page in dict.fromkeys(visit.page for visit in visits):
+        store(home, changes(home))
+        own = [visit for visit in visits if visit.page == page]
+        found[page] = {"Slowest prediction": singles_during(url, SITE, partial(browse, own))["slowest"]}
+    return found
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--jobs", type=int, default=2_000_000)
+    parser.add_argument("--queued", type=int, default=20_000)
+    parser.add_argument("--only", choices=["times", "predictions"])
+    parser.add_argument("--page", default="", help="only the pages whose name has this text")
+    parser.add_argument(
+        "--keep-forecast", action="store_true", help="use the queue and forecast of the last run"
+    )
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    home = prepared(arguments.folder.absolute(), arguments.jobs)
+    if not arguments.keep_forecast:
+        with_queue(home, arguments.queued)
+    visits = [visit for visit in visits_of(home) if arguments.page.lower() in visit.page.lower()]
+    table, misses = defaultdict(dict), 0
+    with serving(home) as service:
+        parts = {"times": (page_times, PAGE_SECONDS), "predictions": (prediction_times, HOOK_SECONDS)}
+        for measure, limit in (part for name, part in parts.items() if arguments.only in (None, name)):
+            for page, cells in measure(home, service, visits).items():
+                table[page] |= cells
+                misses += sum(seconds > limit for seconds in cells.values())
+        print(f"The service's peak: {service.peak_megabytes():,.0f} MB")
+    print("| Page |", " | ".join(next(iter(table.values()))), "|")
+    for page, cells in table.items():
+        print(f"| {page} |", " | ".join(f"{1000 * seconds:,.0f} ms" for seconds in cells.values()), "|")
+    sys.exit(f"{misses} figures are over their limit." if misses else 0)
+
+
+if __name__ == "__main__":
+    main()
