@@ -53,12 +53,19 @@ class Shell:
         """This page with some parameters changed. None takes one away."""
         return self._address(self.page or "", {**self.query, **(changes or {})})
 
-    def when(self, moment: float) -> str:
+    def when(self, moment: float, beside: float | None = None) -> str:
         """As short as leaves no doubt. An export is read on other days, so it always has the date."""
         if not self.is_export and abs(moment - self.now) < _NEAR_SECONDS:
             return clock(moment, self.timezone, "%a %H:%M")
-        is_this_year = abs(moment - self.now) < 150 * 86_400
+        is_this_year = abs(moment - (beside or self.now)) < 150 * 86_400
         return clock(moment, self.timezone, "%d %b %H:%M" if is_this_year else "%d %b %Y %H:%M")
+
+    def span(self, first: float, last: float, near: float) -> tuple[str, str]:
+        """Two moments beside `near`, which is written out. Those on its day need no date."""
+        days = [clock(moment, self.timezone, "%F") for moment in (first, last, near)]
+        if len(set(days)) == 1:
+            return clock(first, self.timezone, "%H:%M"), clock(last, self.timezone, "%H:%M")
+        return self.when(first, near), self.when(last, near)
 
     def moment(self, moment: float) -> str:
         return clock(moment, self.timezone)

@@ -1,9 +1,8 @@
-"""Serves the latest forecast: as JSON, and as a page."""
+"""Serves the latest forecast as JSON."""
 
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
-from fastapi.responses import HTMLResponse
 
 from jobcast.errors import JobcastError
 from jobcast.forecast import NO_FORECAST, Forecast
@@ -39,12 +38,5 @@ def forecast_routes(home: Home, alone: Any) -> APIRouter:
         return Response(
             visible_forecast(latest(site), viewer_of(http)).model_dump_json(), media_type="application/json"
         )
-
-    @router.get("/forecast", response_class=HTMLResponse, include_in_schema=False, dependencies=[alone])
-    def page(http: Request, site: Name, find: Annotated[str, Query(max_length=200)] = "") -> str:
-        # Plotting takes a second to import, which a service that only predicts need never spend.
-        from jobcast.reports.forecast import forecast_page
-
-        return forecast_page(visible_forecast(latest(site), viewer_of(http)), find.strip())
 
     return router

@@ -39,7 +39,7 @@ def visible_job(job: JobForecast, viewer: Viewer) -> JobForecast:
     if viewer.sees_all_users:
         return job
     hidden = {} if viewer.may_see(job.user) else {"user": None, "name": None}
-    return job.model_copy(update=hidden | {"reason": job.reason and _plain_reason(job.reason)})
+    return job.model_copy(update=hidden | {"reason": job.reason and plain_reason(job.reason)})
 
 
 def visible_burst(burst: Burst, viewer: Viewer) -> Burst:
@@ -54,7 +54,7 @@ def visible_burst(burst: Burst, viewer: Viewer) -> Burst:
 
 
 @lru_cache(maxsize=1_024)
-def _plain_reason(reason: str) -> str:
+def plain_reason(reason: str) -> str:
     """A scheduler's own words may name a reservation, an account or another user."""
     said = quoted_in(reason)
     return reason if said is None else sentence(said) or _UNKNOWN_REASON

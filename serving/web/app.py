@@ -4,13 +4,14 @@ from fastapi import FastAPI
 
 from jobcast.reports.pages import compile_templates
 from jobcast.serving.champions import Champions
-from jobcast.serving.web import io, overview, sign_in, static
+from jobcast.serving.web import io, overview, queue, sign_in, static
 from jobcast.serving.web.pages import Web
 
 PAGES = (
     static,
     sign_in,
     overview,
+    queue,
     io,
 )
 

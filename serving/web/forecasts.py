@@ -27,3 +27,7 @@ class Forecasts:
                     self._held[key] = identity, load_forecast(engine, site, with_jobs=with_jobs)
         forecast = self._held[key][1]
         return forecast and aged(home, forecast)
+
+    def identity(self, site: str) -> object:
+        """Of the forecast that `latest` last gave without its jobs."""
+        return self._held[site, False][0]

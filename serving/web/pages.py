@@ -19,6 +19,7 @@ from jobcast.serving.turns import giving_way
 from jobcast.serving.visible import visible_forecast
 from jobcast.serving.web.errors import PageError
 from jobcast.serving.web.forecasts import Forecasts
+from jobcast.serving.web.queues import Queues
 from jobcast.serving.web.responses import SITE_PAGES, html_response, shell_of
 from jobcast.store.database import DatabaseError, open_database
 from jobcast.store.sites import site_names
@@ -29,6 +30,7 @@ __all__ = ["Page", "PageError", "Web"]
 PAGES_AT_ONCE = 2
 # An open page asks again after this many of the service's own refreshes.
 _REFRESHES_A_RELOAD = 3
+_SOON_SECONDS = 3.0
 
 
 class Web:
@@ -37,6 +39,7 @@ class Web:
     def __init__(self, champions: Champions) -> None:
         self.champions, self.home = champions, champions.home
         self.forecasts = Forecasts(champions)
+        self.queues = Queues(champions, self.forecasts, self.timezone)
         self._places = asyncio.Semaphore(PAGES_AT_ONCE)
         self._warmers: list[Callable[[str], object]] = []
         self._faults: dict[tuple[str, object], str] = {}
@@ -127,7 +130,7 @@ class Page:
         self.site, self.viewer = site, viewer_of(http)
         self.shell: Shell = http.scope["shell"]
         self.query, self.timezone = self.shell.query, self.shell.timezone
-        self._web, self._scope = web, http.scope
+        self._web, self._scope, self._reload_seconds = web, http.scope, web.reload_seconds
 
     @property
     def state(self) -> SiteState:
@@ -147,10 +150,14 @@ class Page:
         """Keeps a few words in sight, beside the date."""
         self.shell = replace(self.shell, alerts=list(dict.fromkeys([*self.shell.alerts, words])))
 
+    def expect_news(self) -> None:
+        """Something newer is being worked out, so a live page asks again soon."""
+        self._reload_seconds = min(self._reload_seconds, _SOON_SECONDS)
+
     def respond(self, template: str, live: bool = False, status: int = 200, **values: Any) -> Response:
         """A `live` page refreshes by itself. The template also gets `shell`, `viewer` and `site`."""
         if (state := self._web.champions.states.get(self.site)) and "store" in state.faults:
             self.alert("The store is down")
-        shell = replace(self.shell, refresh_seconds=self._web.reload_seconds if live else None)
+        shell = replace(self.shell, refresh_seconds=self._reload_seconds if live else None)
         html = render(template, shell, **{"viewer": self.viewer, "site": self.site} | values)
         return html_response(self._scope, html, status)

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -14,16 +13,13 @@ import pandas as pd
 
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
-from jobcast.forecast import LIVE_WITHIN_SECONDS, clock
-from jobcast.forecasting.outliers import ARRAY_TASKS, CLOCK_SLACK_SECONDS
+from jobcast.forecast import clock
+from jobcast.forecasting.outliers import ARRAY_TASKS
 from jobcast.jobs import is_queued, is_running, is_waiting
 from jobcast.serving.champions import Champions, NotFoundError, SiteState
-from jobcast.serving.partitions import site_partitions
 from jobcast.serving.when import finding, statuses
 from jobcast.serving.when.outlook import Outlook
-from jobcast.serving.when.reasons import Known
-from jobcast.settings.forecast import Cluster
-from jobcast.simulation.cluster import peak_cpus, pooled
+from jobcast.serving.when.poll import OUTLOOK_SECONDS, Clock, doubts, known_cluster, queue_identity
 from jobcast.store.database import open_database
 from jobcast.store.listings import listed_until
 from jobcast.store.named import jobs_named
@@ -35,33 +31,6 @@ from jobcast.when import JobStatus, When
 T = TypeVar("T")
 
 STORE_SECONDS = 3.0
-# Where polls are further apart than this, the queue is simulated again between them.
-OUTLOOK_SECONDS = 120
-
-_COLUMNS = (
-    *("job_id", "raw_id", "array_id", "user", "state"),
-    *("submit", "eligible", "start", "end", "suspended_seconds"),
-)
-_NO_WAIT_MODEL = "The site has no model of waits, so starts come from simulating the queue."
-_NO_CLUSTER = "The cluster's size is taken from its log, and only CPUs are counted."
-
-
-@dataclass(frozen=True)
-class _Clock:
-    """The queue is simulated from `moment`: now, or the end of a log that is not live."""
-
-    moment: float
-    polled_at: float
-    is_live: bool
-
-    @classmethod
-    def of(cls, history: History, listed_at: float) -> "_Clock":
-        now, events = time.time(), history.last_moments()
-        # One wrong date must not move everything years ahead.
-        latest = max(listed_at, events.max(initial=0, where=events < now + CLOCK_SLACK_SECONDS))
-        if latest <= now - LIVE_WITHIN_SECONDS:
-            return cls(math.floor(latest) + 1, latest, False)
-        return cls(math.ceil(max(now, latest)), min(latest, now) // 1, True)
 
 
 class WhenAnswerer:
@@ -76,7 +45,7 @@ class WhenAnswerer:
     def answer(self, site: str, job_id: str, user: str | None = None) -> When:
         """With a `user`, the jobs of all others are unknown."""
         state, has_store = self._latest_state(site)
-        now = _Clock.of(state.history, self._listed_at.get(site, 0))
+        now = Clock.of(state.history, self._listed_at.get(site, 0))
         settings, job_id = self._home.settings.site(site), finding.plain_id(job_id)
         timezone = settings.timezone or (state.info.timezone if state.info else None)
         jobs = self._jobs(site, state.history, job_id, user, has_store)
@@ -159,15 +128,17 @@ class WhenAnswerer:
     def _jobs(
         self, site: str, history: History, job_id: str, user: str | None, has_store: bool
     ) -> pd.DataFrame:
-        """Their `_COLUMNS`, and for those that the history holds, their `row` in it."""
+        """Their `COLUMNS`, and for those that the history holds, their `row` in it."""
         rows = finding.candidates(history, job_id)
-        table = pd.DataFrame({name: history.column(name)[rows] for name in _COLUMNS} | {"row": rows})
+        table = pd.DataFrame({name: history.column(name)[rows] for name in finding.COLUMNS} | {"row": rows})
         held = finding.named(_of_user(table, user), job_id)
         if held.empty and not has_store:
             raise JobcastError("The store is down, and the service does not hold that job.")
         if history.is_whole or not has_store or held["job_id"].tolist() == [job_id]:
             return held
-        stored = self._from_store(site, lambda: jobs_named(open_database(self._home), site, job_id, _COLUMNS))
+        stored = self._from_store(
+            site, lambda: jobs_named(open_database(self._home), site, job_id, finding.COLUMNS)
+        )
         if stored is None:
             return self._jobs(site, history, job_id, user, has_store=False)
         older = stored[~is_queued(stored) & ~stored["job_id"].isin(held["job_id"])]
@@ -178,53 +149,22 @@ class WhenAnswerer:
         self, site: str, state: SiteState, jobs: pd.DataFrame, timezone: str | None, notes: list[str]
     ) -> list[JobStatus]:
         listed_at = self._listed_at.get(site, 0)
-        moment = _Clock.of(state.history, listed_at).moment
-        poll = listed_at, _queue_digest(state.history), [served.stamp for served in state.models.values()]
+        moment = Clock.of(state.history, listed_at).moment
+        poll = listed_at, queue_identity(state)
         held = self._waiting.get(site)
         if held is None or held[0] != poll or moment > held[1].moment + OUTLOOK_SECONDS:
-            cluster, known = self._cluster(site, state)
+            cluster, known = known_cluster(self._home, site, state)
             outlook = Outlook(state, cluster, moment, self._home.settings.site(site).forecast)
             held = self._waiting[site] = poll, statuses.WaitingJobs(outlook, timezone, known)
-        if WAIT.name not in state.models:
-            notes.append(_NO_WAIT_MODEL)
-        if held[1].known == "nothing":
-            notes.append(_NO_CLUSTER)
-        return held[1].statuses(state, jobs, _Clock.of(state.history, listed_at).moment)
-
-    def _cluster(self, site: str, state: SiteState) -> tuple[Cluster, Known]:
-        history = state.history
-        known = site_partitions(self._home, site, history, state.info)
-        if known.cluster.partitions:
-            return known.cluster, "partitions"
-        if known.capacity_cpus:
-            return pooled(known.cluster, known.capacity_cpus), "size"
-        columns = {name: history.column(name) for name in ("start", "end", "nodes", "cpus", "allocated_cpus")}
-        running = pd.Categorical.from_codes(history.queued().astype(int), pd.Index(["", "running"]))
-        return pooled(known.cluster, peak_cpus(pd.DataFrame(columns | {"state": running}))), "nothing"
+        notes += doubts(state, held[1].known)
+        return held[1].statuses(state, jobs, Clock.of(state.history, listed_at).moment)
 
 
 def _of_user(jobs: pd.DataFrame, user: str | None) -> pd.DataFrame:
     return jobs if user is None else jobs[jobs["user"].isin([user])]
 
 
-def _queue_digest(history: History) -> int:
-    """A poll is several ingests, each of which makes a new history. Only one of them changes the queue."""
-
-    def digest() -> int:
-        rows = np.flatnonzero(history.queued())
-        numbers = ("submit", "eligible", "start", "priority", "cpus", "requested_seconds", "limit_seconds")
-        texts = ("job_id", "pending_reason", "dependency", "allocated_queue")
-        return hash(
-            (
-                *(history.column(name)[rows].tobytes() for name in numbers),
-                *(tuple(history.column(name)[rows]) for name in texts),
-            )
-        )
-
-    return history.cached("queue digest", digest)
-
-
-def _not_found(site: str, job_id: str, user: str | None, now: _Clock, timezone: str | None) -> str:
+def _not_found(site: str, job_id: str, user: str | None, now: Clock, timezone: str | None) -> str:
     job = f"Job {job_id}" if user is None else f"Job {job_id} of {user}"
     if not now.is_live:
         return f"{job} is not in the log of {site}, which ends on {clock(now.polled_at, timezone)}."

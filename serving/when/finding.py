@@ -10,6 +10,11 @@ from jobcast.jobs import Rows, is_queued
 
 # Ids recur. The tasks of one array are submitted together, and only a requeued one comes later.
 SAME_ARRAY_SECONDS = 30 * 86_400
+# What is needed to find a job, and to say how it ended.
+COLUMNS = (
+    *("job_id", "raw_id", "array_id", "user", "state"),
+    *("submit", "eligible", "start", "end", "suspended_seconds"),
+)
 
 _STEM = re.compile(r"\D*\d+|.*", re.DOTALL)
 _WHOLE_ARRAY = re.compile(r"(\d+)(?:_\*|_\[.*|\[\*?\].*)")

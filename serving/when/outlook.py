@@ -51,27 +51,27 @@ class Outlook:
         timed = np.isfinite(ranges_of(futures.starts)[:, 0])
         self.stuck = without_start(self.snapshot, self.jobs.job_id, timed)
 
-    def times(self, state: SiteState, rows: Rows) -> tuple[Floats, Floats]:
-        """The p10, p50 and p90 of the starts of these waiting jobs, and of their ends."""
+    def times(self, state: SiteState, rows: Rows, most: int = PREDICTED_A_REQUEST) -> tuple[Floats, Floats]:
+        """The p10, p50 and p90 of the starts of these waiting jobs, and of their ends. `most` are predicted."""
         starts, deciding = self._futures.starts, self.rule.deciding(rows)
         if len(deciding) and WAIT.name in state.models:
-            waits = self._waits(state, deciding)
+            waits = self._waits(state, deciding, most)
             starts = self.rule.joined(deciding, waits, np.random.default_rng(self._seed), rows)
         starts = np.maximum(starts[:, rows], self._futures.earliest[:, rows])
-        own = runtimes(state, self.now.queue.take(rows), self.now.moment, PREDICTED_A_REQUEST)
+        own = runtimes(state, self.now.queue.take(rows), self.now.moment, most)
         # Every start with every runtime, since a long queue has too few futures for a range of the two together.
         ends = starts[:, None] + np.maximum(own.quantile(_RUNTIME_LEVELS[:, None]), 1)
         return ranges_of(starts), ranges_of(ends.reshape(-1, len(rows)))
 
-    def _waits(self, state: SiteState, rows: Rows) -> Waits:
+    def _waits(self, state: SiteState, rows: Rows, most: int) -> Waits:
         """Of many jobs, such as an array's tasks, some are predicted. Those in line between them lie between."""
         champion, jobs = state.models[WAIT.name], self.now.queue.take(rows)
         queries = wait_queries(self.jobs.take(rows), self.now.moment, eligible_times(jobs))
         since = queries.jobs.submit
-        if len(rows) <= PREDICTED_A_REQUEST:
+        if len(rows) <= most:
             return Waits(champion.model.name, since, _predict(champion, queries, state.history))
         order = np.argsort(_kinds(jobs, _LIKENESSES[1]), kind="stable")
-        places = np.linspace(0, len(rows) - 1, PREDICTED_A_REQUEST).round().astype(np.int64)
+        places = np.linspace(0, len(rows) - 1, most).round().astype(np.int64)
         some = _predict(champion, queries.take(order[places]), state.history)
         assert some.quantiles is not None
         starts = since[order[places]] + np.vstack([some.estimate, some.quantiles.T])

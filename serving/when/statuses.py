@@ -32,7 +32,7 @@ _NO_START_LOGGED = {
     "timeout": "It reached its deadline or its time limit.",
 }
 _UNKNOWN = "It is not in the queue, and no log says yet how it ended."
-_NOT_SIMULATED = f"Only the first {ARRAY_TASKS:,} waiting tasks of an array get a time."
+NOT_SIMULATED = f"Only the first {ARRAY_TASKS:,} waiting tasks of an array get a time."
 
 
 def of_past_jobs(jobs: pd.DataFrame) -> list[JobStatus]:
@@ -52,10 +52,7 @@ def of_past_jobs(jobs: pd.DataFrame) -> list[JobStatus]:
 
 
 def of_running_jobs(state: SiteState, jobs: pd.DataFrame, moment: float) -> list[JobStatus]:
-    jobs = cut_down(jobs)[0]
-    predicted = runtimes(state, jobs, moment, PREDICTED_A_REQUEST)
-    ran = np.maximum(runtime_seconds(jobs, moment), 0)
-    left = np.column_stack([predicted.quantile(level) - ran for level in REPORTED_LEVELS.values()])
+    ran, every_end = np.maximum(runtime_seconds(jobs, moment), 0), running_ends(state, jobs, moment)
     columns = (column_array(jobs, name) for name in ("job_id", "submit", "start"))
     return [
         JobStatus(
@@ -68,9 +65,19 @@ def of_running_jobs(state: SiteState, jobs: pd.DataFrame, moment: float) -> list
             ran_seconds=so_far,
         )
         for job_id, submit, start, waited, so_far, ends in zip(
-            *columns, wait_seconds(jobs), ran, moment + np.maximum(left, 1), strict=True
+            *columns, wait_seconds(jobs), ran, every_end, strict=True
         )
     ]
+
+
+def running_ends(
+    state: SiteState, jobs: pd.DataFrame, moment: float, most: int = PREDICTED_A_REQUEST
+) -> Floats:
+    """The p10, p50 and p90 of each running job's end."""
+    predicted = runtimes(state, cut_down(jobs)[0], moment, most)
+    ran = np.maximum(runtime_seconds(jobs, moment), 0)
+    left = np.column_stack([predicted.quantile(level) - ran for level in REPORTED_LEVELS.values()])
+    return np.asarray(moment + np.maximum(left, 1))
 
 
 class WaitingJobs:
@@ -88,7 +95,7 @@ class WaitingJobs:
         worked_out, found = self._worked_out(state, tuple(sorted({*rows} - {-1}))), []
         for (job_id, submit), row, since in zip(keys, rows, eligible_times(jobs), strict=True):
             if row < 0:
-                found.append(JobStatus(job_id=job_id, submit=submit, status="blocked", reason=_NOT_SIMULATED))
+                found.append(JobStatus(job_id=job_id, submit=submit, status="blocked", reason=NOT_SIMULATED))
                 continue
             starts, ends, fields = worked_out[row]
             job = JobStatus(job_id=job_id, submit=submit, **fields)
