@@ -149,14 +149,14 @@ def _search(web: Web, page: Page, jobs: list[QueuedJob], text: str) -> Search:
         return Search(text, *found)
     if page.viewer.may_see(text) and (history.hashes("user") == hash(text)).any():
         return Search(text, "user", [])
-    if not (logged := _logged(web, page, job_id)).empty:
+    if not (logged := logged_jobs(web, page, job_id)).empty:
         is_new = bool(is_queued(logged).any())
         return Search(text, "id", [], [] if is_new else statuses.of_past_jobs(logged.head(1_000)), is_new)
     by, named = name_matches(jobs, text)
     return Search(text, by or ("id" if looks_like_id(text) else ""), named)
 
 
-def _logged(web: Web, page: Page, job_id: str) -> pd.DataFrame:
+def logged_jobs(web: Web, page: Page, job_id: str) -> pd.DataFrame:
     """The jobs with this id that the viewer may look up."""
 
     def named(jobs: pd.DataFrame) -> pd.DataFrame:
