@@ -28,6 +28,7 @@ def run(
     files: Annotated[list[str], typer.Argument(help="Log files, folders or globs.", metavar="FILE...")],
     site: SiteOption,
     out: ReportOption = None,
+    target: Annotated[list[str] | None, typer.Option(help="Train only this target. May be repeated.")] = None,
     file_format: ingest.FormatOption = None,
     columns: ingest.ColumnsOption = None,
     timezone: ingest.TimezoneOption = None,
@@ -47,6 +48,7 @@ def run(
         files,
         out,
         as_json,
+        targets=target,
         format=file_format,
         columns=ingest.parsed_columns(columns),
         timezone=timezone,
@@ -110,14 +112,14 @@ def _run(home: "Home", site: str, paths: list[str], out: Path | None, as_json: b
             }
         )
     else:
-        _print_run(home, site, result, options.get("generated", False))
+        _print_run(home, site, paths, result, options.get("generated", False))
     if result.training.failed:
         from jobcast.pipeline.training.train import TrainingError
 
         raise TrainingError(result.training)
 
 
-def _print_run(home: "Home", site: str, result: "RunResult", generated: bool) -> None:
+def _print_run(home: "Home", site: str, paths: list[str], result: "RunResult", generated: bool) -> None:
     import os
     import shlex
 
@@ -126,7 +128,7 @@ def _print_run(home: "Home", site: str, result: "RunResult", generated: bool) ->
     say()
     if generated:
         say("This site is generated: its figures say nothing about any real cluster.", "yellow")
-    ingest.show_reports(result.ingests, site)
+    ingest.sum_up_reports(result.ingests, site, paths)
     say(f"\n{site} has {result.training.jobs:,} jobs. Scores on the latest of them:", "bold")
     print_training(result.training, reasons=False)
     say("\nForecast", "bold")

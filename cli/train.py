@@ -73,7 +73,11 @@ def _say_link(home: "Home", site: str, what: str) -> None:
 
 
 def print_training(result: "TrainingResult", reasons: bool) -> None:
-    """Without `reasons`, the gate's reason is printed only where the best family is not the champion."""
+    """Without `reasons`, the gate's reason is printed only where the best family is not the champion,
+    and the targets that the log cannot support share one line.
+    """
+    from jobcast.targets import TARGETS
+
     waits = [each for each in result.decisions if each.target == "wait"]
     if others := [each for each in result.decisions if each.target != "wait"]:
         _print_decisions(others)
@@ -88,7 +92,11 @@ def print_training(result: "TrainingResult", reasons: bool) -> None:
         say(f"{each.target}: {'promoted' if each.promoted else 'unchanged'}: {each.reason}.")
     for warning, names in _names_by_reason(result.warnings).items():
         say(f"{', '.join(names)}: {warning}.", "yellow")
-    for reason, names in _names_by_reason(result.left_out).items():
+    unsupported = [] if reasons else [name for name in result.left_out if name in TARGETS]
+    if unsupported:
+        say(f"The log cannot support {', '.join(unsupported)}. The report says what is missing.", "dim")
+    left_out = {name: reason for name, reason in result.left_out.items() if name not in unsupported}
+    for reason, names in _names_by_reason(left_out).items():
         say(f"Not trained: {', '.join(names)}. {'Each' if names[1:] else 'It'} {reason}.", "dim")
 
 

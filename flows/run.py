@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jobcast import progress
-from jobcast.errors import InputError, JobcastError
+from jobcast.errors import JobcastError
 from jobcast.flows.runtime import prefect_runtime
 from jobcast.home import Home
-from jobcast.ingest.paths import matching
+from jobcast.pipeline.ingest.trial import try_files
 from jobcast.pipeline.operations.service import service_url
+from jobcast.targets import target_named
 
 if TYPE_CHECKING:
     from jobcast.forecast import Forecast
@@ -34,15 +35,16 @@ def run_site(
     report: Path,
     before_forecast: Callable[[], None] | None = None,
     retrain_hours: float | None = None,
+    targets: list[str] | None = None,
     **reading: Any,
 ) -> RunResult:
     """`reading` holds the options of `ingest_files`. Targets that fail are in `training.failed`, and stop nothing."""
     if not report.parent.is_dir() or report.is_dir():
         raise JobcastError(f"Cannot write the report to {report}. Give --out a file in a folder that exists.")
-    # Found here, a mistyped name costs no wait for Prefect.
-    for path in paths:
-        if not matching(path):
-            raise InputError(path, "no such file or folder")
+    # Found here, a mistake costs no wait for Prefect.
+    for target in targets or ():
+        target_named(target)
+    try_files(home, site, paths, **reading)
     with prefect_runtime(home):
         from jobcast.flows.forecast import forecast_flow
         from jobcast.flows.ingest import ingest_flow
@@ -53,7 +55,7 @@ def run_site(
 
         ingests = ingest_flow(str(home.path), site, paths, **reading)
         try:
-            training = train_flow(str(home.path), site, retrain_hours=retrain_hours)
+            training = train_flow(str(home.path), site, targets, retrain_hours=retrain_hours)
         except TrainingError as error:
             if not error.result.decisions:
                 raise

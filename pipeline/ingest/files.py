@@ -1,7 +1,7 @@
 """Ingest: reads files, validates their rows, and stores them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ __all__ = ["IngestReport", "Ingester", "Refused", "ingest_files"]
 _QUARANTINED_CHARACTERS = 2**16
 
 # With this many rows read and nine in ten of them bad, the file is refused without reading the rest.
-_EARLY_ABORT_ROWS = 50_000
+EARLY_ABORT_ROWS = 50_000
 
 
 class Refused(JobcastError):
@@ -70,15 +70,7 @@ def ingest_files(
     Each file is stored whole or not at all. If any is refused, `Refused` is raised once the rest are stored.
     """
     ingester = Ingester(home, site, Given(capacity, timezone, generated))
-    read_settings = ingester.settings(settings)
-    found = [(pattern, matching(pattern)) for pattern in paths]
-    for pattern, matches in found:
-        if not matches:
-            raise InputError(shown(Path(pattern)), "no such file or folder")
-    for _, matches in found:
-        for item in ingester.expand(matches, format=read_settings.format):
-            ingester.attempt(item, lambda item: ingester.read(item, read_settings))
-    return ingester.outcome()
+    return ingester.read_all(paths, ingester.settings(settings))
 
 
 @dataclass(frozen=True)
@@ -131,6 +123,24 @@ class Ingester:
             cluster = self._settings.forecast.cluster or self._home.scheduler_cluster(self.site)
             return cluster.node_cpus() if cluster else {}
         return {}
+
+    def read_all(self, paths: Iterable[str | Path], settings: ReadSettings) -> list[IngestReport]:
+        """The files of a folder or a glob are one stage of the progress."""
+        found = [(shown(Path(pattern)), matching(pattern)) for pattern in paths]
+        for name, matches in found:
+            if not matches:
+                raise InputError(name, "no such file or folder")
+        for name, matches in found:
+            items = list(self.expand(matches, format=settings.format))
+            stage, are_many = f"Reading {len(items):,} files of {name}", len(items) > 1
+            for done, item in enumerate(items):
+                if are_many:
+                    progress.report(stage, done, len(items))
+                with progress.silenced() if are_many else nullcontext():
+                    self.attempt(item, lambda item: self.read(item, settings))
+            if are_many:
+                progress.report(stage, len(items), len(items))
+        return self.outcome()
 
     def expand(
         self, paths: Sequence[Path], may_be_empty: bool = False, format: str | None = None
@@ -206,7 +216,7 @@ class Ingester:
             for batch in batches:
                 reasons = validator.faults(batch.kind, batch.rows)
                 passed = batch.rows[reasons.isna()] if reasons.notna().any() else batch.rows.copy(deep=False)
-                good, bad = _tidied(passed, findings), _quarantined(batch, reasons)
+                good, bad = _tidied(passed, findings), quarantined(batch, reasons)
                 read = len(batch.rows) + (0 if batch.folded is None else len(batch.folded))
                 stored = ingest.add(batch, good)
                 ingest.quarantine(bad)
@@ -222,18 +232,17 @@ class Ingester:
                 first_fault = first_fault or next(bad.itertuples(), None)
                 empty = False
                 share.add(read, bad)
-                if share.read >= _EARLY_ABORT_ROWS and share.bad > 0.9 * share.read:
+                if share.read >= EARLY_ABORT_ROWS and share.bad > 0.9 * share.read:
                     break
             if 2 * share.bad > share.read and not (partial and share.read < past.FEWEST_JOBS):
-                raise _mostly_bad(report, first_fault)
+                raise mostly_bad(report, first_fault)
             validator.confirm()
             if findings.passed_over:
                 findings.note(
                     f"{findings.passed_over:,} lines were skipped, because they do not describe a job."
                 )
             if empty and not partial:
-                lack = "the file has no rows." if format == "traffic" else "the file has no jobs."
-                raise NotJobData(name, " ".join([lack, *findings.notes]))
+                raise nothing_in(name, format, findings)
             earlier = [IngestReport(**old) for old in ingest.past_reports(past.PAST_INGESTS)]
             past.compare(sample, earlier, lambda: earlier_jobs(site, ingest.id, past.SAMPLE_JOBS), report)
             if report.warnings and self._settings.ingest.on_change == "refuse":
@@ -298,7 +307,7 @@ def _tidied(rows: pd.DataFrame, findings: Findings) -> pd.DataFrame:
     return rows
 
 
-def _quarantined(batch: Batch, reasons: "pd.Series[str]") -> pd.DataFrame:
+def quarantined(batch: Batch, reasons: "pd.Series[str]") -> pd.DataFrame:
     """The bad rows, and the steps that were folded into them."""
     bad = (
         batch.rows.reindex(columns=["line", "text", "array_id"])
@@ -316,7 +325,12 @@ def _quarantined(batch: Batch, reasons: "pd.Series[str]") -> pd.DataFrame:
     return bad.assign(text=text, reason=redact_all(bad["reason"]))
 
 
-def _mostly_bad(report: IngestReport, first: Any) -> InputError:
+def nothing_in(name: str, format: str, findings: Findings) -> NotJobData:
+    lack = "the file has no rows." if format == "traffic" else "the file has no jobs."
+    return NotJobData(name, " ".join([lack, *findings.notes]))
+
+
+def mostly_bad(report: IngestReport, first: Any) -> InputError:
     place = "The first bad row" if pd.isna(first.line) else f"Line {first.line:.0f}"
     return InputError(
         report.file,
