@@ -17,16 +17,20 @@ from jobcast.store.sites import site_names
 Name = Annotated[str, Query(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 
 
+def check_site_exists(home: Home, site: str) -> None:
+    """The store's own refusal would name the other sites."""
+    if site not in site_names(open_database(home)):
+        if is_lost(home, site):
+            raise JobcastError(f"The store has lost the site {site}.")
+        raise HTTPException(404, f"There is no site {site!r}.")
+
+
 def forecast_routes(home: Home, alone: Any) -> APIRouter:
     """`alone` is the dependency that lets only one costly request run at a time."""
     router = APIRouter()
 
     def latest(site: str) -> Forecast:
-        # The store's own refusal would name the other sites.
-        if site not in site_names(open_database(home)):
-            if is_lost(home, site):
-                raise JobcastError(f"The store has lost the site {site}.")
-            raise HTTPException(404, f"There is no site {site!r}.")
+        check_site_exists(home, site)
         if (found := latest_forecast(home, site)) is None:
             raise HTTPException(404, NO_FORECAST.format(site=site))
         return found

@@ -20,6 +20,7 @@ from jobcast.serving.predictions import Predictions
 from jobcast.serving.recorder import Recorder
 from jobcast.serving.schemas import Failure, PredictRequest, PredictResponse, fault_message
 from jobcast.serving.turns import one_at_a_time
+from jobcast.serving.usage import usage_routes
 from jobcast.serving.web.app import add_pages
 from jobcast.serving.web.errors import failure_page, is_for_a_person
 from jobcast.serving.when.route import when_routes
@@ -41,6 +42,7 @@ def build_app(champions: Champions, recorder: Recorder) -> FastAPI:
     app.include_router(metrics_routes(champions, alone))
     app.include_router(when_routes(champions))
     app.include_router(efficiency_routes(home))
+    app.include_router(usage_routes(home))
     predictions = Predictions(champions, recorder)
 
     # The body is read here, whatever its content type, so that `curl -d` works and parsing is done once.

@@ -8,18 +8,16 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field, create_model
 
-from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.reports.usage.export import usage_json, write_usage_csv
 from jobcast.reports.usage.periods import STEPS, RangeError, day_of, parse_range, zone_of
 from jobcast.reports.usage.rows import UsageRow
 from jobcast.reports.usage.summary import GROUPINGS, GROUPS, Usage, site_timezone, site_usage
 from jobcast.serving.access import Viewer, viewer_of
-from jobcast.serving.cache import is_lost
-from jobcast.serving.forecast import Name
+from jobcast.serving.forecast import Name, check_site_exists
 from jobcast.serving.turns import giving_way, one_at_a_time
 from jobcast.store.database import open_database
-from jobcast.store.sites import site_info, site_names
+from jobcast.store.sites import site_info
 
 _TEXT: dict[str, Any] = {"max_length": 200, "pattern": r"^[^\x00]*$"}
 _FIGURES: dict[str, Any] = {
@@ -112,10 +110,7 @@ def usage_routes(home: Home) -> APIRouter:
         """Hours, waste, waits, energy and cost over a range of dates, by user, account, queue or time."""
         viewer = viewer_of(http)
         viewer.check_site(site)
-        if site not in site_names(open_database(home)):
-            if is_lost(home, site):
-                raise JobcastError(f"The store has lost the site {site}.")
-            raise HTTPException(404, f"There is no site {site!r}.")
+        check_site_exists(home, site)
         with giving_way():
             found = visible_usage(home, site, viewer, by, since, to, user)
             if format == "csv":

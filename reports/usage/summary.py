@@ -291,7 +291,9 @@ def _over_time(
 
 def _complete(home: Home, site: SiteInfo, tally: Tally, edges: Floats, unit: MainUnit) -> Period | None:
     """None if the whole range is."""
-    later = edges[:-1] > (complete_until(home, site) or np.inf)
+    if (moment := complete_until(home, site)) is None:
+        return None
+    later = edges[:-1] >= whole_days(moment, moment, zone_of(site_timezone(home, site))).edges[-1]
     if not later.any():
         return None
     tally = replace(tally, starts=tally.starts[:0])

@@ -4,7 +4,7 @@ from fastapi import FastAPI
 
 from jobcast.reports.pages import compile_templates
 from jobcast.serving.champions import Champions
-from jobcast.serving.web import io, overview, queue, sign_in, static
+from jobcast.serving.web import io, overview, queue, sign_in, static, usage
 from jobcast.serving.web.pages import Web
 
 PAGES = (
@@ -13,6 +13,7 @@ PAGES = (
     overview,
     queue,
     io,
+    usage,
 )
 
 
