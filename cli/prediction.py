@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jobcast.cli.common import print_table, say
-from jobcast.client.jobcast_client import format_gpus, format_time_limit
+from jobcast.client.jobcast_client import format_gpus
+from jobcast.serving.advice_words import advice_lines, doubts
 from jobcast.targets import RUNTIME, TARGETS, Target
 from jobcast.units import format_bytes, format_duration
 
@@ -20,21 +21,15 @@ def print_prediction(job: Fields, answer: Fields) -> None:
     )
     if job.get("gpus") and "gpu" not in answer:
         say("How busy its GPUs will be is not predicted, because this site has no model of GPU use.")
-    runtime, memory = answer.get("runtime", {}), answer.get("mem_max_node", {})
+    runtime = answer.get("runtime", {})
     # A job that may not be able to run at all has no wait to tell.
     if "wait" in answer and not answer["warnings"]:
         say(_wait(answer["wait"]))
-    warned = {each["kind"]: each["message"] for each in answer.get("waste_warnings", [])}
-    # A warning says more than advice to keep a request, and overrules advice to lower it.
-    if "timeout" in warned:
-        runtime = {**runtime, "advice": None, "may_exceed_request": False}
-    if "out_of_memory" in warned and not (memory.get("advice") and memory["may_exceed_request"]):
-        memory = {}
-    for line in (*_time_advice(job, runtime), *_memory_advice(job, memory)):
-        say(line)
-    for message in warned.values():
-        say(f"Warning: {message}", "bold yellow")
-    for line in (*_doubts(runtime), *answer["notes"], *answer["warnings"]):
+    for line in advice_lines(job, answer):
+        say(line.sentence)
+    for warning in answer.get("waste_warnings", []):
+        say(f"Warning: {warning['message']}", "bold yellow")
+    for line in (*doubts(runtime), *answer["notes"], *answer["warnings"]):
         say(line, "yellow")
     if "precedents" in runtime:
         _print_precedents(runtime)
@@ -71,42 +66,6 @@ def _wait(wait: Fields) -> str:
     if wait["little_evidence"]:
         line += " This is a rough guess: the site's data is old, or has too few jobs of this user."
     return f"{line} `jobcast plan` gives start times."
-
-
-def _time_advice(job: Fields, runtime: Fields) -> Iterator[str]:
-    asked = job.get("requested_seconds")
-    if advice := runtime.get("advice"):
-        limit, instead = advice["limit"], f", not {format_duration(asked)}" if asked else ""
-        yield f"Advised time limit: {format_duration(limit)} ({format_time_limit(limit)}){instead}. {_risk(advice)}"
-    elif asked and runtime.get("may_exceed_request"):
-        yield f"Keep your time limit of {format_duration(asked)}, or raise it: the job may need all of it."
-
-
-def _memory_advice(job: Fields, memory: Fields) -> Iterator[str]:
-    if advice := memory.get("advice"):
-        amount = f"{format_bytes(advice['limit'])} on each node"
-        if "option" in advice:
-            amount = f"{advice['option']}, which gives at least {amount}"
-        reason = (
-            "Your last job of this name ran out of memory." if memory["may_exceed_request"] else _risk(advice)
-        )
-        yield f"Advised memory: {amount}. {reason}"
-    elif memory.get("may_exceed_request"):
-        asked = format_bytes(job["requested_memory_bytes"])
-        yield f"Keep your memory request of {asked}, or raise it: the job may need all of it."
-
-
-def _risk(advice: Fields) -> str:
-    return f"The risk that this is too little is {100 * advice['risk']:g} %."
-
-
-def _doubts(runtime: Fields) -> Iterator[str]:
-    if runtime.get("fallback"):
-        yield "This site has no trained model yet, so this is a rough guess and there is no advice."
-    elif runtime.get("model") == "request":
-        yield "No model at this site predicts better than the job's own request yet, so there is no advice."
-    elif runtime.get("little_evidence"):
-        yield "Too few of this user's jobs have finished, so this is a rough guess and there is no advice."
 
 
 def _print_precedents(runtime: Fields) -> None:

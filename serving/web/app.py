@@ -4,7 +4,7 @@ from fastapi import FastAPI
 
 from jobcast.reports.pages import compile_templates
 from jobcast.serving.champions import Champions
-from jobcast.serving.web import io, overview, queue, sign_in, static, usage
+from jobcast.serving.web import io, job, jobs, overview, plan, queue, sign_in, static, usage
 from jobcast.serving.web.pages import Web
 
 PAGES = (
@@ -14,6 +14,9 @@ PAGES = (
     queue,
     io,
     usage,
+    jobs,
+    job,
+    plan,
 )
 
 
