@@ -20,8 +20,8 @@ from jobcast.serving.champions import NotFoundError
 from jobcast.serving.directives import MARKERS, SLURM
 from jobcast.serving.efficiency import words
 from jobcast.serving.efficiency.grouping import UserJobs
-from jobcast.serving.efficiency.next_time import Case, next_time
-from jobcast.serving.efficiency.use import highest
+from jobcast.serving.efficiency.next_time import Case, next_time, shows_whole_runs
+from jobcast.serving.efficiency.use import Finished, highest
 from jobcast.serving.partitions import Partitions, queue_names, site_partitions
 from jobcast.serving.when import finding
 from jobcast.store.database import open_database
@@ -134,20 +134,14 @@ class EfficiencyAnswerer:
         for rows, text in zip(groups, scripts, strict=True):
             job, script = jobs.submission(rows[-1]) | {"script": text}, self._request(text)
             unseen = _UNREAD if history.jobs.submit[rows[0]] <= unread_until + GAP_SECONDS else None
-            if (jobs.related(rows) & history.queued()).any():
+            if ((related := jobs.related(rows)) & history.queued()).any():
                 unseen = _UNFINISHED
             marker = script.marker if script else logged
             room = _room(partitions, history.column("allocated_queue")[rows[-1]] or job["queue"], job["qos"])
-            case = Case(
-                jobs.all.take(rows),
-                jobs.all.take(jobs.similar(rows)),
-                job,
-                script,
-                marker or SLURM,
-                room,
-                unseen,
-            )
-            sweeps.append(self._sweep(case))
+            own, similar = jobs.all.take(rows), jobs.all.take(jobs.similar(rows))
+            # One task's script is that of its whole array.
+            whole = jobs.all.take(related & jobs.ended) if shows_whole_runs(own) else own
+            sweeps.append(self._sweep(own, Case(whole, similar, job, script, marker or SLURM, room, unseen)))
             if any(each.change == "lower" for each in sweeps[-1].next_time):
                 notes.append("Lower requests fit the same work again. Keep yours if the next jobs do more.")
             if marker is None and any(each.directive for each in sweeps[-1].next_time):
@@ -163,8 +157,8 @@ class EfficiencyAnswerer:
             notes=list(dict.fromkeys(notes)),
         )
 
-    def _sweep(self, case: Case) -> Sweep:
-        own, advice = case.own, next_time(case)
+    def _sweep(self, own: Finished, case: Case) -> Sweep:
+        advice = next_time(case)
         totals, (job_id, title), is_named = (
             own.totals(),
             words.title(own),

@@ -64,7 +64,7 @@ def next_time(case: Case) -> NextTime:
             _more_time(case, found)
         if own.count("out_of_memory"):
             _more_memory(case, found)
-    elif own.ran_through.mean() < LEAST_SHARE_RAN_THROUGH:
+    elif not shows_whole_runs(own):
         if (own.ran_seconds > 0).any():
             what = "It did not run to its end" if len(own) == 1 else "Too many did not run to their end"
             found.remarks.append(f"{what}, so the figures do not show what a whole run needs.")
@@ -76,7 +76,11 @@ def next_time(case: Case) -> NextTime:
     return found
 
 
-def seconds_needed(similar: Finished, cores: int | None = None) -> float:
+def shows_whole_runs(jobs: Finished) -> bool:
+    return bool(jobs.ran_through.mean() >= LEAST_SHARE_RAN_THROUGH)
+
+
+def _seconds_needed(similar: Finished, cores: int | None = None) -> float:
     """With the margin. On fewer `cores`, a job takes longer by at most the time that they need for all its work."""
     seconds = similar.ran_seconds + (similar.cpu_seconds / cores if cores else 0)
     timed_out = similar.state == "timeout"
@@ -85,7 +89,7 @@ def seconds_needed(similar: Finished, cores: int | None = None) -> float:
 
 
 def _less(case: Case) -> list[Suggestion]:
-    found = _less_time(case, seconds_needed(case.similar)), _less_memory(case)
+    found = _less_time(case, _seconds_needed(case.similar)), _less_memory(case)
     return [suggestion for suggestion in found if suggestion]
 
 
@@ -109,7 +113,7 @@ def _more_time(case: Case, found: NextTime) -> None:
             "Split the work, restart from checkpoints, or use another partition."
         )
         return
-    reason = f"{format_duration(had)} was too little. How much it needs is not known"
+    reason = _too_little(format_duration(had), own, "timeout")
     reason += ", and this is the most that its partition allows." if seconds < needed else "."
     directive = time_directive(case.marker, seconds)
     found.suggestions.append(
@@ -148,7 +152,7 @@ def _more_memory(case: Case, found: NextTime) -> None:
             f"No node of its partition has more than {format_bytes(most)}. Use more nodes, or another partition."
         )
         return
-    reason = f"{format_bytes(asked)} in all was too little. How much it needs is not known"
+    reason = _too_little(f"{format_bytes(asked)} in all", case.own, "out_of_memory")
     reason += ", and this is the most that a node has." if amount < needed else "."
     found.suggestions.append(_memory(case, form, amount // MIB * MIB, "raise", reason))
 
@@ -203,7 +207,7 @@ def _with_fewer_cores(case: Case) -> list[Suggestion]:
         return []
     busy = highest(similar.cpu_seconds[ran] / similar.ran_seconds[ran])
     cores = 1 if busy <= 1 else math.ceil(HEADROOM * busy)
-    needed, memory = seconds_needed(similar, cores), _memory_on(case, cores)
+    needed, memory = _seconds_needed(similar, cores), _memory_on(case, cores)
     if cores >= asked or memory is None or not needed <= np.fmin.reduce(case.own.limit):
         return []
     fewer = Suggestion(
@@ -232,6 +236,11 @@ def _memory_on(case: Case, cores: int) -> list[Suggestion] | None:
         return []
     reason = f"This keeps its {format_bytes(asked)} in all."
     return [_memory(case, form, asked / form.units, "keep", reason)] if asked > 0 else None
+
+
+def _too_little(amount: str, jobs: Finished, state: str) -> str:
+    some = f" for {jobs.count(state):,} of {len(jobs):,} jobs" if len(jobs) > 1 else ""
+    return f"{amount} was too little{some}. How much is needed is not known"
 
 
 def _runs(similar: Finished) -> int:

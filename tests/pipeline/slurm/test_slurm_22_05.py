@@ -3,6 +3,7 @@
 import pytest
 
 from support.slurm.checks.basics import TestBasics  # noqa: F401
+from support.slurm.checks.efficiency import TestEfficiency  # noqa: F401
 from support.slurm.checks.hooks import TestHooks  # noqa: F401
 from support.slurm.checks.resources import TestResources  # noqa: F401
 

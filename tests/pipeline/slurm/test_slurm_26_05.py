@@ -4,6 +4,7 @@ import pytest
 
 from support.slurm.checks.basics import TestBasics  # noqa: F401
 from support.slurm.checks.changes import TestChanges  # noqa: F401
+from support.slurm.checks.efficiency import TestEfficiency  # noqa: F401
 from support.slurm.checks.hooks import TestHooks  # noqa: F401
 from support.slurm.checks.jobs import TestJobs  # noqa: F401
 from support.slurm.checks.polls import TestPolls  # noqa: F401
