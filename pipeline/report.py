@@ -14,7 +14,6 @@ from jobcast.pipeline.operations.health import check_health
 from jobcast.pipeline.simulate.verdict import soft_limit_verdict
 from jobcast.pipeline.training.contest import plan_contests
 from jobcast.pipeline.training.data import training_history
-from jobcast.pipeline.usage import usage_history
 from jobcast.reports.site import Standings, site_report
 from jobcast.reports.usage.summary import whole_usage
 from jobcast.settings.training import TrainingSettings
@@ -26,7 +25,7 @@ from jobcast.targets import RUNTIME, TARGETS, Target
 
 def write_report(home: Home, site: str, out: Path) -> list[Standings]:
     engine, settings = open_database(home), home.settings.site(site).training
-    site_info(engine, site)
+    site_info(engine, site)  # An unknown site is refused before a file is made.
     with replacing(out) as draft, progress.stage("Writing the report"), explained():
         if not job_counts(engine, site).jobs:
             raise JobcastError(f"{site} has no jobs to report on. Ingest its logs first.")
@@ -34,8 +33,8 @@ def write_report(home: Home, site: str, out: Path) -> list[Standings]:
         standings = [
             found for target in TARGETS.values() if (found := _standings(registry, target, settings))
         ]
-        _, left_out = plan_contests(training_history(home, site), settings, {})
-        health, history = check_health(home, site), usage_history(home, site)
+        health, history = check_health(home, site), training_history(home, site)
+        _, left_out = plan_contests(history, settings, {})
         family = next((each.champion for each in standings if each.target is RUNTIME), None)
         with progress.silenced():
             gain = soft_limit_verdict(home, site, family) if family else None

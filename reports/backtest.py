@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from markupsafe import Markup
@@ -21,6 +22,7 @@ from jobcast.reports.bursts_backtest import lead_charts
 from jobcast.reports.charts import Colour, Series, Span
 from jobcast.reports.pages import percent, render
 from jobcast.reports.shell import Link, Shell
+from jobcast.reports.tables import Column
 from jobcast.scores import relative_accuracy
 from jobcast.units import format_bytes
 
@@ -34,6 +36,8 @@ TITLES = {
 }
 WINNER = "*"
 
+# Each case scores the forecast and two baselines.
+_METHODS = 3
 _CONTENTS = {"turnaround": "Turnaround", "bursts": "Bursts", "io": "Bandwidth"}
 _DETECTION_COLOURS: dict[str, Colour] = {"sensitivity": "green", "precision": "orange"}
 _WHOLE = charts.SHARE.but(limits=(0, 1))
@@ -46,6 +50,22 @@ class Table:
     headings: list[str]
     rows: list[list[str]]
     notes: Sequence[str] = ()
+
+    @property
+    def columns(self) -> list[Column]:
+        """For a page."""
+        return [
+            Column(name, name.lstrip(">"), show=partial(_cell, place), number=name[0] == ">", sortable=False)
+            for place, name in enumerate(self.headings)
+        ]
+
+
+def _cell(place: int, row: list[str]) -> str:
+    return (
+        Markup('<span class="badge info">{}</span>').format(row[place])
+        if row[place][:1] == WINNER
+        else row[place]
+    )
 
 
 def backtest_tables(backtest: Backtest) -> dict[str, Table]:
@@ -158,21 +178,28 @@ def _method(backtest: Backtest, case: str) -> str:
 
 
 def backtest_page(backtest: Backtest, generated: bool) -> Markup:
-    drawn = {
-        "turnaround": {
-            f"Turnaround {TITLES[truth]}": _turnaround_charts(test, backtest.model)
-            for truth, test in backtest.turnarounds.items()
-        },
-        "io": {
-            f"System IO: {TITLES[case]}": _io_charts(test, backtest) for case, test in backtest.io.items()
-        },
-        "bursts": {"Score by lead, and reliability": lead_charts(backtest.hourly)} if backtest.hourly else {},
-    }
     tables = backtest_tables(backtest)
+    drawn = {
+        "turnaround": [_turnaround_charts(test, backtest.model) for test in backtest.turnarounds.values()],
+        "io": [_io_charts(test, backtest) for test in backtest.io.values()],
+        "bursts": [lead_charts(backtest.hourly)] if backtest.hourly else [],
+    }
+    cases = {part: list(zip(_cases(table, part), drawn[part], strict=True)) for part, table in tables.items()}
     links = [Link(label, f"#{part}") for part, label in _CONTENTS.items() if part in tables]
     shell = Shell(backtest.site, links=[Link("Verdict", "#verdict"), *links])
-    values = {"backtest": backtest, "generated": generated, "tables": tables, "drawn": drawn}
-    return render("backtest.html", shell, winner=WINNER, **values)
+    values = {"backtest": backtest, "generated": generated, "tables": tables, "cases": cases}
+    return render("backtest.html", shell, **values)
+
+
+def _cases(table: Table, part: str) -> list[tuple[str, Table]]:
+    """In a terminal, the first column names each case beside its methods. A page has a titled table for each."""
+    if part == "bursts":
+        return [("", table)]
+    groups = [table.rows[first : first + _METHODS] for first in range(0, len(table.rows), _METHODS)]
+    return [
+        (", ".join(row[0] for row in rows if row[0]), Table(table.headings[1:], [row[1:] for row in rows]))
+        for rows in groups
+    ]
 
 
 def _turnaround_charts(test: Turnarounds, model: str) -> list[Markup]:

@@ -1,15 +1,13 @@
-"""The look that all figures share, and how they become images."""
+"""The look of the figures that MLflow's runs keep, and how they become images. Pages use `charts`."""
 
-import base64
 import io
 from typing import Any
 
 import matplotlib
-from markupsafe import Markup
 from matplotlib.figure import Figure
 
 INK, MUTED, GRID = "#1c2430", "#7b8694", "#e4e8ed"
-BLUE, ORANGE, GREEN, RED, PURPLE = "#2563c9", "#e08a1e", "#1f9470", "#cf3f4b", "#7d55c7"
+BLUE, RED = "#2563c9", "#cf3f4b"
 
 matplotlib.rcParams.update(
     {
@@ -41,8 +39,3 @@ def png(figure: Figure, dpi: int = 150) -> bytes:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=dpi, metadata={"Software": None})
     return image.getvalue()
-
-
-def inline_image(figure: Figure, description: str) -> Markup:
-    data, width = base64.b64encode(png(figure)).decode(), round(99 * figure.get_figwidth())
-    return Markup('<img src="data:image/png;base64,{}" alt="{}" width="{}">').format(data, description, width)

@@ -4,10 +4,10 @@ from markupsafe import Markup
 
 from jobcast.features.history import History
 from jobcast.forecast import Forecast
-from jobcast.reports.forecast import forecast_section
 from jobcast.reports.gains import NoGainKnown, SoftLimitGain, gains_section
 from jobcast.reports.io import io_section
 from jobcast.reports.pages import render
+from jobcast.reports.queue import queue_section
 from jobcast.reports.shell import Link, Shell
 from jobcast.reports.standings import Standings, contest_charts
 from jobcast.reports.usage import words
@@ -37,13 +37,15 @@ def site_report(
     health: Health,
     gain: SoftLimitGain | NoGainKnown | None = None,
 ) -> Markup:
+    """`history` is what training reads, and `left_out` says why each other target or model is not trained."""
     site, has_requests = usage.site, bool((history.jobs.requested_seconds > 0).any())
     links = [Link(label, f"#{part}") for part, label in CONTENTS.items() if forecast or part != "io"]
-    shell = Shell(site.name, usage.timezone or (forecast.timezone if forecast else None), links)
+    alerts = ["Stale forecast"] if forecast and forecast.stale else []
+    shell = Shell(site.name, usage.timezone, links, alerts)
     scored = {each.target.name: each for each in standings if each.own}
     sections = {"usage": usage_section(shell, usage), "health": render("site_health.html", health=health)}
     if forecast:
-        sections |= {"queue": forecast_section(forecast), "io": io_section(shell, forecast)}
+        sections |= {"queue": queue_section(shell, forecast), "io": io_section(shell, forecast)}
     return render(
         "site.html",
         shell,

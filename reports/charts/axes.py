@@ -59,8 +59,9 @@ class Axis:
         if self.ticks:
             ticks = list(self.ticks)
         elif self.log:
-            ticks = [tick for tick in self.log_ticks if low <= tick <= high]
-            ticks = ticks[:: -(-len(ticks) // (MOST_TICKS + 1))] if len(ticks) > 1 else [low, high]
+            choices = ([tick for tick in own if low <= tick <= high] for own in (self.log_ticks, self.steps))
+            ticks = next((inside for inside in choices if len(inside) > 1), [low, high])
+            ticks = ticks[:: -(-len(ticks) // (MOST_TICKS + 1))]
         else:
             step = next((each for each in self.steps if each * MOST_TICKS > high - low), high - low)
             ticks = [step * n for n in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]

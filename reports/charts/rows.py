@@ -22,7 +22,7 @@ from jobcast.reports.charts.figure import (
 )
 
 LONGEST_LABEL = 18
-_AXIS_PIXELS = 56
+_AXIS_PIXELS = 62
 
 
 @dataclass(frozen=True)

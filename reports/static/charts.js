@@ -1,4 +1,4 @@
-// Draws each <figure class="chart"> from the Plotly spec inside it, and again when its width or the theme changes.
+// Draws each chart of chart.html from the Plotly spec inside it, and again when its width or the theme changes.
 // Charts that are added to the page later are found too. Plotly itself is loaded when the first one is shown.
 (() => {
   "use strict";
@@ -57,6 +57,7 @@
       font, width: plot.clientWidth, height: plot.clientHeight, showlegend: false, dragmode: false, hovermode: "closest",
       // Wide charts over time share a left margin, so that those above each other line up.
       margin: { l: layout.xaxis.type === "date" && plot.clientWidth > 600 ? 96 : 8, r: 20, t: 10, b: 24 },
+      minreducedheight: 10, minreducedwidth: 40,
       paper_bgcolor: paint("paper", 0), plot_bgcolor: paint("paper", 0),
       hoverlabel: { bgcolor: paint("paper"), bordercolor: paint("muted"), font: { ...font, color: paint("ink") }, align: "left" },
       ...layout,

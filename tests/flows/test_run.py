@@ -11,6 +11,7 @@ import pytest
 from jobcast.ingest.writing import write_jobs
 from support.browser import page_at
 from support.command import JOBCAST, jobcast, jobcast_json
+from support.page_checks import failed_charts
 from support.sites import configured, eventually
 
 pytestmark = pytest.mark.stack
@@ -71,13 +72,12 @@ def test_a_run_leaves_champions_a_forecast_and_no_process(ran):
 
 def test_the_report_answers_on_its_first_screen_loads_nothing_and_shows_text_as_text(ran, log):
     with page_at((log.parent / ran[1]["report"]).as_uri()) as (page, requested):
-        assert page.locator("#verdict .cards").first.bounding_box()["y"] < 500
+        assert page.locator("#summary .findings").first.bounding_box()["y"] < 500
         assert "Who would lose" in page.inner_text("#verdict")
         assert MARKUP in page.inner_text("#usage")
-        assert page.evaluate(
-            "[...document.images].every(image => image.src.startsWith('data:') && image.naturalWidth)"
-        )
-        assert page.locator("img").count() >= 8
+        assert failed_charts(page) == []
+        assert page.locator(".chart-drawn").count() >= 8
+        assert page.locator("img").count() == 0
         assert [address for address in requested if not address.startswith("data:")] == [page.url]
 
 

@@ -4,7 +4,9 @@ import pytest
 
 from jobcast.burst_text import describe
 from jobcast.forecast import Burst, Score
-from jobcast.reports.forecast import forecast_page
+from jobcast.reports.io import io_section
+from jobcast.reports.queue import queue_section
+from jobcast.reports.shell import Shell
 from support.queues import HOUR, NOW, burst_at, example_forecast, sweep_burst
 
 
@@ -15,7 +17,8 @@ def test_nothing_is_shown_as_certain_even_of_a_forecast_that_an_older_version_st
         bursts=[old], jobs=[], score=Score(moment=NOW, figures={"end_jobs": 1, "end_coverage": 1})
     )
     forecast.io.base_rate = 1
-    for text in forecast_page(forecast), " ".join([*forecast.summary(), *describe(old, forecast)]):
+    page = io_section(Shell(), forecast) + queue_section(Shell(), forecast)
+    for text in page, " ".join([*forecast.summary(), *describe(old, forecast)]):
         assert not re.search(r"100\s%", text)
         assert re.search(r"99\s% likely", text) and "job gone" in text
 

@@ -260,7 +260,7 @@ def test_the_command_prints_tables_and_writes_the_plots(home, tmp_path):
         words in printed
         for words in ("last_wait", "users' requests", "nothing changes", "the base rate", "Brier")
     )
-    assert (tmp_path / "b.html").read_text().count("<img") == 7
+    assert (tmp_path / "b.html").read_text().count('<figure class="chart">') == 2 * 2 + 2 + 4 * 3
     assert "The 80 % band held" in printed.partition("Verdict")[2].splitlines()[-1]
     minutes = pd.read_csv(tmp_path / "m.csv", parse_dates=["made_at", "minute"])
     assert list(minutes) == ["made_at", "minute", "burst_probability", "p10", "p50", "p90"]

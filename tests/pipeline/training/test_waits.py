@@ -104,8 +104,9 @@ def test_the_wait_is_trained_tracked_reported_and_told_to_a_person(new_home, tmp
 
     write_report(home, "s", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert f"<b>Waits</b> are predicted by <code>{decision.family}</code>" in page
-    assert '<th class="number">last_wait</th><th class="number">no_wait</th>' in page
+    assert "<b>Waits</b> are predicted with an accuracy of" in page
+    assert f"{decision.family}, version 1" in page
+    assert page.index('data-label="last_wait"') < page.index('data-label="no_wait"')
 
     (script := tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH -n 4 -t 60\ntrue\n")
     told = " ".join(jobcast_here("predict", script, "--site", "s").stdout.split())
