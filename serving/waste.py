@@ -24,11 +24,12 @@ def waste_warnings(
         if found is None:
             continue
         for job in np.flatnonzero(found.chance >= settings.least_chance):
-            rows, count = found.rows[job][found.wasted[job]], int((found.rows[job] >= 0).sum())
+            rows = found.rows[job][found.wasted[job]]
+            wasteful, count = int(found.wasteful[job]), int(found.similar[job])
             warning = {
                 "kind": name,
-                "message": f"{_subject(len(rows), count)} {_WORDS[name](history, rows)}",
-                "wasteful_jobs": len(rows),
+                "message": f"{_subject(wasteful, count)} {_WORDS[name](history, rows)}",
+                "wasteful_jobs": wasteful,
                 "similar_jobs": count,
                 "chance": round(float(found.chance[job]), 2),
             }
@@ -42,8 +43,8 @@ def _subject(wasteful: int, count: int) -> str:
     if count == 1:
         return "Your last job like this"
     if wasteful == count:
-        return f"Your last {count} jobs like this"
-    return f"{wasteful} of your last {count} jobs like this"
+        return f"Your last {count:,} jobs like this"
+    return f"{wasteful:,} of your last {count:,} jobs like this"
 
 
 def _timeout(history: History, rows: Rows) -> str:

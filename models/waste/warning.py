@@ -24,22 +24,24 @@ from jobcast.models.waste.similar import (
 )
 
 SIMILAR_JOBS, RISK_JOBS = 10, 3
-USER_RISKS, SITE_RISKS = 100, 2_000
+USER_RISKS, SITE_RISKS = 1_000, 2_000
 # How many of a user's wasteful jobs are searched for one that may be alike, if none is exactly so.
 SEARCHED_JOBS = 50
 
 # A logistic regression on log odds, fitted to time-outs. docs/warnings.md says on which logs.
-_BASE, _SIMILAR, _LATEST, _USER, _SITE = -0.43, 0.40, 0.42, 0.54, 0.29
+_BASE, _SIMILAR, _LATEST, _USER, _SITE = -0.40, 0.43, 0.43, 0.55, 0.25
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """An entry for each job. `chance` is 0 for one that is not at risk.
+    """An entry for each job. Of `similar` jobs like it, `wasteful` had the waste. `chance` is 0 with no risk.
 
-    `rows` are the jobs like it, the latest first and padded with -1. `wasted` says which of them had the waste.
+    `rows` are the latest of those jobs, the latest first and padded with -1. `wasted` says which had the waste.
     """
 
     chance: Floats
+    similar: Rows
+    wasteful: Rows
     rows: Rows
     wasted: Mask
 
@@ -49,29 +51,35 @@ def evidence(kind: Kind, queries: Queries, history: History) -> Evidence | None:
     if (past := _past(history, kind)) is None:
         return None
     asked, moments = queries.cached("waste", lambda: requests_of(queries.jobs)), queries.as_of
-    similar = _similar_jobs(kind, asked, moments, history, past)
-    rows = past.similar.latest(similar, SIMILAR_JOBS)
+    groups, finished = _similar_jobs(kind, asked, moments, history, past)
+    rows = past.similar.latest(finished, SIMILAR_JOBS)
     wasted = past.wasted[rows] & (rows >= 0)
     at_risk = wasted[:, :RISK_JOBS].any(axis=1) & (queries.elapsed_seconds == 0)
     if not at_risk.any():
-        return Evidence(np.zeros(len(queries)), rows, wasted)
+        return Evidence(np.zeros(len(queries)), (rows >= 0).sum(axis=1), wasted.sum(axis=1), rows, wasted)
     at_risk &= ~was_moved(kind, queries.jobs, history, rows[:, 0])
+
+    # The jobs of a sweep that time out are the last to end, so those that ran beside the latest one count too.
+    beside = past.similar.before(groups, history.jobs.submit[rows[:, 0]]).stop
+    counted = Span(np.minimum(beside, finished.last(SIMILAR_JOBS).first), finished.stop)
+    similar, wasteful = counted.size, past.similar.marked(counted)
+    # However large it is, a sweep weighs no more than `SIMILAR_JOBS` jobs.
+    weight = SIMILAR_JOBS / np.maximum(similar, SIMILAR_JOBS)
     of_user = past.user_risks.before(asked.user, moments).last(USER_RISKS)
     of_site = past.site_risks.before(np.zeros_like(asked.user), moments).last(SITE_RISKS)
     log_odds = (
         _BASE
-        + _SIMILAR * _log_odds(past.similar, similar.last(SIMILAR_JOBS), prior=0.5)
+        + _SIMILAR * _log_odds(weight * wasteful, weight * similar, prior=0.5)
         + _LATEST * wasted[:, 0]
-        + _USER * _log_odds(past.user_risks, of_user, prior=2)
-        + _SITE * _log_odds(past.site_risks, of_site, prior=2)
+        + _USER * _log_odds(past.user_risks.marked(of_user), of_user.size, prior=2)
+        + _SITE * _log_odds(past.site_risks.marked(of_site), of_site.size, prior=2)
     )
-    return Evidence(np.where(at_risk, 1 / (1 + np.exp(-log_odds)), 0), rows, wasted)
+    return Evidence(np.where(at_risk, 1 / (1 + np.exp(-log_odds)), 0), similar, wasteful, rows, wasted)
 
 
-def _log_odds(series: Series, span: Span, prior: float) -> Floats:
+def _log_odds(wasteful: Floats | Rows, total: Floats | Rows, prior: float) -> Floats:
     """`prior` jobs are added to both sides, so that a few jobs say little."""
-    marked = series.marked(span)
-    odds: Floats = np.log((marked + prior) / (span.size - marked + prior))
+    odds: Floats = np.log((wasteful + prior) / (total - wasteful + prior))
     return odds
 
 
@@ -95,14 +103,16 @@ def _past(history: History, kind: Kind) -> _Past | None:
     return _Past(history, kind, judged, wasted) if (judged & wasted).any() else None
 
 
-def _similar_jobs(kind: Kind, asked: Requests, moments: Floats, history: History, past: _Past) -> Span:
-    """The job's own group. If that has no finished job, the group of the latest wasteful job that may be alike."""
+def _similar_jobs(
+    kind: Kind, asked: Requests, moments: Floats, history: History, past: _Past
+) -> tuple[Rows, Span]:
+    """Each job's group and its finished jobs. With none, it is the group of a wasteful job that may be alike."""
     groups = asked.groups(kind)
     own = past.similar.before(groups, moments)
     wasteful = past.of_user.before(asked.user, moments)
     jobs = np.flatnonzero((own.size == 0) & (wasteful.size > 0))
     if not len(jobs):
-        return own
+        return groups, own
     rows = past.of_user.latest(Span(wasteful.first[jobs], wasteful.stop[jobs]), SEARCHED_JOBS)
     requests = requests_in(history)
     alike = may_be_alike(asked.take(jobs), requests.take(rows), kind) & (rows >= 0)
@@ -111,4 +121,4 @@ def _similar_jobs(kind: Kind, asked: Requests, moments: Floats, history: History
         is_stated = getattr(asked, kind.cause)[job] != UNKNOWN
         if is_stated or getattr(requests, kind.cause)[row] == UNKNOWN or took_the_default(history, row, kind):
             groups[job] = past.groups[row]
-    return past.similar.before(groups, moments)
+    return groups, past.similar.before(groups, moments)
