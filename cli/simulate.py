@@ -38,6 +38,10 @@ def simulate(
         list[str] | None,
         typer.Option(metavar="[PARTITION=]N", help="What if there were this many CPUs: 512, +64 or -10%."),
     ] = None,
+    nodes: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[PARTITION=]N", help="The same, for a log that gives sizes only in nodes."),
+    ] = None,
     gpus: Annotated[
         list[str] | None, typer.Option(metavar="[PARTITION=]N", help="What if there were this many GPUs.")
     ] = None,
@@ -50,7 +54,8 @@ def simulate(
     user_cap: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="KIND=N", help="What if no user could run more at once: jobs=8, cpus=512 or gpus=4."
+            metavar="KIND=N",
+            help="What if no user could run more at once: jobs=8, cpus=512, nodes=16 or gpus=4.",
         ),
     ] = None,
     together: Annotated[
@@ -83,7 +88,7 @@ def simulate(
     from jobcast.pipeline.simulate.compare import compare_schedules, write_schedules
     from jobcast.pipeline.simulate.what_ifs import parse_what_ifs
 
-    what_ifs = parse_what_ifs(cpus or (), gpus or (), time_limit or (), user_cap or (), together)
+    what_ifs = parse_what_ifs(cpus or (), gpus or (), time_limit or (), user_cap or (), together, nodes or ())
     home = Home()
     logs, settings = whole_site(home, site, threshold), home.settings.site(site)
     # Whoever names a run, or saves its waits, can check it against any other simulator.
@@ -136,11 +141,14 @@ def _print_nearness(baseline: "Baseline") -> None:
 def _print_figures(found: "Comparison") -> None:
     from jobcast.units import format_bytes, format_duration
 
+    unit = found.baseline.unit
+    utilisation = "gpu_utilisation" if unit.name == "gpu" else "utilisation"
+    used = ">Utilisation" if unit.name == "core" else f">Utilisation of {unit.plural}"
     columns: dict[str, tuple[str, Callable[[float], str]]] = {
         "mean_wait_seconds": (">Mean wait", format_duration),
         "mean_bounded_slowdown": (">Slowdown", "{:,.2f}".format),
         "longest_wait_seconds": (">Longest wait", format_duration),
-        "utilisation": (">Utilisation", lambda share: f"{100 * share:.1f} %"),
+        utilisation: (used, lambda share: f"{100 * share:.1f} %"),
         "minutes_over_io_limit": (">Minutes of burst", "{:,}".format),
         "bytes_over_io_limit": (">Bytes over threshold", format_bytes),
     }
@@ -196,7 +204,10 @@ def _print_changes(found: "Comparison") -> None:
         if runs > 1
         else "one run"
     )
-    say(f"Each change in waits is {spread}. The widest are {gains[0].widest_jobs:,} jobs.", style="dim")
+    say(
+        f"Each change in waits is {spread}. The widest are {gains[0].widest_jobs:,} jobs, by their {_things(found)}.",
+        style="dim",
+    )
 
 
 def _change(figure: "Figure", runs: int) -> str:
@@ -211,9 +222,14 @@ def _scope(found: "Comparison") -> str:
     from jobcast.units import format_bytes
 
     limit = found.io_limit_bytes_per_second
-    scope = f"{found.logged['jobs']:,} jobs on {found.capacity_cpus:,} CPUs"
+    scope = f"{found.logged['jobs']:,} jobs on {found.capacity:,} {_things(found)}"
     scope += ", as fitted" if found.baseline.fit.parts() else ""
     return scope + (f", with an IO threshold of {format_bytes(limit)}/s" if limit else "")
+
+
+def _things(found: "Comparison") -> str:
+    unit = found.baseline.unit
+    return "CPUs" if unit.name == "core" else unit.plural
 
 
 def _name_headings(found: "Comparison") -> list[str]:

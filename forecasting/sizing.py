@@ -8,12 +8,17 @@ from jobcast.main_unit import CORE, GPU, NODE, MainUnit
 from jobcast.settings.forecast import Cluster, Partition
 from jobcast.simulation.cluster import gpus_of, peak_cpus, pooled
 
-# The columns of the job table that `simulated_cluster` reads.
-SIZING_COLUMNS = ("start", "end", "state", "nodes", "cpus", "allocated_cpus", "gpus")
+# The columns of the job table that `simulated_cluster` reads, besides `state`.
+SIZING_COLUMNS = ("start", "end", "nodes", "cpus", "allocated_cpus", "gpus")
 
 
 class NodeCluster(Cluster):
     """Of a log that gives sizes only in nodes. The simulator counts each node as one CPU."""
+
+
+def stated_size(cpus: int | None, nodes: int | None, jobs: pd.DataFrame, unit: MainUnit) -> int | None:
+    """Of a site's stated CPUs and nodes, the one that is the size of its pool."""
+    return (nodes if unit is NODE and not _is_in_cores(jobs) else None) or cpus
 
 
 def simulated_cluster(
@@ -23,7 +28,7 @@ def simulated_cluster(
 
     One pool has the `gpus` of the site's settings. Where GPUs are the main unit, the jobs tell them too.
     """
-    cluster, in_cores = described, 2 * np.count_nonzero(cores(jobs) > 0) >= len(jobs)
+    cluster, in_cores = described, _is_in_cores(jobs)
     if not described.partitions and unit is GPU and not in_cores:
         # CPUs that nobody counted must hold up no job.
         cluster = pooled(described, max(int(np.fmax(jobs["nodes"], 1).sum()), 1))
@@ -63,6 +68,10 @@ def capacity(cluster: Cluster, unit: MainUnit) -> int:
 def cpu_noun(cluster: Cluster) -> str:
     """What to call one of the simulator's CPUs."""
     return "node" if isinstance(cluster, NodeCluster) else "CPU"
+
+
+def _is_in_cores(jobs: pd.DataFrame) -> bool:
+    return 2 * int(np.count_nonzero(cores(jobs) > 0)) >= len(jobs)
 
 
 def _capacity(pool: Partition, unit: MainUnit) -> int:

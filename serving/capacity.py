@@ -8,6 +8,7 @@ import pandas as pd
 from jobcast.errors import InputError
 from jobcast.features.history import History, derived
 from jobcast.home import Home
+from jobcast.main_unit import UNIT_COLUMNS, MainUnit, main_unit
 from jobcast.settings.forecast import Cluster
 from jobcast.simulation.cluster import peak_cpus, pooled
 from jobcast.store.sites import SiteInfo
@@ -32,6 +33,16 @@ def site_cluster(home: Home, site: str, history: History, info: SiteInfo | None)
     if cluster and cluster.partitions:
         return cluster
     return _pool(settings.capacity_cpus or (info and info.capacity_cpus) or _recent_peak_cpus(history))
+
+
+def history_unit(history: History, setting: str | None) -> MainUnit:
+    """The site's main unit, found without the store."""
+
+    def unit() -> MainUnit:
+        latest = pd.DataFrame({name: history.column(name)[-RECENT_JOBS:] for name in UNIT_COLUMNS})
+        return main_unit(latest, setting)
+
+    return history.cached(("main unit", setting), unit)
 
 
 @lru_cache(_KEPT_CLUSTERS)

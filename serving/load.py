@@ -14,8 +14,8 @@ from jobcast.features.history import History
 from jobcast.holds import NOT_ELIGIBLE
 from jobcast.home import Home
 from jobcast.jobs import Floats, Mask, Rows, Texts
-from jobcast.main_unit import NODE, UNIT_COLUMNS, MainUnit, main_unit
-from jobcast.serving.capacity import described_cluster
+from jobcast.main_unit import NODE, MainUnit
+from jobcast.serving.capacity import RECENT_JOBS, described_cluster, history_unit
 from jobcast.serving.champions import SiteState
 from jobcast.serving.partitions import queue_names
 from jobcast.serving.seen import last_seen
@@ -26,7 +26,6 @@ from jobcast.targets import WAIT
 MOST_PARTITIONS, LONGEST_NAME = 50, 64
 RECENT_SECONDS = 86_400
 OTHER, UNNAMED = "(other)", "(none)"
-_LATEST_JOBS = 20_000
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ def site_load(home: Home, site: str, state: SiteState, moment: float | None = No
     settings, history = home.settings.site(site), state.history
     cluster = described_cluster(home, site) or Cluster()
     stated_cpus = settings.capacity_cpus or (state.info.capacity_cpus if state.info else None)
-    unit = history.cached(("main unit", settings.main_unit), lambda: _unit(history, settings.main_unit))
+    unit = history_unit(history, settings.main_unit)
     queue = _Queue(
         history, unit, last_seen(home, site, history) if moment is None else moment, moment is not None
     )
@@ -104,12 +103,6 @@ def site_load(home: Home, site: str, state: SiteState, moment: float | None = No
     sizes |= _summed([_sizes_of(name, cluster, queue) for name in cluster.partitions])
     total = queue.load(site, np.full(len(queue.places), True), sizes, estimates=True)
     return SiteLoad(queue.moment, unit, total, *_by_partition(queue, cluster, history))
-
-
-def _unit(history: History, setting: str | None) -> MainUnit:
-    return main_unit(
-        pd.DataFrame({name: history.column(name)[-_LATEST_JOBS:] for name in UNIT_COLUMNS}), setting
-    )
 
 
 class _Queue:
@@ -159,7 +152,7 @@ class _Queue:
 
         def peak() -> float:
             ran = np.isfinite(history.start) & (np.isfinite(history.end) | history.queued())
-            rows = np.flatnonzero(ran)[-_LATEST_JOBS:]
+            rows = np.flatnonzero(ran)[-RECENT_JOBS:]
             ends = np.nan_to_num(history.end[rows], nan=np.inf)
             return peak_in_use(history.start[rows], ends, np.nan_to_num(self._all_amounts[resource][rows]))
 

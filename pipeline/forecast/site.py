@@ -12,21 +12,20 @@ import pandas as pd
 from jobcast.errors import JobcastError
 from jobcast.forecast import LIVE_WITHIN_SECONDS
 from jobcast.forecasting.futures import DAY
-from jobcast.forecasting.sizing import cpu_noun, is_pool_without_gpus, simulated_cluster
+from jobcast.forecasting.sizing import cpu_noun, is_pool_without_gpus, simulated_cluster, stated_size
 from jobcast.forecasting.snapshot import Situation, queue_of
 from jobcast.home import Home
 from jobcast.jobs import (
     Floats,
     as_it_stood,
     column_array,
-    cores,
     is_queued,
     is_waiting,
     latest_moment,
     with_values_in_force,
     without_changes,
 )
-from jobcast.main_unit import CORE, GPU, NODE, MainUnit
+from jobcast.main_unit import CORE, GPU, MainUnit
 from jobcast.settings.forecast import Cluster, ForecastSettings
 from jobcast.simulation.bandwidth import MIN_BUSY_MINUTES, Minutes, fit_threshold, true_bandwidth
 from jobcast.simulation.cluster import pooled, without_todays_state
@@ -92,10 +91,10 @@ class Site:
         unit = site_unit(home, name)
         if cluster.partitions:
             source = "settings" if own.forecast.cluster else "scheduler"
-        elif unit is NODE and own.capacity_nodes and not (cores(jobs) > 0).any():
-            cluster, source = pooled(cluster, own.capacity_nodes), "settings"
-        elif cpus := own.capacity_cpus or info.capacity_cpus:
-            cluster, source = pooled(cluster, cpus), "settings" if own.capacity_cpus else "log"
+        elif size := stated_size(own.capacity_cpus, own.capacity_nodes, jobs, unit):
+            cluster, source = pooled(cluster, size), "settings"
+        elif info.capacity_cpus:
+            cluster = pooled(cluster, info.capacity_cpus)
         series = pd.DataFrame(columns=["minute", *(f"{way}_per_second" for way in IO_TARGETS)], dtype=float)
         site = cls(
             name, jobs, series, own.forecast, cluster, source, info.generated, listed_until(engine, name)

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from jobcast import progress
+from jobcast.forecasting.sizing import counted_unit, cpu_noun
 from jobcast.jobs import Floats, Mask, column_array
+from jobcast.main_unit import CORE, GPU, MainUnit
 from jobcast.pipeline.simulate.fitting import LEAST_JOBS, MOST_OUT_SHARE, Fit, fit_cluster, logged_waits
 from jobcast.pipeline.simulate.gains import perturbed_waits
 from jobcast.pipeline.simulate.nearness import Nearness
@@ -41,6 +43,7 @@ class Baseline:
     """`nearness` is of the cluster that `runs` used, and `unfitted` of the cluster as described.
 
     Both are None if no job starts. `idle_share` of the CPUs were idle for a day or more while jobs waited for them.
+    `unit` is the site's main unit if `runs` counted it, and otherwise cores.
     """
 
     tried_fit: bool
@@ -50,6 +53,7 @@ class Baseline:
     nearness: Nearness | None
     unfitted: Nearness | None
     idle_share: float
+    unit: MainUnit = CORE
 
     @classmethod
     def of(
@@ -60,6 +64,7 @@ class Baseline:
         try_fit: bool,
         runs: int,
         counted: Mask | None = None,
+        unit: MainUnit = CORE,
     ) -> Self:
         plain, fit = logged_workload(ran, cluster, requests_seconds), Fit(cluster)
         counted = np.ones(len(ran), dtype=bool) if counted is None else counted
@@ -74,11 +79,19 @@ class Baseline:
             if fit.parts():
                 unfitted = Nearness.of(perturbed_waits(plain, EASY, 1)[0, counted], logged)
         idle_share = Outages.fit(done.workload, column_array(ran, "start"), shortest_hours=24).share
-        return cls(try_fit, fit, scenario, done, nearness, unfitted, idle_share)
+        return cls(
+            try_fit, fit, scenario, done, nearness, unfitted, idle_share, counted_unit(fit.cluster, unit)
+        )
 
     @property
     def relative_only(self) -> bool:
         return bool(self.nearness and self.nearness.verdict == "far")
+
+    @property
+    def widths(self) -> Floats:
+        """How wide each job is."""
+        widths: Floats = self.runs.workload.jobs["gpus" if self.unit is GPU else "cpus"]
+        return widths
 
     def sentences(self) -> list[str]:
         """First how near it is, then what was fitted, and then any doubt about the log."""
@@ -97,8 +110,9 @@ class Baseline:
             )
         rules_explain_it = self.nearness.verdict == "near" and not self.fit.outages
         if self.idle_share > MOST_OUT_SHARE and not rules_explain_it:
+            noun = "GPU" if self.unit is GPU else cpu_noun(self.fit.cluster)
             sentences.append(
-                f"In the log, {100 * self.idle_share:.0f} % of the CPUs stood idle for a day or more while jobs "
+                f"In the log, {100 * self.idle_share:.0f} % of the {noun}s stood idle for a day or more while jobs "
                 "waited for them. It may hold only some of the machine's jobs, and then its queue cannot be "
                 "simulated. Or the cluster has partitions or limits that its description lacks."
             )

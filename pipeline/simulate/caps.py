@@ -6,7 +6,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from jobcast.forecasting.sizing import cpu_noun
 from jobcast.jobs import Floats, Rows, column_array
+from jobcast.settings.forecast import Cluster
 from jobcast.simulation.workload import LimitKind, Limits, Workload
 
 Counted = Literal["jobs", "cpus", "gpus"]
@@ -18,14 +20,20 @@ _COMMONEST = 2
 
 @dataclass(frozen=True)
 class UserCap:
-    """A job that is over the cap by itself counts as the whole cap, so that it still runs."""
+    """A job that is over the cap by itself counts as the whole cap, so that it still runs.
+
+    With `in_nodes`, the user typed it as a number of nodes, which the simulator counts as CPUs.
+    """
 
     counted: Counted
     most: int
+    in_nodes: bool = False
 
     def __str__(self) -> str:
-        unit = UNITS[self.counted]
-        return f"{self.most:,} {unit.removesuffix('s') if self.most == 1 else unit} per user"
+        return self.on(Cluster())
+
+    def on(self, cluster: Cluster) -> str:
+        return f"{in_words(self.most, self.counted, cluster)} per user"
 
     def added_to(self, workload: Workload, ran: pd.DataFrame) -> Workload:
         users, used = _users(ran), np.minimum(amounts_used(workload, ran, self.counted), self.most)
@@ -42,6 +50,11 @@ class UserCap:
         others = workload.alternatives
         others = others and replace(others, limits=widened(others.limits, others.rows))
         return replace(workload, limits=widened(workload.limits, slice(None)), alternatives=others)
+
+
+def in_words(count: int, counted: Counted, cluster: Cluster) -> str:
+    unit = f"{cpu_noun(cluster)}s" if counted == "cpus" else UNITS[counted]
+    return f"{count:,} {unit.removesuffix('s') if count == 1 else unit}"
 
 
 def amounts_used(workload: Workload, ran: pd.DataFrame, counted: Counted) -> Floats:

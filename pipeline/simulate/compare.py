@@ -12,19 +12,22 @@ import pandas as pd
 from jobcast import progress
 from jobcast.errors import JobcastError
 from jobcast.files import replacing
+from jobcast.forecasting.sizing import NodeCluster, capacity
 from jobcast.ingest.writing import write_csv
+from jobcast.jobs import Floats
+from jobcast.main_unit import GPU
 from jobcast.pipeline.forecast.site import Site, has_io
 from jobcast.pipeline.simulate.baseline import SOFT_LIMITS, Baseline
 from jobcast.pipeline.simulate.estimator import Estimator
 from jobcast.pipeline.simulate.fitting import with_logged_gpus
 from jobcast.pipeline.simulate.gains import RUNS, Gain, gain_of
 from jobcast.pipeline.simulate.scenarios import Runs, Scenario
-from jobcast.pipeline.simulate.what_ifs import Resize, WhatIf
+from jobcast.pipeline.simulate.what_ifs import Resize, TimeLimit, WhatIf
 from jobcast.settings.forecast import Cluster
 from jobcast.settings.training import TrainingSettings
 from jobcast.simulation.bandwidth import Minutes, fit_threshold, true_bandwidth
 from jobcast.simulation.schedules import io_shares, logged_workload, measure_schedule
-from jobcast.simulation.workload import POLICIES, Policy, policy_named
+from jobcast.simulation.workload import POLICIES, Policy, Workload, policy_named
 
 # By default, the runs of one schedule together have about this many jobs at most.
 _JOBS_IN_ALL_RUNS, _FEWEST_RUNS = 2_500_000, 3
@@ -64,9 +67,16 @@ class Comparison:
     baseline_figures: dict[str, float]
     what_ifs: list[Schedule]
 
+    @property
+    def capacity(self) -> int:
+        """In the baseline's unit."""
+        return capacity(self.baseline.fit.cluster, self.baseline.unit)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "capacity_cpus": self.capacity_cpus,
+            "unit": self.baseline.unit.name,
+            "capacity": self.capacity,
             "io_limit_bytes_per_second": self.io_limit_bytes_per_second,
             "logged": self.logged,
             "schedules": [schedule.to_json() for schedule in self.schedules],
@@ -102,9 +112,11 @@ def compare_schedules(
         estimator.check(name)
     runs = runs or int(np.clip(_JOBS_IN_ALL_RUNS // len(ran), _FEWEST_RUNS, RUNS))
     cluster = _cluster_for(what_ifs, estimator)
-    baseline = Baseline.of(ran, cluster, estimator.requests, fit, runs)
+    baseline = Baseline.of(ran, cluster, estimator.requests, fit, runs, unit=site.unit)
     changed = [Scenario(ran, baseline.fit, baseline.runs.workload, what_if) for what_if in what_ifs]
     notes = [note for scenario in changed for note in scenario.notes]
+    if site.unit is GPU and (guessed := site.size_note(cluster)):
+        notes.append(guessed)
     schedules = []
     for name in dict.fromkeys([*estimates, *(soft_estimates or ())]):
         own = [p for p in chosen if name in ((p.soft_limits and soft_estimates) or estimates)]
@@ -123,7 +135,7 @@ def compare_schedules(
                 )
                 with progress.stage(stage):
                     done = scenario.run(scenario.workload(seconds, shares), policy, runs)
-            gain = gain_of(done.waits, baseline.runs.waits, baseline.runs.workload)
+            gain = gain_of(done.waits, baseline.runs.waits, baseline.runs.workload, widths=baseline.widths)
             if dropped := (np.isnan(done.waits[0]) & np.isfinite(baseline.runs.waits[0])).sum():
                 gain = None
                 notes.append(f"{scenario.label}: {dropped:,} more jobs never start, so no gain is given.")
@@ -137,7 +149,7 @@ def compare_schedules(
     return Comparison(
         cluster.cpus,
         limit,
-        measure_schedule(ran, baseline.runs.workload, ran["start"].to_numpy(), limit),
+        _measured(ran, baseline.runs.workload, ran["start"].to_numpy(), limit),
         [schedule for schedule in schedules if not schedule.what_if],
         list(dict.fromkeys(estimator.notes + notes)),
         baseline,
@@ -155,7 +167,12 @@ def write_schedules(schedules: Sequence[Schedule], path: Path) -> None:
 def _cluster_for(what_ifs: Sequence[WhatIf], estimator: Estimator) -> Cluster:
     """To try other GPUs, the unchanged cluster must count its own. A mistaken size is found before any run."""
     ran, cluster = estimator.ran, estimator.cluster
-    resizes = [change for what_if in what_ifs for change in what_if if isinstance(change, Resize)]
+    changes = [change for what_if in what_ifs for change in what_if if not isinstance(change, TimeLimit)]
+    if any(change.in_nodes for change in changes) and not isinstance(cluster, NodeCluster):
+        raise JobcastError(
+            "A what-if in nodes needs a log that gives sizes only in nodes. Give this one in CPUs or GPUs."
+        )
+    resizes = [change for change in changes if isinstance(change, Resize)]
     if any(resize.counted == "gpus" for resize in resizes):
         cluster = with_logged_gpus(cluster, logged_workload(ran, cluster, estimator.requests), ran)
     if cluster != estimator.cluster:
@@ -168,7 +185,19 @@ def _cluster_for(what_ifs: Sequence[WhatIf], estimator: Estimator) -> Cluster:
 
 
 def _figures(ran: pd.DataFrame, done: Runs, limit: float | None) -> dict[str, float]:
-    return measure_schedule(ran, done.workload, done.workload.jobs["release"] + done.waits[0], limit)
+    return _measured(ran, done.workload, done.workload.jobs["release"] + done.waits[0], limit)
+
+
+def _measured(ran: pd.DataFrame, workload: Workload, starts: Floats, limit: float | None) -> dict[str, float]:
+    """Adds the utilisation of GPUs where they are counted. A log with no other size has no other utilisation."""
+    figures, started = measure_schedule(ran, workload, starts, limit), np.isfinite(starts)
+    if started.any() and (gpus := workload.partitions["gpus"].sum()):
+        jobs, starts = workload.jobs[started], starts[started]
+        seconds = max((starts + jobs["runtime"]).max() - starts.min(), 1)
+        figures["gpu_utilisation"] = float(jobs["gpus"] @ jobs["runtime"] / gpus / seconds)
+        if ran[["nodes", "cpus", "allocated_cpus"]].isna().all(axis=None):
+            figures["utilisation"] = figures["gpu_utilisation"]
+    return figures
 
 
 def _table(ran: pd.DataFrame, done: Runs, policy: str, estimates: str, what_if: str | None) -> pd.DataFrame:
@@ -185,6 +214,8 @@ def _table(ran: pd.DataFrame, done: Runs, policy: str, estimates: str, what_if: 
         "cpus": jobs["cpus"],
         "estimate_seconds": jobs["estimate"],
         "what_if": pd.Series(what_if, ran.index, dtype="str"),
+        "gpus": ran["gpus"],
+        "nodes": ran["nodes"],
     }
     return pd.DataFrame(columns)
 

@@ -91,7 +91,7 @@ class Fit:
 
     def parts(self) -> list[str]:
         parts = [f"{self.gpus:,} GPUs"] if self.gpus else []
-        parts += [f"a cap of {cap}" for cap in sorted(self.caps, key=str)]
+        parts += [f"a cap of {cap.on(self.cluster)}" for cap in sorted(self.caps, key=str)]
         if self.weights != Weights():
             parts.append(str(self.weights))
         if self.outages:

@@ -49,7 +49,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Gain:
-    """Over the `jobs` that start in every run of both schedules. `widest_jobs` of them have most CPUs."""
+    """Over the `jobs` that start in every run of both schedules. `widest_jobs` of them are the widest."""
 
     runs: int
     jobs: int
@@ -85,21 +85,31 @@ def perturbed_waits(workload: Workload, policy: Policy, runs: int = RUNS) -> Flo
     return waits
 
 
-def widest(cpus: Floats) -> Mask:
-    """The 5 % with most CPUs, and all that are as wide. The narrowest jobs count only if there are no others."""
-    least = np.quantile(cpus, 1 - WIDEST_SHARE, method="higher")
-    wide: Mask = cpus > least if cpus.min() == least < cpus.max() else cpus >= least
+def widest(widths: Floats) -> Mask:
+    """The widest 5 %, and all that are as wide. The narrowest jobs count only if there are no others."""
+    least = np.quantile(widths, 1 - WIDEST_SHARE, method="higher")
+    wide: Mask = widths > least if widths.min() == least < widths.max() else widths >= least
     return wide
 
 
-def gain_of(waits: Floats, baseline: Floats, workload: Workload, counted: Mask | None = None) -> Gain | None:
-    """Both are `perturbed_waits` of the workload's jobs. None if no `counted` job starts in both."""
+def gain_of(
+    waits: Floats,
+    baseline: Floats,
+    workload: Workload,
+    counted: Mask | None = None,
+    widths: Floats | None = None,
+) -> Gain | None:
+    """Both are `perturbed_waits` of the workload's jobs. None if no `counted` job starts in both.
+
+    Without `widths`, a job is as wide as its CPUs.
+    """
     kept = np.isfinite(waits).all(axis=0) & np.isfinite(baseline).all(axis=0)
     if counted is not None:
         kept &= counted
     if not kept.any():
         return None
-    wide, runtimes = widest(workload.jobs["cpus"][kept]), workload.jobs["runtime"][kept]
+    widths = workload.jobs["cpus"] if widths is None else widths
+    wide, runtimes = widest(widths[kept]), workload.jobs["runtime"][kept]
 
     def figures(each: Floats) -> tuple[Floats, ...]:
         slowdown = np.maximum(1, (each + runtimes) / np.maximum(runtimes, SHORTEST_COUNTED_SECONDS))

@@ -67,7 +67,7 @@ class Scenario:
         cluster = self._fit.cluster
         if isinstance(change, UserCap):
             self._fit = self._fit.without_cap(change.counted)
-            cluster, label = _without_general_cap(cluster, change), str(change)
+            cluster, label = _without_general_cap(cluster, change), change.on(cluster)
         elif isinstance(change, Resize):
             cluster, label = change.applied(cluster)
         else:
@@ -106,7 +106,7 @@ class Scenario:
                     "no job asks for more. A log cannot show the longer jobs that users would submit."
                 )
         notes += [
-            f"it replaces the fitted cap of {cap}. If your site has no such cap, add --no-fit."
+            f"it replaces the fitted cap of {cap.on(self._fit.cluster)}. If your site has no such cap, add --no-fit."
             for cap in self._replaced
         ]
         for cap in self._caps:

@@ -53,7 +53,7 @@ def soft_limit_gain(site: Site, family: str, settings: SiteSettings) -> SoftLimi
         return NoGainKnown(reason)
     cluster = site.cluster(site.jobs)
     requests = requested(RUNTIME, history.jobs, DEFAULT_RUNTIME_SECONDS)[rows]
-    baseline = Baseline.of(ran, cluster, requests, True, RUNS, counted)
+    baseline = Baseline.of(ran, cluster, requests, True, RUNS, counted, site.unit)
     waited = np.nansum(baseline.runs.waits[:, counted], axis=1)
     may_lack_jobs = baseline.relative_only and baseline.idle_share > MOST_OUT_SHARE
     if not baseline.nearness or baseline.nearness.hardly_queues or may_lack_jobs or not waited.all():
@@ -90,7 +90,7 @@ def _summary(
     if not (mean := _range(old, new)):
         return NoGainKnown("No job waits in the simulation.", tuple(baseline.sentences()))
     wide, longest = (
-        widest(baseline.runs.workload.jobs["cpus"][counted]),
+        widest(baseline.widths[counted]),
         new.max(axis=1) / old.max(axis=1) - 1,
     )
     users, losers = _losers(ran["user"][counted], old, new)

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from jobcast.errors import JobcastError
 from jobcast.ingest.batches import RowError
 from jobcast.ingest.parsing.durations import SLURM, duration
-from jobcast.pipeline.simulate.caps import UNITS, UserCap
+from jobcast.pipeline.simulate.caps import UNITS, UserCap, in_words
 from jobcast.settings.forecast import Cluster, Partition
 from jobcast.simulation.cluster import gpus_of
 from jobcast.units import format_duration
@@ -21,29 +21,36 @@ _UNIT_SECONDS = {"d": 86_400, "h": 3600, "m": 60}
 
 @dataclass(frozen=True)
 class Resize:
-    """The new count is the old one times `factor`, plus `added`. With no `partition`, all change in proportion."""
+    """The new count is the old one times `factor`, plus `added`. With no `partition`, all change in proportion.
+
+    With `in_nodes`, the user typed it as a number of nodes, which the simulator counts as CPUs.
+    """
 
     counted: Literal["cpus", "gpus"]
     partition: str | None
     factor: float
     added: int
+    in_nodes: bool = False
 
     @classmethod
-    def parse(cls, counted: Literal["cpus", "gpus"], text: str) -> Self:
+    def parse(cls, flag: Literal["cpus", "gpus", "nodes"], text: str) -> Self:
         partition, amount = _split(text)
         if not (found := _AMOUNT.fullmatch(amount)) or (found["percent"] and not found["sign"]):
             raise JobcastError(
-                f"--{counted} {text!r} is not a number of {UNITS[counted]}. Write it like 512, +64, -10% or gpu=+64."
+                f"--{flag} {text!r} is not a number of {flag if flag == 'nodes' else UNITS[flag]}. "
+                "Write it like 512, +64, -10% or gpu=+64."
             )
         if found["percent"]:
-            return cls(counted, partition, 1 + float(found["sign"] + found["percent"]) / 100, 0)
-        return cls(counted, partition, 1 if found["sign"] else 0, int(found["sign"] + found["count"]))
+            factor, added = 1 + float(found["sign"] + found["percent"]) / 100, 0
+        else:
+            factor, added = 1 if found["sign"] else 0, int(found["sign"] + found["count"])
+        return cls("cpus" if flag == "nodes" else flag, partition, factor, added, flag == "nodes")
 
     def applied(self, cluster: Cluster) -> tuple[Cluster, str]:
         """Also its label. Memory grows and shrinks with the CPUs."""
-        unit, names = UNITS[self.counted], [*cluster.partitions]
+        flag, names = "nodes" if self.in_nodes else self.counted, [*cluster.partitions]
         if self.partition is not None:
-            names = [_partition_named(self.partition, cluster, self.counted)]
+            names = [_partition_named(self.partition, cluster, flag)]
         counts = {name: count for name in names if (count := self._count(cluster.partitions[name]))}
         place = self.partition or "the cluster"
         if not (old := sum(counts.values())):
@@ -52,7 +59,7 @@ class Resize:
             )
         if not len(counts) <= (new := round(old * self.factor) + self.added) <= MOST:
             raise JobcastError(
-                f"--{self.counted} would give {place} {new:,} {unit}, where it has {old:,}. "
+                f"--{flag} would give {place} {in_words(new, self.counted, cluster)}, where it has {old:,}. "
                 f"It needs from {len(counts)} to {MOST:,}."
             )
         partitions, sizes = dict(cluster.partitions), dict(cluster.sizes)
@@ -67,8 +74,8 @@ class Resize:
                 sizes[queue] = sizes[queue].model_copy(
                     update={field: max(round(has * ratio), 1) for field, has in own.items() if has}
                 )
-        unit = unit.removesuffix("s") if new == 1 else unit
-        label = f"{new:,} {unit}{f' in {self.partition}' if self.partition else ''} ({new - old:+,})"
+        where = f" in {self.partition}" if self.partition else ""
+        label = f"{in_words(new, self.counted, cluster)}{where} ({new - old:+,})"
         return cluster.model_copy(update={"partitions": partitions, "sizes": sizes}), label
 
     def _count(self, partition: Partition) -> int:
@@ -135,21 +142,24 @@ def parse_what_ifs(
     time_limits: Sequence[str] = (),
     user_caps: Sequence[str] = (),
     together: bool = False,
+    nodes: Sequence[str] = (),
 ) -> list[WhatIf]:
     changes: list[Change] = [Resize.parse("cpus", text) for text in cpus]
+    changes += [Resize.parse("nodes", text) for text in nodes]
     changes += [Resize.parse("gpus", text) for text in gpus]
     changes += [*map(TimeLimit.parse, time_limits), *map(_parse_cap, user_caps)]
     changes = list(dict.fromkeys(changes))
     if together and not changes:
-        raise JobcastError("--together needs what-ifs: --cpus, --gpus, --time-limit or --user-cap.")
+        raise JobcastError("--together needs what-ifs: --cpus, --nodes, --gpus, --time-limit or --user-cap.")
     return [tuple(changes)] if together else [(change,) for change in changes]
 
 
 def _parse_cap(text: str) -> UserCap:
     name, most = _split(text)
+    in_nodes = (name := (name or "").lower()) == "nodes"
     for counted in UNITS:
-        if counted == (name or "").lower() and re.fullmatch("[0-9]{1,9}", most) and int(most):
-            return UserCap(counted, int(most))
+        if counted == ("cpus" if in_nodes else name) and re.fullmatch("[0-9]{1,9}", most) and int(most):
+            return UserCap(counted, int(most), in_nodes)
     raise JobcastError(
         f"--user-cap {text!r} is not a cap of 1 or more. Write it like jobs=8, cpus=512 or gpus=4."
     )

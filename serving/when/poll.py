@@ -10,19 +10,22 @@ import pandas as pd
 from jobcast.features.history import History
 from jobcast.forecast import LIVE_WITHIN_SECONDS
 from jobcast.forecasting.outliers import CLOCK_SLACK_SECONDS
+from jobcast.forecasting.sizing import SIZING_COLUMNS, simulated_cluster, stated_size
 from jobcast.home import Home
+from jobcast.main_unit import GPU
+from jobcast.serving.capacity import history_unit
 from jobcast.serving.champions import SiteState
 from jobcast.serving.partitions import site_partitions
 from jobcast.serving.when.reasons import Known
 from jobcast.settings.forecast import Cluster
-from jobcast.simulation.cluster import peak_cpus, pooled
+from jobcast.simulation.cluster import pooled
 from jobcast.targets import WAIT
 
 # Where polls are further apart than this, the queue is simulated again between them.
 OUTLOOK_SECONDS = 120
 
 _NO_WAIT_MODEL = "The site has no model of waits, so starts come from simulating the queue."
-_NO_CLUSTER = "The cluster's size is taken from its log, and only CPUs are counted."
+_NO_CLUSTER = "The cluster's size is taken from its log, and its memory is not counted."
 
 
 @dataclass(frozen=True)
@@ -44,15 +47,15 @@ class Clock:
 
 
 def known_cluster(home: Home, site: str, state: SiteState) -> tuple[Cluster, Known]:
-    history = state.history
-    known = site_partitions(home, site, history, state.info)
-    if known.cluster.partitions:
-        return known.cluster, "partitions"
-    if known.capacity_cpus:
-        return pooled(known.cluster, known.capacity_cpus), "size"
-    columns = {name: history.column(name) for name in ("start", "end", "nodes", "cpus", "allocated_cpus")}
+    history, settings = state.history, home.settings.site(site)
+    known, unit = site_partitions(home, site, history, state.info), history_unit(history, settings.main_unit)
     running = pd.Categorical.from_codes(history.queued().astype(int), pd.Index(["", "running"]))
-    return pooled(known.cluster, peak_cpus(pd.DataFrame(columns | {"state": running}))), "nothing"
+    jobs = pd.DataFrame({name: history.column(name) for name in SIZING_COLUMNS} | {"state": running})
+    cluster, size = known.cluster, stated_size(known.capacity_cpus, settings.capacity_nodes, jobs, unit)
+    if cluster.partitions:
+        return simulated_cluster(cluster, jobs, unit, settings.capacity_gpus), "partitions"
+    sized = simulated_cluster(pooled(cluster, size) if size else cluster, jobs, unit, settings.capacity_gpus)
+    return sized, "size" if (settings.capacity_gpus if unit is GPU else size) else "nothing"
 
 
 def doubts(state: SiteState, known: Known) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from jobcast.forecast import clock
 from jobcast.forecasting import reasons
 from jobcast.forecasting.shortages import HeldBy, Lack, Shortage, shortages_of
+from jobcast.forecasting.sizing import cpu_noun
 from jobcast.job_limits import LAST_MOMENT
 from jobcast.jobs import Rows, column_array
 from jobcast.serving.when.codes import known_code, sentence
@@ -48,6 +49,7 @@ class Explainer:
             "the queue of its partition" if known == "partitions" else "the queue",
         )
         self._outlook, self._timezone, self._jobs = outlook, timezone, outlook.jobs
+        self._noun = cpu_noun(outlook.now.cluster)
         self._said, self._eligible = (
             column_array(outlook.now.queue, name) for name in ("pending_reason", "eligible")
         )
@@ -80,7 +82,8 @@ class Explainer:
         fields["status"], lacks = "waiting", job.shortage.lacks
         if holds := list(self._before_eligible(job)):
             return fields | {"reason": " ".join(holds)}
-        parts = [*self._obstacles(job), *map(_guessed_lack if self._known == "nothing" else _lack, lacks)]
+        in_words = _guessed_lack if self._known == "nothing" else _lack
+        parts = [*self._obstacles(job), *(in_words(lack, self._noun) for lack in lacks)]
         if not parts:
             said = {reasons.NO_ROOM: _NO_ROOM, "Priority": _OUTRANKED}
             parts.append(said.get(job.said, "Enough seems to be free for it."))
@@ -115,7 +118,7 @@ class Explainer:
 
     def _obstacles(self, job: _Facts) -> Iterator[str]:
         """Limits and reservations. The scheduler's own reason is added if the cluster's description shows none."""
-        found = [_limit(limit) for limit in job.shortage.limits]
+        found = [_limit(limit, self._noun) for limit in job.shortage.limits]
         moment, name = self._outlook.now.moment, self._jobs.reservation[job.row]
         for each in self._outlook.now.cluster.reservations if name else ():
             if each.name == name and each.start.timestamp() > moment:
@@ -149,26 +152,26 @@ def _listed(job_ids: list[str]) -> str:
     return f"jobs {', '.join(job_ids[:-1])} and {job_ids[-1]}"
 
 
-def _lack(lack: Lack) -> str:
+def _lack(lack: Lack, noun: str) -> str:
     if lack.resource == "memory":
         needed = format_bytes(lack.needed)
         if lack.on_one_node:
             return f"It waits for memory: it needs {needed}, and no node has enough free."
         return f"It waits for memory: it needs {needed}, and {format_bytes(max(lack.free, 0))} is free."
-    things = "CPUs" if lack.resource == "cpus" else "a GPU" if lack.needed == 1 else "GPUs"
+    things = f"{noun}s" if lack.resource == "cpus" else "a GPU" if lack.needed == 1 else "GPUs"
     kind = f" of the type {lack.gpu_type[:60]}" if lack.gpu_type else ""
     free = "none is" if lack.free < 1 else "1 is" if lack.free < 2 else f"{lack.free:,.0f} are"
     return f"It waits for {things}{kind}: it needs {lack.needed:,.0f}, and {free} free."
 
 
-def _guessed_lack(lack: Lack) -> str:
+def _guessed_lack(lack: Lack, noun: str) -> str:
     """What is free would be only a guess too."""
-    things = {"cpus": "CPUs", "gpus": "GPUs"}.get(lack.resource, lack.resource)
+    things = {"cpus": f"{noun}s", "gpus": "GPUs"}.get(lack.resource, lack.resource)
     return f"The cluster seems to be too full, so it probably waits for {things}."
 
 
-def _limit(limit: HeldBy) -> str:
-    things = {"jobs": "task" if limit.per == "array" else "job", "cpus": "CPU", "gpus": "GPU"}[limit.counted]
+def _limit(limit: HeldBy, noun: str) -> str:
+    things = {"jobs": "task" if limit.per == "array" else "job", "cpus": noun, "gpus": "GPU"}[limit.counted]
     allowed = f"{limit.allowed:,.0f} {things}{'' if limit.allowed == 1 else 's'}"
     holder = _HOLDERS.get(limit.per, "Its array")
     return f"A limit holds it. {holder} may have {allowed} running at once, and has {limit.in_use:,.0f}."

@@ -79,7 +79,7 @@ def test_a_time_limit_as_people_write_it(text):
             for text in ("0", "soon", "", "-1h", "UNLIMITED", "9" * 400)
         ),
         ({"time_limits": ["big=1h"]}, "no partition 'big'"),
-        *(({"user_caps": [text]}, "not a cap") for text in ("8", "jobs=0", "nodes=2", "jobs=-1")),
+        *(({"user_caps": [text]}, "not a cap") for text in ("8", "jobs=0", "racks=2", "jobs=-1")),
         ({"together": True}, "needs what-ifs"),
     ],
 )
