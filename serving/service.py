@@ -53,8 +53,13 @@ class Jobcast:
         self._begin(_tokens.refresh, _recorder.flush)
         if _refresher:
             self._begin(_refresher.refresh_all)
-            self._begin(_app.state.web.warm)
+            self._begin(self._await_sites, _app.state.web.warm)
             self._attempt(self._compile)
+
+    def _await_sites(self) -> None:
+        """The pages are prepared as soon as the sites are loaded, and do not slow that down."""
+        while _refresher and not _refresher.is_ready and not self._stopping.wait(0.2):
+            pass
 
     def _compile(self) -> None:
         self._stop_compiling = compile_simulator()

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from jobcast.errors import JobcastError
-from jobcast.forecast import Burst, Forecast
+from jobcast.forecast import Forecast
 from jobcast.reports.pages import render
 from jobcast.reports.queue import Queue
 from jobcast.reports.shell import Shell
@@ -36,13 +36,6 @@ class Summary:
     seen: float = 0
     is_live: bool = False
     is_generated: bool = False
-
-    @property
-    def next_burst(self) -> Burst | None:
-        if not (self.forecast and self.forecast.io):
-            return None
-        now = self.shell.now if self.forecast.live else self.forecast.moment
-        return next((burst for burst in self.forecast.io.bursts if burst.end > now), None)
 
 
 def routes(web: Web) -> APIRouter:

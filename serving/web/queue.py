@@ -9,6 +9,7 @@ import pandas as pd
 from fastapi import APIRouter, Request, Response
 
 from jobcast.errors import JobcastError
+from jobcast.forecast import Forecast
 from jobcast.jobs import is_queued
 from jobcast.reports.queue import (
     STATUSES,
@@ -88,6 +89,7 @@ def routes(web: Web) -> APIRouter:
             is_stale=is_stale,
             is_generated=bool(page.state.info and page.state.info.generated),
             forecast=page.forecast(with_jobs=False) if queue.forecast else None,
+            io_forecast=_latest_forecast(web, page.site),
             search=search,
             partition=partition,
             only=status,
@@ -130,6 +132,13 @@ def _held(web: Web, page: Page) -> HeldQueue:
         command = f"jobcast forecast --site {page.site}"
         raise PageError(404, "There is no forecast yet", text, command=command, may_pass=True)
     return held
+
+
+def _latest_forecast(web: Web, site: str) -> Forecast | None:
+    """A live queue is shown even while the store is down."""
+    with suppress(JobcastError, DatabaseError):
+        return web.forecasts.latest(site, with_jobs=False)
+    return None
 
 
 def _narrowed(jobs: list[QueuedJob], partition: str, status: str) -> list[QueuedJob]:

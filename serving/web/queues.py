@@ -3,6 +3,7 @@
 A live site's follows its latest poll. Any other site has only the queue of its latest forecast.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -16,15 +17,18 @@ import numpy as np
 from jobcast.errors import JobcastError
 from jobcast.features.history import History
 from jobcast.forecast import Forecast
+from jobcast.main_unit import MainUnit
 from jobcast.reports.queue import Queue, QueuedJob
 from jobcast.serving.access import Viewer
-from jobcast.serving.champions import Champions
+from jobcast.serving.champions import Champions, cause, log
 from jobcast.serving.load import site_load
 from jobcast.serving.turns import giving_way
 from jobcast.serving.visible import plain_reason
 from jobcast.serving.web.forecasts import Forecasts
+from jobcast.serving.when.compiling import is_compiled
 from jobcast.serving.when.poll import OUTLOOK_SECONDS, Clock, queue_identity
-from jobcast.serving.when.whole_queue import whole_queue
+from jobcast.serving.when.simulating import LONG_QUEUE_JOBS
+from jobcast.serving.when.whole_queue import bare_queue, whole_queue
 from jobcast.store.database import DatabaseError, open_database
 from jobcast.store.listings import listed_until
 
@@ -72,11 +76,12 @@ class _Views:
 
 @dataclass(frozen=True)
 class _Source:
-    """`identity` tells this queue from another."""
+    """`identity` tells this queue from another. If `make` is slow, `sketch` gives what to show until it is done."""
 
     identity: object
     seen: float
     make: Callable[[], Queue]
+    sketch: Callable[[], Queue] | None = None
 
 
 @dataclass(frozen=True)
@@ -96,26 +101,32 @@ class Queues:
         self._timezone, self._lock = timezone, threading.Lock()
         self._listed_at: dict[str, float] = {}
         self._built: dict[str, _Built] = {}
+        self._made: set[str] = set()
         self._building: dict[str, Future[None]] = {}
 
     def latest(self, site: str, waits: bool = True) -> HeldQueue | None:
         """None if the site has neither a live queue nor a forecast. Raises `TimeoutError` if none is ready yet."""
         if (source := self._source(site)) is None:
             return None
+        if source.sketch and site not in self._built:
+            self._built.setdefault(site, _Built(None, _Views(source.sketch()), source.seen, -math.inf, 0))
         if building := self._begin(site, source, BUSY_SHARE):
-            first = FIRST_PATIENCE_SECONDS if waits else PATIENCE_SECONDS
-            wait([building], first if site not in self._built else PATIENCE_SECONDS * waits)
-            if building.done():
-                building.result()
-        if (built := self._built.get(site)) is None:
-            raise TimeoutError
+            if waits:
+                wait([building], PATIENCE_SECONDS if site in self._built else FIRST_PATIENCE_SECONDS)
+            elif site not in self._built:
+                wait([building], PATIENCE_SECONDS)
+            if site not in self._built:
+                building.result(timeout=0)
+        built = self._built[site]
         # A poll that changed nothing still shows that the queue is fresh.
         is_behind = built.identity != source.identity
         return HeldQueue(built.views.queue, built.seen if is_behind else source.seen, is_behind, built.views)
 
     def warm(self, site: str) -> None:
-        if (source := self._source(site)) and (building := self._begin(site, source, IDLE_SHARE)):
-            building.result()
+        """It leaves the first compilation of the simulator to the process that the service starts for that."""
+        source = self._source(site)
+        if source and is_compiled() and (building := self._begin(site, source, IDLE_SHARE)):
+            wait([building])
 
     def clock(self, site: str) -> Clock:
         state = self._champions.state(site)
@@ -127,18 +138,22 @@ class Queues:
     def _source(self, site: str) -> _Source | None:
         state = self._champions.state(site)
         now = self.clock(site)
-        has_jobs = bool(state.history.queued().any())
-        forecast = None if now.is_live and has_jobs else self._forecasts.latest(site, with_jobs=False)
+        queued = np.count_nonzero(state.history.queued())
+        forecast = None if now.is_live and queued else self._forecasts.latest(site, with_jobs=False)
         if forecast and not (now.is_live and forecast.live):
             return _Source(self._forecasts.identity(site), forecast.moment, partial(self._of_forecast, site))
-        if not (now.is_live or has_jobs):
+        if not (now.is_live or queued):
             return None
 
-        def make() -> Queue:
-            unit = site_load(self._home, site, state).unit
-            return whole_queue(self._home, site, state, now, unit, self._timezone(site))
+        def unit() -> MainUnit:
+            return site_load(self._home, site, state).unit
 
-        return _Source((now.is_live, queue_identity(state)), now.polled_at, make)
+        return _Source(
+            (now.is_live, queue_identity(state)),
+            now.polled_at,
+            lambda: whole_queue(self._home, site, state, now, unit(), self._timezone(site)),
+            (lambda: bare_queue(state, now, unit())) if queued > LONG_QUEUE_JOBS else None,
+        )
 
     def _of_forecast(self, site: str) -> Queue:
         forecast = self._forecasts.latest(site)
@@ -168,11 +183,13 @@ class Queues:
                 views = _Views(queue)
                 _ = queue.tally, queue.by_partition, views.nameless
             # The first time also loads or compiles the simulator, which says nothing of the next.
-            spent = time.thread_time() - began if site in self._built else 0
+            spent = time.thread_time() - began if site in self._made else 0
+            self._made.add(site)
             self._built[site] = _Built(source.identity, views, source.seen, time.monotonic(), spent)
             done.set_result(None)
-        except Exception as error:  # Whoever waits for it reports it.
-            done.set_exception(error)
+        except Exception as error:  # The queue before is still shown, and says that it is behind.
+            log.warning("%s: the queue could not be worked out: %s", site, cause(error))
+            done.set_exception(JobcastError(cause(error)))
 
 
 def _partitions(history: History, forecast: Forecast) -> dict[str, str]:

@@ -3,7 +3,7 @@ import time
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from jobcast.forecast import NO_IO, Score
+from jobcast.forecast import Score
 from jobcast.jobs import job_table
 from jobcast.store.database import open_database
 from jobcast.store.forecasts import save_forecast, save_score
@@ -50,7 +50,7 @@ def test_when_tells_of_the_stores_jobs_and_not_of_a_forecasts(url):
     ("path", "status", "cause"),
     [
         ("/v1/forecast?site=bare", 404, "no forecast yet"),
-        ("/forecast?site=none", 404, "no site 'none'"),
+        ("/v1/forecast?site=none", 404, "no site 'none'"),
         ("/v1/when?site=test&job_id=7", 404, "is not in the log"),
         ("/v1/when?site=test", 422, "job_id"),
     ],
@@ -81,28 +81,27 @@ def test_metrics(url):
 
 
 @pytest.mark.stack
-def test_the_page_in_chromium(url):
+def test_the_pages_of_a_stored_forecast_in_chromium(url):
     with page_at(f"{url}/forecast?site=test") as (page, fetched):
-        assert "Wed 12 Mar 2025 17:30 IST" in page.inner_text("h2")
-        assert "user ada (1 waiting): job 7 <script>" in page.inner_text("#bursts")
-        assert "up to 6 h ahead" in page.inner_text("#skill")
-        assert page.title() == "Forecast for test · jobcast"
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True, True]
-        assert "It is held" in page.inner_text("#jobs") and "50\N{NO-BREAK SPACE}%" in page.inner_text(
-            "#score"
-        )
+        assert "Wed 12 Mar 2025 17:30 IST" in page.inner_text("#past")
+        assert page.title() == "Queue of test · jobcast"
+        assert "It is held" in page.inner_text("#jobs")
+        assert "50\N{NO-BREAK SPACE}%" in page.inner_text("#score")
 
         page.get_by_label("Job id, user or name").fill("ADA")
         page.get_by_role("button", name="Find").click()
         page.wait_for_url("**find=ADA*")
-        assert page.locator("#jobs tr").count() == 2 and "Wed 18:30" in page.inner_text("#jobs")
+        assert page.locator("#jobs tbody tr").count() == 1
+        assert "12 Mar 2025 18:30" in page.inner_text("#answer")
 
-        page.set_viewport_size({"width": 390, "height": 800})
-        page.goto(f"{url}/forecast?site=live")
+        page.get_by_role("link", name="IO", exact=True).click()
+        assert "user ada (1 waiting): job 7 <script>" in page.inner_text("#bursts")
+        assert "up to 6 h ahead" in page.inner_text("#skill")
+
+        page.goto(f"{url}/io?site=live")
         assert page.locator("#bursts code").first.inner_text() == "scontrol hold 10,11,12"
-        assert page.evaluate("forecast.scrollWidth <= forecast.clientWidth")
 
         page.goto(f"{url}/forecast?site=old")
         assert "No forecast has been made for 24 h" in page.inner_text("#stale")
-        assert NO_IO in page.inner_text("main") and "No job is running" in page.inner_text("main")
+        assert "No job is running" in page.inner_text("#answer")
         assert all(address.startswith((url, "data:")) for address in fetched)
