@@ -1,7 +1,7 @@
 -- jobcast's two hooks for Slurm, in Lua 5.1 with LuaSocket. Copy this file into the folder of slurm.conf under the
 -- name of the hook that you want. A copy needs no other file.
 --
---   cli_filter.lua  shows advice and the expected start at sbatch, and changes nothing.
+--   cli_filter.lua  shows advice, warnings and the expected start at sbatch, and changes nothing.
 --   job_submit.lua  predicts each job inside slurmctld.
 --
 -- The service can never stop a submission. A call returns within one deadline, and after a failure the service is
@@ -147,6 +147,17 @@ local function runtime_in(answer)
     return found
 end
 
+-- A line for each warning of waste, and the kinds that are warned of.
+local function warnings_in(answer)
+    local lines, kinds = {}, {}
+    for warning in ((answer or ""):match('"waste_warnings": ?(%b[])') or ""):gmatch("%b{}") do
+        local message = warning:match('"message": ?"([^"\\%c]+)"')
+        lines[#lines + 1] = message and "jobcast: warning: " .. message
+        kinds[value_in(warning, "kind") or ""] = true
+    end
+    return lines, kinds
+end
+
 local function duration(seconds)
     local minutes = math.floor(seconds / 60 + 0.5)
     if seconds < 59.5 then
@@ -167,10 +178,10 @@ local function rough(seconds)
     return (duration(step * math.floor(seconds / step + 0.5)):gsub(" 0 min$", ""))
 end
 
--- `gain` says what the advised limit does for the start.
-local function advice(found, gain)
+-- `gain` says what the advised limit does for the start. A job that may time out is not told to ask for less.
+local function advice(found, gain, warned)
     local line = "jobcast: a job like this " .. summary(found) .. "."
-    if found.limit then
+    if found.limit and not warned.timeout then
         line = line .. string.format(" --time=%d should be enough%s.", math.ceil(found.limit / 60), gain)
     end
     return line
@@ -264,7 +275,7 @@ local function advise_at_sbatch(options, component)
         return
     end
     local script, file_name = script_of(options)
-    local size = (component or 0) == 0 and waits_only_its_turn(options) and size_of(options) or nil
+    local size = (component or 0) == 0 and size_of(options) or nil
     local answer = ask(read_settings(), {
         user = os.getenv("USER") or os.getenv("LOGNAME"),
         account = options["account"],
@@ -276,11 +287,16 @@ local function advise_at_sbatch(options, component)
         interactive = false,
         script = script,
     }, file_breaker, size)
-    start_line = size and start_in(answer, options["array"] and "its first task" or "it")
+    start_line = size and waits_only_its_turn(options) and start_in(answer, options["array"] and "its first task" or "it")
     local found, sooner = runtime_in(answer), start_line and number_in(answer, "sooner_seconds")
+    -- The script gives the size of the first component only.
+    local warnings, warned = warnings_in(size and answer)
     if found then
         local gain = sooner and ", and should start it " .. rough(sooner) .. " sooner" or start_line and ""
-        io.stderr:write(advice(found, gain or MAY_GAIN), "\n")
+        io.stderr:write(advice(found, gain or MAY_GAIN, warned), "\n")
+    end
+    for _, line in ipairs(warnings) do
+        io.stderr:write(line, "\n")
     end
 end
 
@@ -324,6 +340,21 @@ local function given(number)
     return number and number < slurm.NO_VAL and number or nil
 end
 
+-- The command line may override the script's memory and GPUs.
+local function memory_of(job)
+    local mebibytes = given(job.min_mem_per_node) and job.min_mem_per_node * (given(job.min_nodes) or 1)
+        or given(job.min_mem_per_cpu) and job.min_mem_per_cpu * (given(job.min_cpus) or 1)
+    return mebibytes and mebibytes > 0 and mebibytes * 2 ^ 20 or nil
+end
+
+local function gpus_of(job)
+    local function count(resources)
+        return tonumber(((resources or "") .. ","):match("gpu[^,]-[:=](%d+),") or "")
+    end
+    local on_a_node = count(job.tres_per_node)
+    return count(job.tres_per_job) or on_a_node and on_a_node * (given(job.min_nodes) or 1)
+end
+
 local function note_prediction(job)
     local minutes = given(job.time_limit)
     local answer, cause = ask(settings, {
@@ -335,18 +366,24 @@ local function note_prediction(job)
         workdir = job.work_dir,
         nodes = given(job.min_nodes),
         cpus = given(job.min_cpus),
+        gpus = gpus_of(job),
+        requested_memory_bytes = memory_of(job),
         requested_seconds = minutes and 60 * minutes,
         interactive = job.script == nil,
         script = job.script,
     }, memory_breaker)
     local found = runtime_in(answer)
+    local lines, warned = warnings_in(answer)
+    if found then
+        table.insert(lines, 1, advice(found, MAY_GAIN, warned))
+    end
+    if settings.tell_user and #lines > 0 then
+        slurm.log_user("%s", table.concat(lines, "\n"))
+    end
     if not found then
         return cause and slurm.log_info("jobcast: paused for %s s: %s", settings.pause_seconds, cause)
     end
     slurm.log_info("jobcast: a job of user %s %s", job.user_id, summary(found))
-    if settings.tell_user then
-        slurm.log_user("%s", advice(found, MAY_GAIN))
-    end
     if settings.write_comment then
         job.comment = (job.comment and job.comment .. " " or "") .. "[jobcast: " .. summary(found) .. "]"
     end

@@ -7,17 +7,20 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
+import pandas as pd
 import pytest
 
 from jobcast.client.jobcast_client import Client
 from jobcast.pipeline.training.manual import promote_family
-from support.sites import eventually
+from support.sites import eventually, store
 from support.slurm.checks.basics import run_client
 from support.slurm.cluster import HOOKS
 from support.slurm.site import LIGHT, LONG, PORT, await_records, await_state
 
 SETTINGS = 'site = "live", deadline_seconds = 20, pause_seconds = 600, '
 ADVICE = r"jobcast: a job like this runs \d+ s, .* --time=5 should be enough.*\n"
+WASTEFUL = "#!/bin/sh\n#SBATCH -J fit -t 60 --mem=100M\ntrue\n"
+GPU = "--partition=gpu", "--gres=gpu:1"
 POLICY = """
 function slurm_job_submit(job)
     if job.name == "forbidden" then return slurm.ERROR end
@@ -119,6 +122,33 @@ class TestHooks:
         finally:
             cluster.run("scontrol", "delete", "reservation=soon")
             site.poll()
+
+    def test_sbatch_warns_until_the_request_is_changed(self, site, cluster):
+        def warnings(*options):
+            said = cluster.run("sbatch", "--hold", *options, "job.sh").stderr
+            return re.findall(r"jobcast: warning: \S+ of your last 8 jobs like this (\w+ \w+)", said)
+
+        # A real time-out takes over a minute, so Slurm's records of two real jobs are given other endings.
+        ids = [cluster.submit(WASTEFUL), cluster.submit(WASTEFUL, *GPU)]
+        await_records(cluster)
+        site.poll()
+        plain, with_gpu = map(site.job, ids)
+        endings = [(plain, {"state": "timeout"}), (with_gpu, {"state": "out_of_memory", "gpu_peak_share": 0})]
+        jobs = []
+        for job, ending in endings:
+            for hours in range(2, 18, 2):
+                began = job["submit"] - 3600 * hours
+                times = {"submit": began, "eligible": began, "start": began, "end": began + 3500}
+                well = {"state": "completed", "gpu_peak_share": 0.9 if job["gpus"] else None}
+                jobs.append(dict(job) | times | (well if hours == 16 else ending))
+        store(site.home, "warned", pd.DataFrame(jobs))
+        cluster.write("job.sh", WASTEFUL)
+        for hook in "cli_filter.lua", "job_submit.lua":
+            cluster.set_hooks(hook, settings=SETTINGS + 'site = "warned", tell_user = true')
+            assert warnings() == ["hit the"]
+            assert warnings("--time=61") == []
+            assert warnings(*GPU) == ["ran out", "left the"]
+            assert warnings(*GPU, "--mem=200M") == ["left the"]
 
     def test_a_very_long_script_is_submitted_whole_and_pauses_no_hook(self, site, cluster):
         cluster.set_hooks("job_submit.lua", "cli_filter.lua", settings=SETTINGS + "write_comment = true")
