@@ -74,9 +74,8 @@ class LiveSite:
         return {"Authorization": f"Bearer {token}"} | ({USER_HEADER: ME} if kind == "portal" else {})
 
     def submit(self, job_id, number=MY_NUMBER):
-        """A job joins the queue, and a new forecast is made."""
+        """A job joins the queue. The forecast stays as it is."""
         store(self.home, SITE, job_table([_job(job_id, number, time.time() // 1, state="pending")]))
-        self.forecast()
 
     def forecast(self):
         Client.tokens[self.url] = self.home.password()
