@@ -1,5 +1,6 @@
 """Gathers a site's latest contests, forecast and health into its report."""
 
+import time
 from pathlib import Path
 
 from jobcast import progress
@@ -18,29 +19,30 @@ from jobcast.reports.site import Standings, site_report
 from jobcast.reports.usage.summary import whole_usage
 from jobcast.settings.training import TrainingSettings
 from jobcast.store.database import open_database
+from jobcast.store.intake import site_intake
 from jobcast.store.jobs import job_counts
 from jobcast.store.sites import site_info
 from jobcast.targets import RUNTIME, TARGETS, Target
 
 
 def write_report(home: Home, site: str, out: Path) -> list[Standings]:
-    engine, settings = open_database(home), home.settings.site(site).training
+    engine, settings = open_database(home), home.settings.site(site)
     site_info(engine, site)  # An unknown site is refused before a file is made.
     with replacing(out) as draft, progress.stage("Writing the report"), explained():
         if not job_counts(engine, site).jobs:
             raise JobcastError(f"{site} has no jobs to report on. Ingest its logs first.")
         registry = Registry(home, site)
         standings = [
-            found for target in TARGETS.values() if (found := _standings(registry, target, settings))
+            found for target in TARGETS.values() if (found := _standings(registry, target, settings.training))
         ]
         health, history = check_health(home, site), training_history(home, site)
-        _, left_out = plan_contests(history, settings, {})
+        _, left_out = plan_contests(history, settings.training, {})
         family = next((each.champion for each in standings if each.target is RUNTIME), None)
         with progress.silenced():
             gain = soft_limit_verdict(home, site, family) if family else None
-        page = site_report(
-            whole_usage(home, site), history, standings, left_out, latest_forecast(home, site), health, gain
-        )
+        usage, intake = whole_usage(home, site), site_intake(engine, site, time.time())
+        forecast = latest_forecast(home, site)
+        page = site_report(settings, usage, intake, history, standings, left_out, forecast, health, gain)
         draft.write_text(page, encoding="utf-8")
     return standings
 

@@ -4,8 +4,11 @@ from markupsafe import Markup
 
 from jobcast.features.history import History
 from jobcast.forecast import Forecast
+from jobcast.models.waste.record import track_records
+from jobcast.reports.data import data_section
 from jobcast.reports.gains import NoGainKnown, SoftLimitGain, gains_section
 from jobcast.reports.io import io_section
+from jobcast.reports.models import REPLAYED_JOBS, health_section
 from jobcast.reports.pages import render
 from jobcast.reports.queue import queue_section
 from jobcast.reports.shell import Link, Shell
@@ -13,7 +16,9 @@ from jobcast.reports.standings import Standings, contest_charts
 from jobcast.reports.usage import words
 from jobcast.reports.usage.section import usage_section
 from jobcast.reports.usage.summary import Usage
+from jobcast.settings import SiteSettings
 from jobcast.store.health import Health
+from jobcast.store.intake import Intake
 from jobcast.targets import RUNTIME, lack
 
 __all__ = ["Standings", "site_report"]
@@ -25,11 +30,14 @@ CONTENTS = {
     "forecast": "Queue",
     "io": "IO",
     "models": "Models",
+    "data": "Data",
 }
 
 
 def site_report(
+    settings: SiteSettings,
     usage: Usage,
+    intake: Intake,
     history: History,
     standings: list[Standings],
     left_out: dict[str, str],
@@ -43,7 +51,12 @@ def site_report(
     alerts = ["Stale forecast"] if forecast and forecast.stale else []
     shell = Shell(site.name, usage.timezone, links, alerts)
     scored = {each.target.name: each for each in standings if each.own}
-    sections = {"usage": usage_section(shell, usage), "health": render("site_health.html", health=health)}
+    records = track_records(history, settings.warnings, REPLAYED_JOBS)
+    sections = {
+        "usage": usage_section(shell, usage),
+        "health": health_section(shell, health, records),
+        "data": data_section(shell, intake, settings.stale_data_hours, sees_files=False),
+    }
     if forecast:
         sections |= {"queue": queue_section(shell, forecast), "io": io_section(shell, forecast)}
     return render(
@@ -63,6 +76,7 @@ def site_report(
         forecast=forecast,
         has_other_versions=forecast is not None and _has_other_versions(forecast, standings),
         health=health,
+        records=records,
         gain=gain if isinstance(gain, SoftLimitGain) else None,
         no_gain=gain if isinstance(gain, NoGainKnown) else None,
         gains=gain and gains_section(site.name, gain),

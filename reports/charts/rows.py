@@ -90,9 +90,15 @@ def boxes(
     figures = dict(
         zip(("lowerfence", "q1", "median", "q3", "upperfence"), map(numbers, found.T), strict=False)
     )
-    box = {"type": "box", "orientation": "h", "y": rows, "hoverinfo": "skip", "width": 0.6}
+    box: Spec = {"type": "box", "orientation": "h", "y": rows, "hoverinfo": "skip", "width": 0.6}
     box |= {"line": {"color": paint("blue"), "width": 1.6}, "fillcolor": paint("blue", 0.2)}
-    means = {"type": "scatter", "mode": "markers", "orientation": "h", "x": numbers(found[:, -1]), "y": rows}
+    means: Spec = {
+        "type": "scatter",
+        "mode": "markers",
+        "orientation": "h",
+        "x": numbers(found[:, -1]),
+        "y": rows,
+    }
     means |= {"marker": {"color": paint("orange"), "size": 9}, "hoverinfo": "text"}
     means["hovertext"] = [_hover(row[0], names, row[1:]) for row in table]
     layout = {"xaxis": axis.spec(found.ravel()), "yaxis": _labels(list(known)), "hovermode": "y"}
