@@ -149,6 +149,9 @@ class Answerer:
         for own, warnings in zip(answers, found, strict=True):
             if warnings:
                 own["waste_warnings"] = warnings
+            # A job that may time out is not also told to ask for less time.
+            if any(each["kind"] == "timeout" for each in warnings):
+                own.get(RUNTIME.name, {}).pop("advice", None)
 
     def _read_scripts(self, jobs: Sequence[Job]) -> Steps[None]:
         distinct = dict.fromkeys(job.script for job in jobs)

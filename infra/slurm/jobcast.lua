@@ -147,15 +147,14 @@ local function runtime_in(answer)
     return found
 end
 
--- A line for each warning of waste, and the kinds that are warned of.
+-- A line for each warning of waste.
 local function warnings_in(answer)
-    local lines, kinds = {}, {}
+    local lines = {}
     for warning in ((answer or ""):match('"waste_warnings": ?(%b[])') or ""):gmatch("%b{}") do
         local message = warning:match('"message": ?"([^"\\%c]+)"')
         lines[#lines + 1] = message and "jobcast: warning: " .. message
-        kinds[value_in(warning, "kind") or ""] = true
     end
-    return lines, kinds
+    return lines
 end
 
 local function duration(seconds)
@@ -178,10 +177,10 @@ local function rough(seconds)
     return (duration(step * math.floor(seconds / step + 0.5)):gsub(" 0 min$", ""))
 end
 
--- `gain` says what the advised limit does for the start. A job that may time out is not told to ask for less.
-local function advice(found, gain, warned)
+-- `gain` says what the advised limit does for the start.
+local function advice(found, gain)
     local line = "jobcast: a job like this " .. summary(found) .. "."
-    if found.limit and not warned.timeout then
+    if found.limit then
         line = line .. string.format(" --time=%d should be enough%s.", math.ceil(found.limit / 60), gain)
     end
     return line
@@ -289,13 +288,12 @@ local function advise_at_sbatch(options, component)
     }, file_breaker, size)
     start_line = size and waits_only_its_turn(options) and start_in(answer, options["array"] and "its first task" or "it")
     local found, sooner = runtime_in(answer), start_line and number_in(answer, "sooner_seconds")
-    -- The script gives the size of the first component only.
-    local warnings, warned = warnings_in(size and answer)
     if found then
         local gain = sooner and ", and should start it " .. rough(sooner) .. " sooner" or start_line and ""
-        io.stderr:write(advice(found, gain or MAY_GAIN, warned), "\n")
+        io.stderr:write(advice(found, gain or MAY_GAIN), "\n")
     end
-    for _, line in ipairs(warnings) do
+    -- The script gives the size of the first component only.
+    for _, line in ipairs(warnings_in(size and answer)) do
         io.stderr:write(line, "\n")
     end
 end
@@ -373,9 +371,9 @@ local function note_prediction(job)
         script = job.script,
     }, memory_breaker)
     local found = runtime_in(answer)
-    local lines, warned = warnings_in(answer)
+    local lines = warnings_in(answer)
     if found then
-        table.insert(lines, 1, advice(found, MAY_GAIN, warned))
+        table.insert(lines, 1, advice(found, MAY_GAIN))
     end
     if settings.tell_user and #lines > 0 then
         slurm.log_user("%s", table.concat(lines, "\n"))

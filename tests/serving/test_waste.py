@@ -2,12 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from jobcast.features.history import History
 from jobcast.jobs import job_table
-from jobcast.serving.answers import answer
+from jobcast.models.baselines import LastTwo
+from jobcast.models.registry.versions import Stamp
+from jobcast.serving.answers import Served, answer
 from jobcast.serving.schemas import PredictRequest
+from jobcast.targets import RUNTIME
 from support.command import jobcast_here
 from support.sites import FIRST, configured, store
 
@@ -127,6 +131,18 @@ def test_the_request_and_the_settings_switch_warnings(home):
     only = configured(home, 'sites.s.warnings.kinds = ["idle_cores"]')
     assert [each["kind"] for each in warned(only, jobs)] == ["idle_cores"]
     assert warned(configured(home, "defaults.warnings.least_chance = 0.99"), jobs) is None
+
+
+def test_a_job_that_may_time_out_is_not_told_to_ask_for_less_time(home):
+    """The user's many quick jobs of another name make the model expect a quick one."""
+    quick = [{"name": "quick", "end": FIRST + DAY * day + 60} for day in range(5, 105)]
+    history, model = History(past(*[TIMED_OUT] * 5, *quick)), LastTwo(RUNTIME)
+    model.fit(history.examples(RUNTIME, np.inf, 50), history)
+    jobs = [{"user": "ada", "name": name, "script": SCRIPT} for name in ("quick", "secret")]
+    request = PredictRequest.model_validate({"site": "s", "jobs": jobs, "read_directives": True})
+    plain, at_risk = answer(home, request, {"runtime": Served(model, Stamp(1, 0))}, history, None)
+    assert "advice" in plain["runtime"]
+    assert "advice" not in at_risk["runtime"]
 
 
 def test_the_commands_show_a_warning_and_its_record(home):

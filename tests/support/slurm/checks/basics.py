@@ -18,8 +18,8 @@ from support.sites import eventually
 from support.slurm.site import HEAVY, LIGHT, LONG, await_records, await_state, hold
 
 
-def run_client(*arguments):
-    command = [sys.executable, "-I", "-S", jobcast_client.__file__, *arguments, "--site", "live"]
+def run_client(*arguments, site="live"):
+    command = [sys.executable, "-I", "-S", jobcast_client.__file__, *arguments, "--site", site]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 

@@ -143,6 +143,7 @@ class TestHooks:
                 jobs.append(dict(job) | times | (well if hours == 16 else ending))
         store(site.home, "warned", pd.DataFrame(jobs))
         cluster.write("job.sh", WASTEFUL)
+        assert "warning: 7 of your last 8" in run_client("predict", cluster.folder / "job.sh", site="warned")
         for hook in "cli_filter.lua", "job_submit.lua":
             cluster.set_hooks(hook, settings=SETTINGS + 'site = "warned", tell_user = true')
             assert warnings() == ["hit the"]
