@@ -26,6 +26,7 @@ from jobcast.scores import relative_accuracy
 from jobcast.targets import RUNTIME, TARGETS
 
 LOGS = ("ricc", "hpc2n", "gaia", "sdsc96", "kth")
+RUNTIME_LOGS = (*(f"{name}.swf.gz" for name in LOGS), "lonestar6.csv.gz", "helios.csv.gz")
 USAGE = {
     "wfcommons.jsonl.gz": ("read_bytes", "write_bytes", "mem_max", "runtime"),
     "theta.csv": ("read_bytes", "write_bytes", "runtime"),
@@ -94,8 +95,8 @@ def runtime_column(path):
 
 
 def runtime(folder):
-    columns = list(each(runtime_column, [folder / f"{name}.swf.gz" for name in LOGS]))
-    heading("Runtime", "", *LOGS)
+    columns = list(each(runtime_column, [folder / name for name in RUNTIME_LOGS]))
+    heading("Runtime", "", *(name.split(".")[0] for name in RUNTIME_LOGS))
     for name in columns[0]:
         row(name, *(column[name] for column in columns))
 
