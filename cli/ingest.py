@@ -300,27 +300,38 @@ def validation(
     json: JsonOption = False,
 ) -> None:
     """Show what was checked in an ingest, and what failed."""
-    from jobcast.store.ingests import find_ingest, quarantined_rows
+    from jobcast.store.ingests import find_ingest
     from jobcast.validation.report import IngestReport
+    from jobcast.validation.wording import rule_in_words
 
     found = find_ingest(_engine(), site, ingest)
     report = IngestReport(**found.report)
     if out:
-        from jobcast.reports.validation import ROWS_SHOWN, validation_page
+        from jobcast.reports.shell import Shell
+        from jobcast.reports.validation import validation_page
+        from jobcast.store.intake import bad_rows
+        from jobcast.store.sites import site_info
 
-        bad_rows = quarantined_rows(_engine(), site, found.id, ROWS_SHOWN)
+        shell = Shell(site, site_info(_engine(), site).timezone)
         with replacing(out) as draft:
-            draft.write_text(validation_page(site, found.at, report, bad_rows), encoding="utf-8")
+            draft.write_text(
+                validation_page(shell, found, bad_rows(_engine(), site, found.id)), encoding="utf-8"
+            )
     if json:
         print_json(report.to_json())
         return
+    say(report.verdict(), style="bold")
     show_reports([report], site)
     if out:
         say(f"Wrote {out}")
     else:
         tallies = report.checks.items()
-        rows = [[rule, f"{tally['checked']:,}", f"{tally['failed']:,}"] for rule, tally in tallies]
+        rows = [
+            [rule_in_words(rule), f"{tally['checked']:,}", f"{tally['failed']:,}"] for rule, tally in tallies
+        ]
         print_table(["expectation", ">checked", ">failed"], rows)
+        if why := report.why_fewer_checked():
+            say(why, style="dim")
 
 
 @app.command()

@@ -1,7 +1,9 @@
 """What happened to one file."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+READABLE = "every value can be read"
 
 
 @dataclass
@@ -32,6 +34,33 @@ class IngestReport:
         tally = self.checks.setdefault(rule, {"checked": 0, "failed": 0})
         tally["checked"] += checked
         tally["failed"] += failed
+
+    @property
+    def result(self) -> Literal["passed", "bad rows", "needs a look"]:
+        return "needs a look" if self.warnings else "bad rows" if self.quarantined else "passed"
+
+    def verdict(self) -> str:
+        """The overall result, in a sentence or two."""
+        rows = f"{self.read:,} row{'' if self.read == 1 else 's'}"
+        if self.quarantined:
+            were = "was" if self.quarantined == 1 else "were"
+            found = f"{self.quarantined:,} of its {rows} {were} set aside, and the others were stored."
+        else:
+            found = f"None of its {rows} was bad." if self.read > 1 else "It had no bad row."
+        if self.warnings:
+            return f"This ingest needs a look: it differs from the site's earlier ones. {found}"
+        return f"This ingest passed{' in part' if self.quarantined else ''}. {found}"
+
+    def why_fewer_checked(self) -> str | None:
+        """None if every row that was read was checked by itself."""
+        checked = self.checks.get(READABLE, {}).get("checked", self.read)
+        if checked >= self.read:
+            return None
+        parts = "further parts of jobs that ran in several" if self.format == "swf" else "job steps"
+        return (
+            f"Of the {self.read:,} rows read, {self.read - checked:,} are {parts}. They were first added to "
+            f"their jobs, and so the rules checked {checked:,} rows."
+        )
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

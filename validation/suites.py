@@ -15,9 +15,7 @@ from jobcast.ingest import limits
 from jobcast.ingest.batches import RATE_COLUMNS, Kind
 from jobcast.jobs import GPU_SHARE_COLUMNS, TIME_COLUMNS, USAGE_COLUMNS, Floats
 from jobcast.validation.expectations import BETWEEN, NOT_NULL, Expectation, validate
-from jobcast.validation.report import IngestReport
-
-READABLE = "every value can be read"
+from jobcast.validation.report import READABLE, IngestReport
 
 # From this many rows on, the seconds that Great Expectations takes to start are a small part of an ingest.
 CONFIRMED_ROWS = 10_000

@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -25,6 +26,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from jobcast.errors import JobcastError
 from jobcast.home import Home
 from jobcast.models.registry import descriptions
+from jobcast.settings import Settings
 from jobcast.store.companions import companion_url
 
 EXPERIMENT_PREFIX = "jobcast-"
@@ -62,6 +64,16 @@ def runs_page(experiment_ids: list[str]) -> str:
     if experiment_ids:
         return f"/#/compare-experiments/s?experiments={quote(json.dumps(experiment_ids))}&{view}"
     return f"/#/experiments?{view}"
+
+
+def runs_link(settings: Settings, experiment_id: str | None) -> str | None:
+    """The whole address, with no user or password in it. None if `mlflow_url` is not that of a web server."""
+    server = settings.mlflow_url or f"http://127.0.0.1:{settings.up.mlflow_port}"
+    address = urlsplit(re.sub(r"(?s)//.*@", "//", server))
+    if address.scheme not in ("http", "https"):
+        return None
+    root = address._replace(query="", fragment="").geturl().rstrip("/")
+    return root + runs_page([experiment_id] if experiment_id else [])
 
 
 @contextmanager
@@ -179,11 +191,12 @@ class Tracking:
 
     def link(self) -> str:
         """The site's runs in the MLflow UI."""
-        settings = self._home.settings
-        server = settings.mlflow_url or f"http://127.0.0.1:{settings.up.mlflow_port}"
-        address = urlsplit(server)
-        without_password = address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()
-        return without_password.rstrip("/") + runs_page([self._experiment()])
+        return runs_link(self._home.settings, self._experiment()) or f"the experiment {self._experiment_name}"
+
+    def experiment_id(self) -> str | None:
+        """It creates none."""
+        experiment = self.client.get_experiment_by_name(self._experiment_name)
+        return str(experiment.experiment_id) if experiment else None
 
     @property
     def _experiment_name(self) -> str:

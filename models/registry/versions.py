@@ -6,6 +6,7 @@ Models of past moments have registered models of their own, so that none looks l
 import copy
 import json
 import tempfile
+import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -68,6 +69,7 @@ class _Standing:
     lineage: tuple[int, ...] = ()
     held: bool = False
     moving_to: int | None = None
+    since: float | None = None
 
 
 class Registry:
@@ -183,6 +185,10 @@ class Registry:
     def is_held(self, target: str) -> bool:
         return self._standing(target).held
 
+    def promoted_at(self, target: str) -> float | None:
+        """None if the champion was chosen in the MLflow UI, or by an earlier release."""
+        return self._standing(target).since
+
     def release(self, target: str) -> None:
         self._record(target, replace(self._standing(target), held=False))
 
@@ -231,7 +237,7 @@ class Registry:
         recorded = json.loads(model.tags.get(_STANDING_TAG, "{}")) if model else {}
         lineage, champion = tuple(recorded.get("lineage", ())), _aliases(model).get(CHAMPION)
         if champion is None or lineage[-1:] == (champion,):
-            return _Standing(lineage, champion is not None and recorded["held"])
+            return _Standing(lineage, champion is not None and recorded["held"], since=recorded.get("since"))
         return _Standing((*lineage, champion), held=champion != recorded.get("moving_to"))
 
     def _promote(self, version: Version, before: _Standing, lineage: tuple[int, ...], hold: bool) -> None:
@@ -239,7 +245,7 @@ class Registry:
         self.set_alias(version, CHAMPION)
         if lineage[-1:] != (version.number,):
             lineage = (*lineage, version.number)
-        self._record(version.target, _Standing(lineage[-KEPT_LINEAGE:], hold))
+        self._record(version.target, _Standing(lineage[-KEPT_LINEAGE:], hold, since=time.time()))
 
     def _record(self, target: str, standing: _Standing) -> None:
         self._client.set_registered_model_tag(self._name(target), _STANDING_TAG, json.dumps(asdict(standing)))

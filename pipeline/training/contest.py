@@ -16,9 +16,9 @@ from jobcast.jobs import Rows
 from jobcast.models.contract import Model, RefitSchedule
 from jobcast.models.families import NETWORKS, baselines_of, families_of, family_named, load_model, obstacle
 from jobcast.models.replay import Replay, replay, scored_rows
+from jobcast.models.wait_data import doubt_about_waits, lack_of_waits
 from jobcast.pipeline.training.data import as_served
 from jobcast.pipeline.training.holdout import choose_holdout
-from jobcast.pipeline.training.waits import doubt_about_waits, lack_of_waits
 from jobcast.settings import SiteSettings
 from jobcast.settings.training import TrainingSettings
 from jobcast.targets import MIN_JOBS, TARGETS, WAIT, Target, lack, target_named

@@ -7,10 +7,16 @@ from contextlib import suppress
 from prometheus_client.core import GaugeMetricFamily
 
 from jobcast.errors import JobcastError
+from jobcast.home import Home
 from jobcast.models.registry.ledger import failures, ledger_path
 from jobcast.serving.champions import Champions
 from jobcast.store.database import DatabaseError, open_database
-from jobcast.store.health import latest_health
+from jobcast.store.health import Health, latest_health
+
+
+def failed_trainings(home: Home, site: str, health: Health | None) -> dict[str, str]:
+    """A replica has no ledger of its own, and knows only what the last health check found."""
+    return health.failed_targets if health and not ledger_path(home, site).exists() else failures(home, site)
 
 
 def site_metrics(champions: Champions) -> Iterator[GaugeMetricFamily]:
@@ -44,9 +50,7 @@ def site_metrics(champions: Champions) -> Iterator[GaugeMetricFamily]:
         health = None
         with suppress(JobcastError, DatabaseError):  # The store may have failed since the last refresh.
             health = None if "store" in state.faults else latest_health(open_database(champions.home), site)
-        # A replica has no ledger of its own, and knows only what the last health check found.
-        is_replica = health is not None and not ledger_path(champions.home, site).exists()
-        red = health.failed_targets if health and is_replica else failures(champions.home, site)
+        red = failed_trainings(champions.home, site, health)
         for target in sorted({*state.models, *red}):
             failed.add_metric([site, target], target in red)
         if health is None:

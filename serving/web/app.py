@@ -4,7 +4,8 @@ from fastapi import FastAPI
 
 from jobcast.reports.pages import compile_templates
 from jobcast.serving.champions import Champions
-from jobcast.serving.web import io, job, jobs, overview, plan, queue, sign_in, static, usage
+from jobcast.serving.web import data, io, job, jobs, models, overview, plan, queue, sign_in, static, usage
+from jobcast.serving.web.errors import crash_page
 from jobcast.serving.web.pages import Web
 
 PAGES = (
@@ -17,6 +18,8 @@ PAGES = (
     jobs,
     job,
     plan,
+    models,
+    data,
 )
 
 
@@ -26,4 +29,5 @@ def add_pages(app: FastAPI, champions: Champions) -> None:
     web.keep_warm(lambda site: web.forecasts.latest(site, with_jobs=False))
     for page in PAGES:
         app.include_router(page.routes(web))
+    app.add_exception_handler(Exception, crash_page)
     web.keep_warm(lambda _: compile_templates())
