@@ -26,7 +26,7 @@ __all__ = ["Standings", "site_report"]
 CONTENTS = {
     "summary": "Summary",
     "verdict": "Gains",
-    "usage": "Usage and waste",
+    "usage": "Usage",
     "forecast": "Queue",
     "io": "IO",
     "models": "Models",

@@ -84,6 +84,7 @@ def test_the_contents_lead_to_the_sections_and_no_id_repeats(report):
     page = report.read_text()
     ids, links = re.findall(r' id="([^"]+)"', page), re.findall(r'<a [^>]*href="([^"]*)"', page)
     assert len(ids) == len(set(ids))
+    assert not re.search(r">\s*(None|nan)\s*<", page)
     assert {"#usage", "#forecast", "#io", "#models"} <= set(links) <= {f"#{each}" for each in ids}
 
 
