@@ -1,5 +1,6 @@
 """The demo: a generated site, written as the files that a real one has."""
 
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -43,8 +44,9 @@ def demo_centre(jobs: int) -> Centre:
 
 def write_centre(home: Home, centre: Centre, until: float = PRESENT) -> list[Path]:
     """The files to ingest. The cluster's description goes where a poll of the scheduler would leave it."""
-    (home.folder("sites", SITE) / "cluster.json").write_text(
-        centre.cluster.model_dump_json(), encoding="utf-8"
-    )
+    description = home.folder("sites", SITE) / "cluster.json"
+    description.write_text(centre.cluster.model_dump_json(), encoding="utf-8")
+    # Its time is taken for that of the last poll. With today's, the log's queue would seem to have stood still since.
+    os.utime(description, (until, until))
     span = centre.monitored_since, until
     return write_site_files(centre.jobs, home.folder("demo-logs"), centre.traffic, span)

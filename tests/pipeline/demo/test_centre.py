@@ -68,6 +68,8 @@ def test_the_files_give_back_the_centre_as_it_stood(home, monkeypatch):
     reports = ingest_files(home, SITE, write_centre(home, centre)[::-1], generated=True)
     assert [report.format for report in reports] == ["traffic", "lustre", "colmet", "scripts", "sacct"]
     assert not any(report.quarantined for report in reports)
+    # It counts as a poll's time, so today's would make a plan wait for a queue that has stood still for years.
+    assert home.cluster_path(SITE).stat().st_mtime == PRESENT
 
     jobs, expected = stored(home, SITE).astype({"script": "str"}), as_it_stood(centre.jobs, PRESENT)
     ended, running = expected["end"].notna(), is_running(expected)
