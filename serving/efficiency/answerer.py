@@ -77,7 +77,7 @@ class EfficiencyAnswerer:
         last = ended.iloc[-1]
         owner = last["user"] if pd.notna(last["user"]) else None
         tables = [
-            named,
+            named.assign(is_asked=1.0),
             ended_around(self._engine, self._site, owner, RECENT_JOBS // 2, _COLUMNS, last["end"]),
         ]
         if pd.notna(last["array_id"]) and last["array_id"] != job_id:
@@ -88,7 +88,8 @@ class EfficiencyAnswerer:
         if unfinished := len(named) - len(ended):
             notes.append(f"{unfinished:,} of its {len(named):,} tasks have not ended, and are left out.")
         subject = f"Job {job_id}" if len(ended) == 1 else f"The {len(ended):,} tasks of job {job_id}"
-        return self._answer(jobs, jobs.latest_sweeps(jobs.rows_of(ended), MOST_SWEEPS), subject, notes)
+        rows = np.flatnonzero((jobs.history.column("is_asked") == 1) & jobs.ended)
+        return self._answer(jobs, jobs.latest_sweeps(rows, MOST_SWEEPS), subject, notes)
 
     def of_user(self, user: str, count: int = SWEEPS) -> Efficiency:
         """Of the user's `count` latest sweeps."""
@@ -170,7 +171,7 @@ class EfficiencyAnswerer:
             name=case.job["name"] if is_named else None,
             title=title,
             end=highest(own.end),
-            states=Counter(state or "unknown" for state in own.state),
+            states={state or "unknown": count for state, count in Counter(own.state).items()},
             totals=totals,
             lines=list(words.lines(own, totals)),
             findings=[*words.findings(own), *advice.remarks],

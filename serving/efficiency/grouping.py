@@ -22,11 +22,6 @@ class UserJobs:
         self.ended: Mask = np.isfinite(history.end)
         self._kinds = labels_of(history.jobs)[:, [STEM, USER_SIZE]]
 
-    def rows_of(self, table: pd.DataFrame) -> Rows:
-        jobs = self.history.jobs
-        keys = pd.MultiIndex.from_arrays([jobs.job_id, jobs.submit])
-        return np.flatnonzero(keys.isin(pd.MultiIndex.from_frame(table[["job_id", "submit"]])))
-
     def latest_sweeps(self, rows: Rows, count: int) -> list[Rows]:
         """These rows by sweep. The sweep that ended last comes first."""
         latest_first = rows[np.argsort(self.history.end[rows], kind="stable")[::-1]]

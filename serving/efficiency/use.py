@@ -1,6 +1,5 @@
 """What finished jobs held and used, job by job and in all."""
 
-import math
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -94,7 +93,7 @@ class Finished:
 
     def uses(self) -> list[JobUse]:
         names = list(JobUse.model_fields)
-        columns = ([_or_none(value) for value in getattr(self, name).tolist()] for name in names)
+        columns = (_or_none(getattr(self, name)) for name in names)
         return [JobUse(**dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True)]
 
     def totals(self) -> Totals:
@@ -135,7 +134,6 @@ def _mean(shares: Floats, weights: Floats) -> float | None:
     return float(np.average(shares[known], weights=weights[known])) if known.any() else None
 
 
-def _or_none(value: str | float) -> str | float | None:
-    if isinstance(value, str):
-        return value or None
-    return value if math.isfinite(value) else None
+def _or_none(values: Floats | Texts) -> list[object]:
+    is_known = values != "" if values.dtype == object else np.isfinite(values)
+    return list(np.where(is_known, values.astype(object), np.array(None)))

@@ -38,7 +38,7 @@ def title(jobs: Finished) -> tuple[str, str]:
 
 
 def lines(jobs: Finished, totals: Totals) -> Iterator[Line]:
-    states = Counter(map(state_words, jobs.state)).most_common()
+    states = [(state_words(state), count) for state, count in Counter(jobs.state).most_common()]
     said = states[0][0] if len(jobs) == 1 else ", ".join(f"{count:,} {state}" for state, count in states)
     if not np.isfinite(jobs.ran_seconds).any():
         yield Line(label="State", text=f"{said}, with no start in the log")

@@ -1,6 +1,6 @@
 """One user's page: their waiting and running jobs, and how efficient the last ones were."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -20,6 +20,7 @@ from jobcast.serving.web.queue import is_old
 from jobcast.store.database import DatabaseError
 
 LONGEST_NAME = 200
+LISTED_TASKS = 3
 # An open page asks again and again, and the answer changes only with an ingest.
 KEPT_ANSWERS = 64
 _BOUNDS = Bounds(read=RECENT_JOBS, listed=0)
@@ -68,6 +69,7 @@ def routes(web: Web) -> APIRouter:
             live=True,
             user=user,
             jobs=jobs,
+            listed=_one_for_each_array(jobs),
             tally=Tally.of(jobs),
             chart=queue_chart(jobs, shown["now"], page.timezone) if len(jobs) > 1 else "",
             efficiency=efficiency,
@@ -103,6 +105,19 @@ def queue_values(web: Web, page: Page) -> dict[str, Any]:
         "statuses": STATUSES,
         "state_words": state_words,
     }
+
+
+def _one_for_each_array(jobs: list[QueuedJob]) -> list[QueuedJob]:
+    """Of an array's many tasks with one status, the first. So they do not bury the user's other jobs."""
+    keys = [(job.job_id.partition("_")[0].partition("[")[0], job.status) for job in jobs]
+    counts, listed = Counter(keys), []
+    for job, key in zip(jobs, keys, strict=True):
+        if counts[key] > LISTED_TASKS:
+            listed.append(job._replace(name=f"{(job.name or '')[:40]} (first of {counts[key]:,} tasks)"))
+            counts[key] = 0
+        elif counts[key]:
+            listed.append(job)
+    return listed
 
 
 def _users(jobs: list[QueuedJob]) -> list[_UserRow]:
