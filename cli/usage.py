@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jobcast.cli.common import JsonOption, SiteOption, print_json, print_table, say
+from jobcast.cli.common import JsonOption, SiteOption, console, print_json, print_table, say
 
 if TYPE_CHECKING:
     from jobcast.reports.usage.summary import Usage
@@ -97,10 +97,8 @@ def _print_groups(usage: "Usage", top: int) -> None:
     if len(usage.rows) > 1:
         named.append((f"all {len(usage.rows):,}", usage.total))
     say()
-    print_table(
-        [usage.by, *(f">{column.heading}" for column in columns)],
-        [[name, *(column.text(row) for column in columns)] for name, row in named],
-    )
+    cells = {f">{column.heading}": [column.text(row) for _, row in named] for column in columns}
+    _print_fitted({usage.by: [name for name, _ in named]} | cells, usage)
     if len(rows) < len(usage.rows):
         say(f"These are the largest {len(rows):,}. For all, add --top 0 or --out FILE.csv.")
 
@@ -116,7 +114,7 @@ def _print_periods(usage: "Usage") -> None:
     periods, columns = usage.over_time, [each for each in shown_columns(usage) if each.key != "share"]
     if usage.by != usage.step:
         columns = [each for each in columns if each.key in (usage.unit.key, "jobs", "wait_median_seconds")]
-    cells = {usage.step: [period.row.name for period in periods]}
+    cells: dict[str, list[str]] = {usage.step: [period.row.name or "" for period in periods]}
     if usage.utilisation is not None:
         cells[">utilisation"] = [shown(usage.utilisation_in(period), words.share) for period in periods]
     for column in columns:
@@ -124,7 +122,26 @@ def _print_periods(usage: "Usage") -> None:
         if column.key == "wait_median_seconds":
             cells[">9 in 10 within"] = [shown(each.row.wait_p90_seconds, format_duration) for each in periods]
     say()
-    print_table(list(cells), zip(*cells.values(), strict=True))
+    _print_fitted(cells, usage)
+
+
+def _print_fitted(cells: dict[str, list[str]], usage: "Usage") -> None:
+    """By heading. In a narrow terminal the headings break and the least needed columns go, so no number does."""
+    terminal, headings = console(), {heading: heading for heading in cells}
+
+    def is_too_wide() -> bool:
+        lines = [[*shown.lstrip(">").split("\n"), *cells[heading]] for heading, shown in headings.items()]
+        return terminal.is_terminal and sum(max(map(len, own)) + 3 for own in lines) - 3 > terminal.width
+
+    if is_too_wide():
+        headings = {heading: heading.replace(" ", "\n", 1) for heading in cells}
+    other = "GPU-hours" if usage.unit.name == "core" else "core-hours"
+    for spare in "share", "kWh", "9 in 10 within", other, "jobs", "median wait", f"idle {other}":
+        if is_too_wide():
+            headings.pop(f">{spare}", None)
+    print_table(list(headings.values()), zip(*(cells[heading] for heading in headings), strict=True))
+    if len(headings) < len(cells):
+        say("A wider terminal shows more columns.")
 
 
 @app.command()

@@ -43,7 +43,7 @@ class Runs:
             [pages.read_page(self._connection, self.site.id, page, columns) for page in numbers]
         )
         ran = pc.and_(table["start"].is_valid(), table["end"].is_valid())
-        frame: pd.DataFrame = table.filter(ran).to_pandas(use_threads=False)
+        frame: pd.DataFrame = table.combine_chunks().filter(ran).to_pandas(use_threads=False)
         return frame
 
     def running(self, columns: Sequence[str]) -> pd.DataFrame:

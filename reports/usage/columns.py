@@ -42,6 +42,6 @@ def shown_columns(usage: Usage) -> list[Shown]:
             else [figure("wait_median_seconds", "median wait", format_duration)]
         ),
         figure("energy_kwh", "kWh"),
-        figure("cost", f"cost in {usage.currency}" if usage.currency else "cost", words.money),
+        figure("cost", f"cost in {usage.currency}" if usage.currency else "cost", "{:,.2f}".format),
     ]
     return [column for column in columns if column.value(total) is not None]

@@ -26,6 +26,8 @@ from jobcast.store.runs import Runs, reading_runs
 
 # About 33,000 jobs. Smaller blocks are redone sooner, but there are more to add up for each answer.
 BLOCK_PAGES = 16
+# The running jobs' tally is kept as one more block.
+_RUNNING = -1
 _MOST_LEDGERS, _MOST_ANSWERS = 64, 12
 
 
@@ -72,9 +74,9 @@ class Ledger:
         with self._lock, reading_runs(self._engine, self._site) as runs:
             log = self._follow(runs)
             parts = [self._block(runs, log, number) for number in log.blocks(*days.edges[[0, -1]])]
-            parts.append(Tally.of(log.running, days, self._owners, self._prices))
+            parts.append(self._running(log, days))
             owners = self._owners.table()
-        return Tally.joined(part.where("period", days.numbers) for part in parts), owners
+        return Tally.joined(parts).where("period", days.numbers), owners
 
     def afresh(self, periods: Periods) -> tuple[Tally, pd.DataFrame]:
         """The same for any other periods. It reads their jobs, and keeps nothing."""
@@ -110,8 +112,17 @@ class Ledger:
             self._blocks, self._owners = {}, Owners()
         for page in written or ():
             self._blocks.pop(page // BLOCK_PAGES, None)
+        self._blocks.pop(_RUNNING, None)
         self._log = _read_log(runs)
         return self._log
+
+    def _running(self, log: Log, days: Periods) -> Tally:
+        if _RUNNING not in self._blocks:
+            days = (
+                whole_days(log.running["start"].min(), log.present, self._zone) if len(log.running) else days
+            )
+            self._blocks[_RUNNING] = Tally.of(log.running, days, self._owners, self._prices)
+        return self._blocks[_RUNNING]
 
     def _block(self, runs: Runs, log: Log, number: int) -> Tally:
         if number not in self._blocks:
@@ -146,7 +157,7 @@ def ledger_of(engine: Database, site: str, zone: tzinfo, prices: Prices) -> Ledg
     """The one that this process keeps."""
     key = engine, site, zone, prices.model_dump_json()
     with _choosing:
-        _ledgers[key] = _ledgers.pop(key, None) or Ledger(engine, site, zone, prices)
+        _ledgers[key] = _ledgers.pop(key) if key in _ledgers else Ledger(engine, site, zone, prices)
         if len(_ledgers) > _MOST_LEDGERS:
             _ledgers.popitem(last=False)
         return _ledgers[key]

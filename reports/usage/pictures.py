@@ -10,12 +10,13 @@ from jobcast.jobs import Floats
 from jobcast.main_unit import GPU, MainUnit
 from jobcast.reports import charts
 from jobcast.reports.charts import Colour, Rule, Series
+from jobcast.reports.charts.figure import Style
 from jobcast.reports.usage import words
 from jobcast.reports.usage.rows import UsageRow
 from jobcast.reports.usage.summary import Evalix, Usage
 from jobcast.targets import CLASSES, TARGETS
 
-MOST_BARS = 8
+MOST_BARS, _MOST_MARKS = 8, 50
 _HOURS = charts.NUMBER.but(format=words.amount)
 _CLASS_COLOURS: tuple[Colour, ...] = "orange", "muted", "teal", "blue"
 
@@ -32,16 +33,24 @@ def time_charts(usage: Usage) -> list[Markup]:
     units = [usage.unit, GPU] if usage.unit is not GPU and usage.total.gpu_hours else [usage.unit]
     found = [_held(usage, unit) for unit in units]
     if usage.total.wait_median_seconds is not None and not words.lacks_waits(usage.total):
-        rows = [period.row for period in usage.over_time]
-        series = [
-            Series("half started within", _values(row.wait_median_seconds for row in rows), "blue", "marked"),
-            Series("9 in 10 within", _values(row.wait_p90_seconds for row in rows), "orange", "marked"),
-        ]
-        title = f"Waits of the jobs that started each {usage.step}"
-        found.append(
-            charts.over_time(title, _moments(usage), series, charts.DURATION, timezone=usage.timezone)
-        )
+        found.append(_waits(usage))
     return found
+
+
+def _waits(usage: Usage) -> Markup:
+    rows = [period.row for period in usage.over_time]
+    medians, p90s = (
+        _values(row.wait_median_seconds for row in rows),
+        _values(row.wait_p90_seconds for row in rows),
+    )
+    style: Style = "marked" if len(rows) <= _MOST_MARKS else "line"
+    series = [
+        Series("half started within", medians, "blue", style),
+        Series("9 in 10 within", p90s, "orange", style),
+    ]
+    axis = charts.DURATION.but(log=True, limits=(60, max(1.3 * float(np.nanmax(p90s)), 3_600)))
+    title = f"Waits of the jobs that started each {usage.step}"
+    return charts.over_time(title, _moments(usage), series, axis, timezone=usage.timezone)
 
 
 def _held(usage: Usage, unit: MainUnit) -> Markup:
@@ -71,7 +80,7 @@ def rankings(usage: Usage) -> list[Ranking]:
     unit = usage.unit
     found = [
         _ranking(usage, each, "idle", "left idle", {"idle": ("idle", "orange")})
-        for each in words.idle_units(usage)[:1]
+        for each in words.idle_units(usage)
     ] or [_ranking(usage, unit, "", "held", {"": ("held", "blue")})]
     parts: dict[str, tuple[str, Colour]] = {"failed": ("failed", "red"), "timeout": ("timed out", "purple")}
     found.append(_ranking(usage, unit, "lost", "lost", parts))
@@ -101,7 +110,7 @@ def _ranking(
         heading=usage.by,
     )
     own, whole = rows[0], hours(usage.total)
-    sentence = f"{names[0]} {verb} most: {words.amount(hours(own))} {unit.hours}"
+    sentence = f"{verb} most: {words.amount(hours(own))} {unit.hours}"
     if part := {"idle": own.idle_share(unit), "lost": own.lost_share(unit)}.get(kind):
         sentence += f", or {words.share(part)} of their own{' measured hours' if kind == 'idle' else ''}"
     sentence += "."
@@ -110,7 +119,7 @@ def _ranking(
         sentence += (
             f" These {len(rows)} of {len(usage.rows):,} {usage.by}s have {together} of all that was {verb}."
         )
-    return Ranking(sentence, chart)
+    return Ranking(f"{names[0]} " + sentence.replace(" %", "\N{NO-BREAK SPACE}%"), chart)
 
 
 def class_charts(evalix: Evalix) -> list[Markup]:

@@ -18,11 +18,13 @@ class ClassCounts:
     """How many of the jobs that started fell in each class of each target."""
 
     def __init__(self, tally: Tally, owners: pd.DataFrame) -> None:
-        self._owners, places = owners, tally.starts["owner"].to_numpy().astype(np.int64) * _WITH_UNKNOWN
+        classes, size = tally.classes, len(owners) * _WITH_UNKNOWN
+        places = classes["owner"].to_numpy().astype(np.int64) * _WITH_UNKNOWN
+        self._owners = owners
         self._counts = {
-            target.name: np.bincount(
-                places + tally.starts[target.name].to_numpy(), minlength=len(owners) * _WITH_UNKNOWN
-            ).reshape(-1, _WITH_UNKNOWN)
+            target.name: np.bincount(places + classes[target.name].to_numpy(), classes["jobs"], size)
+            .astype(np.int64)
+            .reshape(-1, _WITH_UNKNOWN)
             for target in CLASS_TARGETS
         }
 
@@ -66,9 +68,7 @@ class ClassCounts:
 
 
 def _summed(counts: Rows, groups: Rows, size: int) -> Rows:
-    sums = np.zeros((size, _WITH_UNKNOWN), dtype=np.int64)
-    np.add.at(sums, groups, counts)
-    return sums
+    return np.column_stack([np.bincount(groups, own, size) for own in counts.T]).astype(np.int64)
 
 
 def _is_intensive(counts: Rows) -> Mask:

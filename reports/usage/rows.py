@@ -1,10 +1,10 @@
 """Adds a tally up into a row for each group of owners or of periods."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
 from jobcast.jobs import Floats, Mask, Rows
@@ -84,12 +84,15 @@ def grouped_rows(
     carried = np.bincount(own, sums["carried"] * opening[sums["period"].to_numpy()], count)
     figures = {str(name): values.to_numpy() for name, values in table.items()}
     for each in UNITS.values():
+        if each.key in sums:
+            figures[each.key] = np.where(started + carried > 0, figures[each.key], 0)
         figures[f"lost_{each.key}"] = figures[f"failed_{each.key}"] + figures[f"timeout_{each.key}"]
     held = figures[unit.key]
     figures["energy_measured_share"] = figures[f"metered_{unit.key}"] / np.where(held > 0, held, np.nan)
-    figures |= _waits(groups[tally.starts[column].to_numpy()], tally.starts["wait"].to_numpy(), count)
+    figures |= _waits(tally.waits, column, groups, count)
     columns = {
-        name: np.where(np.isnan(values), None, values.round(9)).tolist() for name, values in figures.items()
+        name: [None if math.isnan(value) else value for value in values.round(9).tolist()]
+        for name, values in figures.items()
     }
     columns |= {
         "jobs": (started + carried).astype(int).tolist(),
@@ -98,30 +101,35 @@ def grouped_rows(
     return [UsageRow(*row) for row in zip(names, *(columns[name] for name in FIGURES), strict=True)]
 
 
-def _waits(groups: Rows, waits: npt.NDArray[np.float32], count: int) -> dict[str, Floats]:
+def _waits(waits: pd.DataFrame, column: str, groups: Rows, count: int) -> dict[str, Floats]:
     """One sort orders every group's waits, since floats of 0 or more sort as their bits do."""
-    if (unknown := np.isnan(waits)).any():
-        groups, waits = groups[~unknown], waits[~unknown]
-    keys = groups << 32 | np.abs(waits).view(np.int32)
-    keys.sort()
-    ordered = np.append(keys.astype(np.int32).view(np.float32), np.float32("nan"))
-    bounds = np.searchsorted(keys, np.arange(count + 1) << 32)
-    sizes = np.diff(bounds)
+    bits = waits["seconds"].to_numpy().view(np.uint32)
+    if count == 1:
+        ordered, bounds = np.sort(bits), np.array([0, len(bits)])
+    else:
+        keys = (groups << 32).take(waits[column].to_numpy())
+        keys |= bits
+        keys.sort()
+        ordered, bounds = keys.astype(np.uint32), np.searchsorted(keys, np.arange(count + 1) << 32)
+    known, seconds = np.diff(bounds) > 0, ordered.view(np.float32)
+    firsts, sizes = bounds[:-1][known], np.diff(bounds)[known]
 
     def quantile(share: float) -> Floats:
-        places = np.where(sizes > 0, bounds[:-1] + share * (sizes - 1), len(keys))
+        places = firsts + share * (sizes - 1)
         low, high = (
-            ordered[side(places).astype(np.int64)].astype(np.float64) for side in (np.floor, np.ceil)
+            seconds[side(places).astype(np.int64)].astype(np.float64) for side in (np.floor, np.ceil)
         )
-        values: Floats = low + (high - low) * (places % 1)
-        return values.round(3)
+        return np.asarray(low + (high - low) * (places % 1))
 
-    means = np.bincount(groups, waits, count) / np.where(sizes > 0, sizes, np.nan)
-    return {
-        "wait_median_seconds": quantile(0.5),
-        "wait_mean_seconds": means.round(3),
-        "wait_p90_seconds": quantile(0.9),
-    }
+    figures = np.full((3, count), np.nan)
+    figures[:, known] = (
+        quantile(0.5),
+        np.add.reduceat(seconds, firsts, dtype=np.float64) / sizes,
+        quantile(0.9),
+    )
+    return dict(
+        zip(("wait_median_seconds", "wait_mean_seconds", "wait_p90_seconds"), figures.round(3), strict=True)
+    )
 
 
 def facet_groups(owners: pd.DataFrame, facet: str) -> tuple[Rows, list[str | None]]:

@@ -19,14 +19,14 @@ from jobcast.reports.usage.summary import Usage
 EXPORTED_ROWS = 500
 
 
-def usage_section(shell: Shell, usage: Usage, choices: Markup | None = None) -> Markup:
+def usage_section(shell: Shell, usage: Usage, choices: str = "") -> Markup:
     """`choices` is the live page's form for the range and the grouping."""
     shown, evalix = shown_columns(usage), usage.evalix
     profiles = evalix.profiles if evalix and evalix.classes else {}
     groupings = {usage.by: usage.rows} | {by: rows for by, rows in usage.also.items() if len(rows) > 1}
     tables = {}
     for by, rows in groupings.items():
-        columns = [Column("name", by.capitalize()), *map(_column, shown)]
+        columns = list(map(_column, shown))
         records = _records(rows[: EXPORTED_ROWS if shell.is_export else None], by, shown)
         if by == "user" and profiles:
             columns.append(Column("profile", "Profile"))
@@ -57,7 +57,9 @@ def usage_section(shell: Shell, usage: Usage, choices: Markup | None = None) -> 
 
 def _records(rows: Sequence[UsageRow], by: str, shown: Sequence[Shown]) -> list[dict[str, Any]]:
     return [
-        {"name": row.name or f"(no {by})"} | {each.key: each.value(row) for each in shown} for row in rows
+        {"name": row.name or f"(no {by})", "is_named": bool(row.name)}
+        | {each.key: each.value(row) for each in shown}
+        for row in rows
     ]
 
 

@@ -1,6 +1,6 @@
 """A site's usage over a range of time: by user, account or queue, in total, and period by period."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import tzinfo
 
 import numpy as np
@@ -155,16 +155,6 @@ def whole_usage(home: Home, site: str) -> Usage:
     return site_usage(home, site, with_evalix=True, also=GROUPS[1:])
 
 
-def recent_usage(home: Home, site: str) -> Usage:
-    """The 24 hours up to `complete_until`, by queue."""
-    info = site_info(open_database(home), site)
-    if (until := complete_until(home, info)) is None:
-        return site_usage(home, site, "queue")
-    if (present := site_ledger(home, info).log().present) < until + HOUR:
-        return site_usage(home, site, "queue", present - DAY)
-    return site_usage(home, site, "queue", until - DAY, until)
-
-
 def complete_until(home: Home, site: SiteInfo) -> float | None:
     """The log's last submission, or the last listing of its queue. None if it has no jobs."""
     submits = recent_sizes(open_database(home), site)["submit"]
@@ -193,7 +183,7 @@ def _usage(
     if since is None and len(tally.sums):
         # Nothing says that the machine stood empty while the log's first jobs waited.
         skipped = int(tally.sums["period"].min())
-        tally, periods = _renumbered(tally, skipped), Periods(periods.edges[skipped:])
+        tally, periods = tally.counted_from(skipped), Periods(periods.edges[skipped:])
         first = max(first, float(periods.edges[0]))
     edges = np.clip(periods.edges, first, last)
     capacity, estimated = ({}, frozenset()) if user is not None else _capacity(home, site, tally, edges)
@@ -203,7 +193,8 @@ def _usage(
     opening = np.arange(len(edges)) == 0
 
     def by_facet(facet: str) -> list[UsageRow]:
-        rows = grouped_rows(tally, "owner", *facet_groups(owners, facet), opening, unit)
+        own = tally if facet in GROUPS else tally.without_waits()
+        rows = grouped_rows(own, "owner", *facet_groups(owners, facet), opening, unit)
         return sorted((row for row in rows if row.jobs), key=lambda row: (-(row.hours(unit) or 0), -row.jobs))
 
     (total,) = grouped_rows(tally, "owner", np.zeros(len(owners), dtype=np.int64), [None], opening, unit)
@@ -263,15 +254,10 @@ def _tallied(
     elif step != "hour" and all(is_midnight(bound, zone) for bound in (since, until) if bound is not None):
         days = whole_days(first, log.present if until is None else last - 1, zone)
         tally, owners = ledger.by_day(days)
-        return _renumbered(tally, days.first), owners, Periods(days.edges)
+        return tally.counted_from(days.first), owners, Periods(days.edges)
     else:
         periods = cut(first, last, step, zone)
     return *ledger.afresh(periods), periods
-
-
-def _renumbered(tally: Tally, first: int) -> Tally:
-    sums, starts = (table.assign(period=table["period"] - first) for table in (tally.sums, tally.starts))
-    return replace(tally, sums=sums, starts=starts)
 
 
 def _over_time(
@@ -296,7 +282,7 @@ def _complete(home: Home, site: SiteInfo, tally: Tally, edges: Floats, unit: Mai
     later = edges[:-1] >= whole_days(moment, moment, zone_of(site_timezone(home, site))).edges[-1]
     if not later.any():
         return None
-    tally = replace(tally, starts=tally.starts[:0])
+    tally = tally.without_waits()
     row, _ = grouped_rows(
         tally, "period", later.astype(np.int64), [None, None], np.arange(len(edges)) == 0, unit
     )

@@ -1,7 +1,7 @@
 """Sums jobs by period and by owner. The tallies of any sets of jobs add up to the tally of them all."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -35,13 +35,20 @@ class Owners:
         self._numbers: dict[tuple[str, ...], int] = {}
 
     def numbers(self, jobs: pd.DataFrame) -> Rows:
-        facets = [jobs["user"], jobs["account"], queues_in_force(jobs), pd.Series(job_classes(jobs))]
+        facets = [
+            jobs["user"],
+            jobs["account"],
+            queues_in_force(jobs),
+            pd.Series(job_classes(jobs), dtype=object),
+        ]
         combined = np.zeros(len(jobs), dtype=np.int64)
-        for facet in facets:
-            codes, names = pd.factorize(facet, use_na_sentinel=False)
-            combined = pd.factorize(combined * len(names) + codes)[0]
+        encoded = [
+            (codes, np.append(names.to_numpy(object), "")) for codes, names in map(pd.factorize, facets)
+        ]
+        for codes, names in encoded:
+            combined = pd.factorize(combined * len(names) + codes + 1)[0]
         firsts = np.unique(combined, return_index=True)[1]
-        met = zip(*(facet.take(firsts).fillna("").tolist() for facet in facets), strict=True)
+        met = zip(*(names.take(codes[firsts]).tolist() for codes, names in encoded), strict=True)
         own = [self._numbers.setdefault(owner, len(self._numbers)) for owner in met]
         numbers: Rows = np.array(own, dtype=np.int64)[combined]
         return numbers
@@ -53,15 +60,16 @@ class Owners:
 
 @dataclass(frozen=True)
 class Tally:
-    """`sums` has rows of a `period` and an `owner`, with amounts and two counts: the jobs that `started` in the
-    period, and those that were `carried` into it. An amount that no job has may lack its column.
+    """Each table has a `period` and an `owner`.
 
-    `starts` has a row for each job that started: its `period`, `owner` and `wait`, and its class for each of the
-    `CLASS_TARGETS`, or 0.
+    `sums` has the amounts, and two counts: the jobs that `started` in the period, and those that were `carried` into
+    it. An amount that no job has may lack its column. `waits` has the `seconds` of each job that started.
+    `classes` counts those `jobs` by their class for each of the `CLASS_TARGETS`, where 0 is unknown.
     """
 
     sums: pd.DataFrame
-    starts: pd.DataFrame
+    waits: pd.DataFrame
+    classes: pd.DataFrame
 
     @classmethod
     def of(cls, jobs: pd.DataFrame, periods: Periods, owners: Owners, prices: Prices) -> Self:
@@ -90,35 +98,43 @@ class Tally:
         groups, names = pd.factorize(owner[job] * len(edges) + place)
         sums = pd.DataFrame(pieces).groupby(groups).sum(min_count=1).reset_index(drop=True)
         sums = sums.assign(period=names % len(edges) + periods.first, owner=names // len(edges))
-        starts = pd.DataFrame(
-            {
-                "period": (first + periods.first).astype(np.int32),
-                "owner": owner.astype(np.int32),
-                "wait": wait_seconds(jobs).astype(np.float32),
-            }
-            | _classes(jobs)
-        )
-        return cls(sums, starts[start >= edges[0]].reset_index(drop=True))
+
+        starts = {"period": (first + periods.first).astype(np.int32), "owner": owner.astype(np.int32)}
+        started, seconds = start >= edges[0], wait_seconds(jobs).astype(np.float32)
+        waits = pd.DataFrame(starts | {"seconds": seconds})[started & ~np.isnan(seconds)]
+        classes = pd.DataFrame(starts | _classes(jobs))[started].value_counts(sort=False)
+        # A copy holds the columns of one type together, and tables of that kind are joined several times faster.
+        tables = sums, waits.reset_index(drop=True), classes.reset_index(name="jobs")
+        return cls(*(table.copy() for table in tables))
 
     @classmethod
     def joined(cls, tallies: Iterable[Self]) -> Self:
         """There must be one at least."""
-        sums, starts = zip(*((each.sums, each.starts) for each in tallies), strict=True)
-        return cls(pd.concat(sums, ignore_index=True), pd.concat(starts, ignore_index=True))
+        tables = zip(*(each._tables for each in tallies), strict=True)
+        return cls(*(pd.concat(parts, ignore_index=True) for parts in tables))
 
     def where(self, column: str, values: range | Rows) -> Self:
         """Of these periods or owners."""
 
         def chosen(table: pd.DataFrame) -> pd.DataFrame:
             own = table[column].to_numpy()
-            kept = (
-                (own >= values.start) & (own < values.stop)
-                if isinstance(values, range)
-                else np.isin(own, values)
-            )
+            is_range = isinstance(values, range)
+            kept = (own >= values[0]) & (own <= values[-1]) if is_range else np.isin(own, values)
             return table if kept.all() else table[kept]
 
-        return type(self)(chosen(self.sums), chosen(self.starts))
+        return type(self)(*map(chosen, self._tables))
+
+    def counted_from(self, first: int) -> Self:
+        """With that period as number 0."""
+        return type(self)(*(table.assign(period=table["period"] - first) for table in self._tables))
+
+    def without_waits(self) -> Self:
+        """For rows whose waits are not wanted. They take the longest."""
+        return replace(self, waits=self.waits[:0])
+
+    @property
+    def _tables(self) -> tuple[pd.DataFrame, ...]:
+        return self.sums, self.waits, self.classes
 
 
 def _classes(jobs: pd.DataFrame) -> dict[str, npt.NDArray[np.int8]]:

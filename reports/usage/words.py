@@ -27,7 +27,7 @@ def share(part: float) -> str:
 
 
 def money(cost: float, currency: str = "") -> str:
-    return f"{cost:,.{0 if cost >= 1000 else 2}f} {currency}".strip()
+    return f"{cost:,.{0 if cost >= 100 else 2}f} {currency}".strip()
 
 
 def capital(text: str) -> str:
@@ -83,11 +83,10 @@ def idle_units(usage: Usage) -> list[MainUnit]:
 def waste_sentence(usage: Usage) -> str:
     """Empty if the log says nothing of waste."""
     total, unit, parts = usage.total, usage.unit, []
-    for each in idle_units(usage)[:1]:
-        idle = f"{amount(total.hours(each, 'idle') or 0)} {each.hours}"
-        parts.append(
-            f"{idle} stood idle inside jobs ({share(total.idle_share(each) or 0)} of those measured)"
-        )
+    if measured := idle_units(usage):
+        idle = " and ".join(f"{amount(total.hours(each, 'idle') or 0)} {each.hours}" for each in measured)
+        shares = " and ".join(share(total.idle_share(each) or 0) for each in measured)
+        parts.append(f"{idle} stood idle inside jobs ({shares} of those measured)")
     if (lost := total.lost_share(unit)) is not None:
         hours = f"{amount(total.hours(unit, 'lost') or 0)} {unit.hours} ({share(lost)})"
         parts.append(f"{hours if lost else f'no {unit.hours}'} went to jobs that failed or timed out")
@@ -141,6 +140,14 @@ def notes(usage: Usage) -> list[str]:
         found.append(
             f"Utilisation leaves out the time {span(usage, usage.complete.until, usage.until)}, "
             "because no job of the log was submitted that late."
+        )
+    empty = [
+        period for period in usage.over_time if not period.row.jobs and period.since < usage.complete.until
+    ]
+    if empty and usage.capacity and usage.step != "hour":
+        found.append(
+            f"No job ran in {len(empty):,} of the {len(usage.over_time):,} {usage.step}s. "
+            "If the log has a gap there, the utilisation is too low."
         )
     if usage.capacity_is_estimate:
         found.append(

@@ -3,7 +3,6 @@
 from datetime import date, timedelta
 
 from fastapi import APIRouter, Request, Response
-from markupsafe import Markup
 
 from jobcast.home import Home
 from jobcast.reports.pages import render
@@ -14,7 +13,6 @@ from jobcast.reports.usage.summary import (
     GROUPS,
     Usage,
     complete_until,
-    recent_usage,
     site_ledger,
     site_timezone,
 )
@@ -31,7 +29,6 @@ def routes(web: Web) -> APIRouter:
     router, home = web.router(), web.home
 
     def prepare(site: str) -> None:
-        recent_usage(home, site)
         _, since, until = _ranges(home, site)[_USUAL]
         visible_usage(home, site, Viewer(), "", since, until, "", with_evalix=True)
         site_ledger(home, site_info(open_database(home), site)).fill()
@@ -81,7 +78,7 @@ def _ranges(home: Home, site: str) -> dict[str, tuple[str, str, str]]:
     return ranges | {_WHOLE: ("Whole log", "", "")}
 
 
-def _choices(page: Page, usage: Usage, ranges: list[Link], since: str, until: str) -> Markup:
+def _choices(page: Page, usage: Usage, ranges: list[Link], since: str, until: str) -> str:
     zone, viewer = zone_of(usage.timezone), page.viewer
     days = [since, until]
     if usage.hours:

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from datetime import datetime
 
 import pytest
@@ -57,7 +58,7 @@ def test_the_table_leads_with_the_main_unit_and_leaves_out_what_is_unknown(site)
     lines = jobcast_here("usage", "--site", "s").stdout.splitlines()
     assert (
         lines[1]
-        == "4 jobs held 210 GPU-hours, and kept 3 % of the site's 10 GPUs allocated. That cost 420.00 EUR."
+        == "4 jobs held 210 GPU-hours, and kept 3 % of the site's 10 GPUs allocated. That cost 420 EUR."
     )
     headings = next(line for line in lines if line.startswith("user"))
     assert headings.split()[:2] == ["user", "GPU-hours"]
@@ -121,6 +122,14 @@ def test_utilisation_leaves_out_the_tail_of_a_log_that_was_cut(home):
     assert found["over_time"][1]["utilisation"] is None
 
 
+def test_a_gap_in_the_log_is_pointed_out(home):
+    jobs = [job(1, "05-01T03:00", "05-01T04:00", cpus=1), job(2, "05-04T03:00", "05-04T04:00", cpus=1)]
+    store(home, "s", job_table(jobs))
+    found = usage()
+    assert [row["core_hours"] for row in found["over_time"]] == [1, 0, 0, 1]
+    assert any(note.startswith("No job ran in 2 of the 4 days.") for note in found["notes"])
+
+
 def test_a_job_whose_end_was_lost_counts_only_up_to_its_limit(home):
     jobs = [
         job(1, "05-01T00:00", None, cpus=1, requested_seconds=7200),
@@ -143,3 +152,25 @@ def test_a_site_with_only_waiting_jobs_has_no_usage_and_no_users(home):
     store(home, "s", job_table([{"job_id": "1", "submit": at("05-01T00:00"), "state": "pending"}]))
     assert usage()["total"]["jobs"] == 0
     assert json.loads(jobcast_here("users", "--site", "s", "--json").stdout)["users"] == []
+
+
+def test_a_narrow_terminal_loses_columns_and_breaks_no_number(site, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "60")
+    lines = re.sub(r"\x1b.*?m", "", jobcast_here("usage", "--site", "s").stdout).splitlines()
+    assert next(line for line in lines if line.startswith("ann")).split() == [
+        "ann",
+        "204",
+        "144",
+        "0",
+        "10",
+        "min",
+        "408.00",
+    ]
+    assert "A wider terminal shows more columns." in lines
+
+
+def test_a_site_whose_only_ingest_was_undone_has_no_usage(site):
+    jobcast_here("undo", "--site", "s")
+    found = usage()
+    assert (found["rows"], found["from"], found["summary"]) == ([], None, "No job ran in this range.")

@@ -84,8 +84,8 @@ def test_the_page_opens_with_the_last_30_days_and_says_who_wastes_what(client_of
     page = client.get("/usage?site=s")
     assert answer_of(page) == (
         "From 24 Nov 2023 to 23 Dec 2023 23:14, 60 jobs held 150 GPU-hours, and kept 4 % of an estimated 5 GPUs "
-        "allocated. 90 GPU-hours stood idle inside jobs (75 % of those measured), and 30 GPU-hours (20 %) went to "
-        "jobs that failed or timed out."
+        "allocated. 90 GPU-hours and 3.3 core-hours stood idle inside jobs (75 % and 3 % of those measured), "
+        "and 30 GPU-hours (20 %) went to jobs that failed or timed out."
     )
     assert "ann left idle most: 90 GPU-hours" in page.text
     assert f"{html.escape(MARKUP)} lost most: 30 GPU-hours" in page.text

@@ -137,7 +137,10 @@ COMPARED = (
 
 def check(row, expected):
     found = {name: getattr(row, name) for name in COMPARED if getattr(row, name) is not None}
-    assert found == pytest.approx(expected or {"jobs": 0}, abs=2e-3, rel=1e-9)
+    if expected:
+        assert found == pytest.approx(expected, abs=2e-3, rel=1e-9)
+    else:
+        assert not any(found.values())
 
 
 def check_ranges(home, jobs, seeded):
