@@ -14,12 +14,12 @@ PAGES = (
     overview,
     queue,
     io,
-    usage,
     jobs,
     job,
     plan,
     models,
     data,
+    usage,  # Last, since it takes the longest to prepare.
 )
 
 
