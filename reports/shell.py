@@ -62,10 +62,13 @@ class Shell:
 
     def span(self, first: float, last: float, near: float) -> tuple[str, str]:
         """Two moments beside `near`, which is written out. Those on its day need no date."""
-        days = [clock(moment, self.timezone, "%F") for moment in (first, last, near)]
-        if len(set(days)) == 1:
-            return clock(first, self.timezone, "%H:%M"), clock(last, self.timezone, "%H:%M")
-        return self.when(first, near), self.when(last, near)
+
+        def short(moment: float) -> str:
+            is_same_day = clock(moment, self.timezone, "%F") == clock(near, self.timezone, "%F")
+            return clock(moment, self.timezone, "%H:%M") if is_same_day else self.when(moment, near)
+
+        # After another day's date, a bare time would be read as of that day.
+        return short(first), short(last) if " " not in short(first) else self.when(last, near)
 
     def moment(self, moment: float) -> str:
         return clock(moment, self.timezone)

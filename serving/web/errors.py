@@ -7,7 +7,8 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.responses import Response
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import Scope
 
 from jobcast.errors import InputError
@@ -58,6 +59,14 @@ def error_page(scope: Scope, error: PageError) -> Response:
 
 def failure_page(scope: Scope, error: Exception) -> Response:
     return error_page(scope, _explained(scope, error))
+
+
+def crash_page(http: Request, _: Exception) -> Response:
+    """For an error that nothing expected. The server logs it afterwards."""
+    if not is_for_a_person(http.scope):
+        return PlainTextResponse("Internal Server Error", 500)
+    text = "This is a fault in jobcast, and not in your request. The service's log has the cause."
+    return error_page(http.scope, PageError(500, "This page failed", text))
 
 
 def _explained(scope: Scope, error: Exception) -> PageError:

@@ -192,6 +192,8 @@ def _partitions(queue: Queue, load: SiteLoad) -> list[Partition]:
         counts = tally.running, tally.waiting, tally.stuck
         if any(counts) or wait is not None or (use and use.capacity):
             found.append(
-                Partition(each.name, *counts, tally.median_start, each, use and use.utilisation, wait)
+                Partition(
+                    each.name, *counts, tally.median_start, each, use.utilisation if use else None, wait
+                )
             )
     return found if len(found) > 1 else []

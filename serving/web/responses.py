@@ -21,6 +21,7 @@ SITE_PAGES = {
     "models": "Models",
     "data": "Data",
 }
+_PART_OF = {"forecast": "queue", "job": "jobs"}
 # Plotly writes its styles into the page. A form is sent only to the service, and only the service may frame a page.
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -47,7 +48,7 @@ def shell_of(
     pages = [name for name in SITE_PAGES if site and viewer.may_open(f"/{name}")]
     for name in sorted(pages, key=lambda name: viewer.user is None or name != "jobs"):
         label = "Jobs" if name == "jobs" and viewer.user is None else SITE_PAGES[name]
-        links.append(Link(label, plain.url(name), page == name or (page, name) == ("forecast", "queue")))
+        links.append(Link(label, plain.url(name), name == _PART_OF.get(page, page)))
     same_page = page if page in SITE_PAGES else "queue"
     return Shell(
         site,

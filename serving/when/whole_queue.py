@@ -18,6 +18,7 @@ from jobcast.serving.when.statuses import NOT_SIMULATED, running_ends
 
 _COLUMNS = ("job_id", "submit", "user", "name", "queue", "allocated_queue", "array_id", "raw_id")
 _LONGEST_TEXT = 200
+_NO_TIMES: list[Any] = [None] * 6
 # Each predicted wait reads the whole queue. So the predicted jobs, times the queue's length, stay under this.
 _MOST_WORK = 10_000_000
 
@@ -66,7 +67,7 @@ def _listed(table: pd.DataFrame, unit: MainUnit, answers: _Answers, otherwise: _
         status, reason, times = answers.get((job_id, submit), otherwise)
         texts = (text[:_LONGEST_TEXT] or None for text in (user, name, allocated or asked))
         other_ids = tuple(each for each in ids if each and each != job_id)
-        fields: list[Any] = [job_id, status, *texts, size, reason, *(times or [None] * 6), other_ids]
+        fields: list[Any] = [job_id, status, *texts, size, reason, *(times or _NO_TIMES), other_ids]
         jobs.append(QueuedJob(*fields))
     return in_order(jobs)
 
@@ -85,7 +86,7 @@ def _of_waiting_jobs(state: SiteState, outlook: Outlook, explainer: Explainer) -
     most = min(max(_MOST_WORK // len(rows), PREDICTED_A_REQUEST), PREDICTED_A_POLL)
     times = np.hstack(outlook.times(state, rows, most))
     keys = zip(outlook.jobs.job_id[rows].tolist(), outlook.jobs.submit[rows].tolist(), strict=True)
-    timed = np.isfinite(times).all(axis=1).tolist()
+    timed = np.isfinite(times.sum(axis=1)).tolist()
     return {
         key: (said["status"], said["reason"], own if is_timed and said["status"] == "waiting" else [])
         for key, said, own, is_timed in zip(keys, explainer.fields(rows), times.tolist(), timed, strict=True)

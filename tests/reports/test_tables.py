@@ -82,11 +82,11 @@ def test_an_exported_table_sorts_filters_and_pages_in_the_browser(tmp_path):
     (path := tmp_path / "queue.html").write_text(render("base.html", body=section))
     with page_at(path.as_uri()) as (page, fetched):
         ids = page.locator("#jobs tbody td:first-child")
-        assert ids.count() == 25
+        assert ids.count() == 10
         page.get_by_role("button", name="CPUs").click()
         assert ids.first.inner_text() == "309"
         page.get_by_role("button", name="Next").click()
-        assert ids.first.inner_text() == "284"
+        assert ids.first.inner_text() == "299"
         page.get_by_label("Filter the jobs").fill("user1")
         assert set(page.locator('#jobs td[data-label="User"]').all_inner_texts()) == {"user1"}
         assert "18 of 214 jobs match" in page.inner_text("#jobs .pager")

@@ -169,6 +169,14 @@ def test_an_unknown_address_leads_back_and_programs_keep_json(service):
     assert "error" in client.get("/v1/nothing", headers=BROWSER).json()
 
 
+def test_a_page_that_crashes_says_so_without_the_cause(service, monkeypatch):
+    monkeypatch.setattr(service.app.state.web.queues, "latest", lambda site: {}["secret"])
+    page = TestClient(service.app, raise_server_exceptions=False).get("/queue?site=live")
+    assert page.status_code == 500
+    assert "This is a fault in jobcast" in words(page)
+    assert "secret" not in page.text
+
+
 def test_static_files_are_compressed_and_kept_only_under_their_version(service):
     client = service.client()
     kept = client.get(f"/static/site.css?v={assets.version()}")

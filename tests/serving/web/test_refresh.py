@@ -18,7 +18,7 @@ def test_a_refresh_keeps_what_the_reader_was_doing_and_says_when_it_fails(live_s
         def refreshed():
             page.evaluate("new Promise(done => document.addEventListener('jobcast:refreshed', () => done()))")
 
-        page.get_by_role("link", name="Next").click()
+        page.get_by_role("link", name="Next", exact=True).click()
         expect(page.locator("#jobs .pager")).to_contain_text("26 to", timeout=60_000)
         page.goto(f"{live_site.url}/queue?site={SITE}#list")
         page.locator("main summary").first.click()
