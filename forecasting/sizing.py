@@ -81,5 +81,5 @@ def _capacity(pool: Partition, unit: MainUnit) -> int:
 
 
 def _peak_gpus(jobs: pd.DataFrame) -> int:
-    sizes = {"cpus": jobs["gpus"].fillna(0), "allocated_cpus": np.nan, "nodes": np.nan}
-    return peak_cpus(jobs[["start", "end", "state"]].assign(**sizes))
+    times = jobs[["start", "end", "state"]]
+    return peak_cpus(times.assign(cpus=jobs["gpus"].fillna(0), allocated_cpus=np.nan, nodes=np.nan))

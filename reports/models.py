@@ -49,7 +49,7 @@ class ServedModel:
 
     @property
     def since(self) -> float | None:
-        return self.pedigree and (self.pedigree.since or self.pedigree.trained)
+        return (self.pedigree.since or self.pedigree.trained) if self.pedigree else None
 
     @property
     def is_baseline(self) -> bool:

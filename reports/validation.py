@@ -23,13 +23,15 @@ def validation_page(shell: Shell, ingest: StoredIngest, bad_rows: Sequence[BadRo
 def validation_values(ingest: StoredIngest, bad_rows: Sequence[BadRow], sees_files: bool) -> dict[str, Any]:
     """What the template needs. Unless the viewer `sees_files`, it has no path, no note, and nothing of a row."""
     report = visible_report(ingest, sees_files)
-    checks = [{"rule": rule_in_words(rule), **tally} for rule, tally in report.checks.items()]
+    checks: list[dict[str, Any]] = [
+        {"rule": rule_in_words(rule), **tally} for rule, tally in report.checks.items()
+    ]
     checks.sort(key=lambda check: check["failed"], reverse=True)
     return {
         "report": report,
         "at": ingest.at,
-        "checks": [check for check in checks if not is_comparison(str(check["rule"]))],
-        "comparisons": [check for check in checks if is_comparison(str(check["rule"]))],
+        "checks": [check for check in checks if not is_comparison(check["rule"])],
+        "comparisons": [check for check in checks if is_comparison(check["rule"])],
         "measures": [
             {"name": name} | _described(name, now, "now") | _described(name, report.past.get(name), "before")
             for name, now in report.profile.items()
@@ -44,7 +46,7 @@ def validation_values(ingest: StoredIngest, bad_rows: Sequence[BadRow], sees_fil
 
 def visible_report(ingest: StoredIngest, sees_files: bool) -> IngestReport:
     """Its warnings stay, since they hold only the names of columns, and numbers."""
-    hidden = {} if sees_files else {"file": "", "notes": []}
+    hidden: dict[str, Any] = {} if sees_files else {"file": "", "notes": []}
     return IngestReport(**ingest.report | {"ingest": ingest.id} | hidden)
 
 

@@ -197,7 +197,7 @@ def _by_partition(queue: _Queue, cluster: Cluster, history: History) -> tuple[li
         named[[place for name in names for place in places.get(name, ())]] = True
         return named[queue.places]
 
-    shared, pool_of, sizes = [], {}, {}
+    shared, pool_of, sizes = [], dict[str, str](), {}
     for name, members in pools.items():
         if "*" in members:
             members = [*members, *(set(places) - {each for names in pools.values() for each in names})]

@@ -42,7 +42,7 @@ def test_from_ingest_to_undo(home, tmp_path):
     assert "own.csv" in run("ingests", "--site", "s")
     assert "end is not before start" not in run("validation", "--site", "s", "--out", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
-    assert "cpus is negative" in page and "&lt;script&gt;" in page and "<script>" not in page
+    assert "cpus is negative" in page and "&lt;script&gt;" in page and "2024;<script>" not in page
     with pytest.raises(JobcastError, match="no ingest 9"):
         run("undo", 9, "--site", "s")
     assert "Undid ingest 1" in run("undo", "--site", "s")

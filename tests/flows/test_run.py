@@ -24,7 +24,7 @@ options.queue_state.steps = 10
 """
 BROKEN_SVM = """
 [defaults.training]
-targets = ["runtime", "cpu_class"]
+targets = ["runtime", "mem_max", "cpu_class"]
 models = ["svm"]
 options.svm.no_such_option = 1
 """
@@ -126,7 +126,8 @@ def test_a_target_that_fails_makes_the_run_fail_but_not_its_forecast_or_report(r
     home = ran[0]
     configured(home, BROKEN_SVM)
     try:
-        failed = jobcast("run", log, "--site", "s", "--json", home=home, ok=False, cwd=tmp_path)
+        targets = "--target", "runtime", "--target", "cpu_class"
+        failed = jobcast("run", log, "--site", "s", *targets, "--json", home=home, ok=False, cwd=tmp_path)
     finally:
         configured(home, SETTINGS)
     assert "The training of cpu_class failed" in failed.stderr
