@@ -25,8 +25,8 @@ def print_prediction(job: Fields, answer: Fields) -> None:
     # A job that may not be able to run at all has no wait to tell.
     if "wait" in answer and not answer["warnings"]:
         say(_wait(answer["wait"]))
-    for line in advice_lines(job, answer):
-        say(line.sentence)
+    for advice in advice_lines(job, answer):
+        say(advice.sentence)
     for warning in answer.get("waste_warnings", []):
         say(f"Warning: {warning['message']}", "bold yellow")
     for line in (*doubts(runtime), *answer["notes"], *answer["warnings"]):

@@ -64,8 +64,8 @@ class EfficiencyAnswerer:
         """Of a job, or of an array's tasks. Ids recur: with `user`, only that user's jobs count."""
         job_id = finding.plain_id(job_id)
         attempts = jobs_named(self._engine, self._site, job_id, _COLUMNS)
-        for owner in filter(None, (user, self._viewer.user)):
-            attempts = attempts[attempts["user"] == owner]
+        for only in filter(None, (user, self._viewer.user)):
+            attempts = attempts[attempts["user"] == only]
         named = finding.named(attempts, job_id) if len(attempts) else attempts
         if named.empty:
             whose = f" of {user}" if user else ""

@@ -136,7 +136,7 @@ def _cpu(jobs: Finished, totals: Totals) -> Line:
     if not len(measured):
         used = total(jobs.cpu_seconds)
         return Line(label="CPU", text=NOT_MEASURED if used is None else format_time_limit(used))
-    used, held = measured.cpu_seconds.sum(), measured.cores @ measured.ran_seconds
+    used, held = measured.cpu_seconds.sum(), float(measured.cores @ measured.ran_seconds)
     text = (
         f"{format_time_limit(used)} of {format_time_limit(held)} core time ({format_use(totals.cpu_share)})"
     )

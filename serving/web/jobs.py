@@ -80,7 +80,8 @@ def routes(web: Web) -> APIRouter:
 
 
 def asked_text(page: Page, name: str) -> str:
-    return page.query.get(name, "").replace("\0", "").strip()[:LONGEST_NAME]
+    text: str = page.query.get(name, "")
+    return text.replace("\0", "").strip()[:LONGEST_NAME]
 
 
 def queue_values(web: Web, page: Page) -> dict[str, Any]:
