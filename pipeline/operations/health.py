@@ -58,6 +58,7 @@ _SCORED_COLUMNS = tuple(
         [
             *_DRIFT_COLUMNS,
             "allocated_cpus",
+            "gpus",
             "eligible",
             "state",
             *(target.column for target in TARGETS.values()),

@@ -1,5 +1,7 @@
 """GPU use and power, from training to what a person reads."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -7,10 +9,13 @@ from jobcast.client import jobcast_client
 from jobcast.features.history import History
 from jobcast.jobs import job_table
 from jobcast.models.families import family_named
+from jobcast.pipeline.operations.health import check_health
 from jobcast.pipeline.training.train import train_site
 from jobcast.serving.answers import answer
 from jobcast.serving.champions import Champions
 from jobcast.serving.schemas import JobPrediction, PredictRequest
+from jobcast.store.database import open_database
+from jobcast.store.served import save_served
 from jobcast.targets import GIB, TARGETS
 from support.command import jobcast_here
 from support.sites import FIRST, QUICK_OPTIONS, store
@@ -94,3 +99,11 @@ def test_the_light_client_does_too(home):
     assert JobPrediction.model_validate(found).gpu_request.type == "a100"
     assert lines[0] == "On 8 a100 GPUs:"
     assert {"GPU use", "peak memory of a GPU", "mean power"} <= {line.partition(":")[0] for line in lines}
+
+
+def test_served_predictions_of_gpus_are_scored_when_their_jobs_end(home):
+    now = time.time()
+    store(home, "live", site_jobs()[:1].assign(submit=now - 100, start=now - 50, end=now, gpu_busy_share=0.8))
+    note = {"job_id": "0", "gpu": {"model": "last2", "version": 1, "estimate": 0.4, "p10": 0.1, "p90": 0.9}}
+    save_served(open_database(home), "live", [(note, now - 90)])
+    assert check_health(home, "live").live["gpu"]["mean_accuracy"] == pytest.approx(0.5)

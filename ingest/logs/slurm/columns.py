@@ -94,7 +94,8 @@ class SlurmJobs:
         first, unknown = np.unique(owners, return_index=True)[1], np.full(len(jobs), np.nan)
         nodes = pd.Series(first_known(held_nodes(steps), count(steps, "reqnodes"))).groupby(owners).max()
         whole = ~matches(steps.raw("alloctres"), _MIG_TYPE)
-        gpus = pd.Series(tres(steps, "alloctres", "gres/gpu")).where(whole).groupby(owners).max().to_numpy()
+        by_step = pd.Series(tres(steps, "alloctres", "gres/gpu")).where(whole)
+        gpus = by_step.groupby(owners).max().to_numpy(dtype=np.float64)
         usage = Steps(steps, owners, np.asarray(nodes), unknown, self.clock).usage(
             gpus, self._source.findings
         )
