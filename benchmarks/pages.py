@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
@@ -19,15 +20,16 @@ from urllib.parse import urlencode
 import numpy as np
 
 from benchmarks.scale.homes import REFRESH_SECONDS, changes, cost, prepared, serving
-from benchmarks.scale.site import PRESENT_ID, SITE, just_submitted, store
+from benchmarks.scale.site import PRESENT_ID, SITE, just_submitted, next_id, store
 from benchmarks.service import ordinary_job, singles_during
 from jobcast.jobs import is_waiting
 from jobcast.store.database import open_database
-from jobcast.store.jobs import queued_jobs
+from jobcast.store.jobs import jobs_by_id, queued_jobs
 from jobcast.store.tokens import create_token
 
 PAGE_SECONDS, HOOK_SECONDS = 0.5, 0.2
 REPEATS, INGESTS, BROWSERS, BROWSING_SECONDS = 3, 3, 2, 2
+FINISHED_ARRAY, WAITING_ARRAY, ARRAY_TASKS, BUSIEST_USER = "5000", "10000", 5_000, "user0"
 PHASES = ("First request", "Later", "After an ingest")
 
 
@@ -54,11 +56,25 @@ class Visit:
         return time.perf_counter() - began
 
 
+def array_of(array_id, submit, is_finished):
+    tasks = just_submitted(int(array_id), ARRAY_TASKS, submit, jobs_per_script=ARRAY_TASKS)
+    ids = [f"{array_id}_{index}" for index in range(ARRAY_TASKS)]
+    tasks = tasks.assign(job_id=ids, array_id=array_id, array_index=np.arange(ARRAY_TASKS), user=BUSIEST_USER)
+    if not is_finished:
+        return tasks
+    start = tasks["submit"] + tasks["array_index"]
+    use = {"cpu_seconds": 300 * tasks["cpus"], "mem_max_bytes": 2**29, "mem_max_node_bytes": 2**29}
+    return tasks.assign(start=start, end=start + 600, state="completed", **use)
+
+
 def with_queue(home, count):
-    """Fills the queue, and makes a forecast of it."""
+    """Adds a finished and a waiting array, fills the queue, and makes a forecast of it."""
+    if jobs_by_id(open_database(home), SITE, [f"{WAITING_ARRAY}_0"]).empty:
+        store(home, array_of(FINISHED_ARRAY, time.time() - 86_400, is_finished=True))
+        store(home, array_of(WAITING_ARRAY, time.time(), is_finished=False))
     queue = queued_jobs(open_database(home), SITE, ["job_id"])
     if (missing := count - len(queue)) > 0:
-        store(home, just_submitted(int(queue["job_id"].astype(int).max()) + 1, missing, time.time()))
+        store(home, just_submitted(next_id(queue), missing, time.time()))
     cost(home, "forecast", "--site", SITE)
 
 
@@ -66,13 +82,14 @@ def visits_of(home):
     """Each page as the administrator sees it, and as the user with the most jobs does."""
     engine = open_database(home)
     queue = queued_jobs(engine, SITE)
-    user = queue["user"].mode()[0]
-    waiting = queue["job_id"][is_waiting(queue) & (queue["user"] == user)].iloc[-1]
+    user = BUSIEST_USER
+    waiting = queue["job_id"][is_waiting(queue) & (queue["user"] == user) & queue["array_id"].isna()].iloc[-1]
     tokens = {
         "administrator": create_token(engine, SITE, "read"),
         "user": create_token(engine, SITE, "user", user=user),
     }
     plan = urlencode({"script": ordinary_job(0)["script"], "user": user, "name": "solver"})
+    yesterday = datetime.now(UTC).date() - timedelta(1)
     pages = [
         ("Overview", "/", {}),
         ("Queue", "/queue", {}),
@@ -84,11 +101,15 @@ def visits_of(home):
         ("Usage: another range or grouping", "/usage", {"range": "last-month"}),
         ("Usage: another range or grouping", "/usage", {"range": "7-days", "by": "queue"}),
         ("Usage: the whole log", "/usage", {"range": "all"}),
+        ("Usage: the whole log", "/usage", {"range": "all", "by": "queue"}),
+        ("Usage: another range or grouping", "/usage", {"from": yesterday, "to": yesterday}),
         ("Models", "/models", {}),
         ("Data", "/data", {}),
         ("My jobs", "/jobs", {}),
         ("My jobs", "/jobs", {"user": user}),
         ("One job", "/job", {"job_id": waiting}),
+        ("A waiting array", "/job", {"job_id": WAITING_ARRAY}),
+        ("A finished array", "/job", {"job_id": FINISHED_ARRAY}),
         ("Plan", "/plan", {}),
     ]
     visits = []

@@ -109,6 +109,11 @@ def just_submitted(first_id, count, now, jobs_per_script=4):
     return as_seen_at(jobs.assign(submit=np.floor(now), start=np.inf, end=np.inf), now)
 
 
+def next_id(queue):
+    """An array's tasks have ids that are not numbers."""
+    return int(pd.to_numeric(queue["job_id"], errors="coerce").max()) + 1
+
+
 def hundred_changes(queue, now):
     """50 of the `queue`'s running jobs end, and 50 new ones are submitted."""
     ended = queue[is_running(queue)].nsmallest(50, "start")
@@ -119,8 +124,10 @@ def hundred_changes(queue, now):
         "write_bytes": 4e4 * seconds,
     }
     usage |= dict.fromkeys(("mem_avg_bytes", "mem_max_bytes", "mem_max_node_bytes"), 2**30 * ended["cpus"])
-    next_id = int(queue["job_id"].astype(int).max()) + 1
-    changes = [ended.assign(end=np.floor(now), state="completed", **usage), just_submitted(next_id, 50, now)]
+    changes = [
+        ended.assign(end=np.floor(now), state="completed", **usage),
+        just_submitted(next_id(queue), 50, now),
+    ]
     return job_table(pd.concat(changes))
 
 
