@@ -39,5 +39,5 @@ def time_directive(marker: str, seconds: float) -> str:
 
 
 def option_directive(marker: str, option: str) -> str:
-    """`option` is in that scheduler's own words. PBS takes it as a resource."""
-    return f"#{marker} -l {option}" if marker == "PBS" else f"#{marker} {option}"
+    """`option` is one of sbatch's, or a resource of PBS. A script may have lines for both."""
+    return f"#{SLURM} {option}" if option.startswith("--") else f"#{marker} -l {option}"

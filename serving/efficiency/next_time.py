@@ -28,6 +28,7 @@ TIMEOUT_FACTOR = 2
 # a further margin on the longest run, and the least share of the time limit that is kept.
 FEW_RUNS_MARGIN, FEW_RUNS_KEPT_SHARE = 2.0, 0.5
 LEAST_SHARE_RAN_THROUGH = 0.8
+LEAST_RUNS_WITH_NO_REQUEST = 10
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,8 @@ def _more_time(case: Case, found: NextTime) -> None:
 
 def _less_time(case: Case, needed: float) -> Suggestion | None:
     asked = np.fmin.reduce(case.own.requested_seconds)
+    if not asked > 0 and _runs(case.similar) < LEAST_RUNS_WITH_NO_REQUEST:
+        return None
     kept = FEW_RUNS_KEPT_SHARE * asked / _runs(case.similar)
     seconds = float(TIME.lowered(np.fmax(needed, kept - 1), asked))
     # A job that names no limit has its partition's or the one in force, and must not be given a longer one.

@@ -373,6 +373,17 @@ def test_a_plan_is_the_same_from_the_service_the_command_and_the_client(url, hom
     assert "\nstart: " in subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+def test_efficiency_is_the_same_from_the_store_the_service_and_the_client(url, home, site_jobs):
+    job = site_jobs[site_jobs["state"] == "completed"].iloc[-1]
+    for asked in [job["job_id"]], ["--user", job["user"], "--last", "2"]:
+        arguments = "efficiency", "--site", "a", *asked
+        printed = jobcast_here(*arguments, home=home).stdout
+        assert "  State   " in printed
+        assert jobcast_here(*arguments, "--url", url, home=home).stdout == printed
+        command = [sys.executable, "-I", "-S", jobcast_client.__file__, *arguments, "--url", url]
+        assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == printed
+
+
 def test_metrics_and_pages(url, home):
     check_health(home, "a")
     runtime_answer(url, "a")

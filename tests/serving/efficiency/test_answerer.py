@@ -111,6 +111,7 @@ CASES = {
         ["--time=0:30:00", "--cpus-per-task=1", "--mem=16384M"],
     ),
     "ranks": (twenty(24, "ranks", busy=0.99, header="#SBATCH -N 1 -n 8"), ["--time=0:45:00", "--mem=2688M"]),
+    "no-limit": ([job(27, "no-limit", requested_seconds=None)], ["--mem=1408M"]),
     "shell": ([job(25, "shell", interactive=1, **TIMED_OUT)], []),
     "never-ran": ([job(26, "never-ran", 0, peak=None, state="cancelled", cpu_seconds=None)], []),
 }
