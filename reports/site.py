@@ -78,7 +78,6 @@ def site_report(
         health=health,
         records=records,
         gain=gain if isinstance(gain, SoftLimitGain) else None,
-        no_gain=gain if isinstance(gain, NoGainKnown) else None,
         gains=gain and gains_section(site.name, gain),
         sections=sections,
     )

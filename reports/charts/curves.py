@@ -22,7 +22,8 @@ from jobcast.reports.charts.figure import (
     paint,
 )
 
-TABLE_ROWS = 24
+# A month of days is listed whole.
+TABLE_ROWS = 32
 
 _DASHES = {"dashed": "dash", "dotted": "dot"}
 _MODES = {"points": "markers", "marked": "lines+markers"}
