@@ -177,8 +177,10 @@ def queue_chart(jobs: Sequence[QueuedJob], now: float, timezone: str | None) -> 
         if not len(starts):
             return Markup()
         moments = np.linspace(now, now + np.clip(starts[-1] - now, 3_600, 7 * DRAWN_SECONDS) * 1.04, 145)
-        left = charts.Series("Still waiting", len(starts) - np.searchsorted(starts, moments), style="area")
-        title = "These jobs, as they should start (later submissions are not counted)"
+        left = charts.Series(
+            "jobs still waiting", len(starts) - np.searchsorted(starts, moments), style="area"
+        )
+        title = "How the queue should drain, not counting jobs that are submitted later"
         return charts.over_time(title, moments, [left], charts.COUNT, timezone=timezone)
     bars = [_bar(job.at(now)) for job in timed]
     last = min(max((bar.latest for bar in bars), default=now), now + 7 * DRAWN_SECONDS)

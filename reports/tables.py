@@ -106,7 +106,7 @@ class Table:
 
 def _filtered(rows: list[Any], columns: Sequence[Column], find: str) -> list[Any]:
     """The rows with a text that is exactly this, or else those with one that holds it. So user1 is not user10."""
-    wanted, exact, partly = find.casefold(), set(), set()
+    wanted, exact, partly = find.casefold(), set[int](), set[int]()
     for column in (each for each in columns if not each.is_number):
         for place, text in enumerate(map(column.value, rows)):
             if isinstance(text, str) and wanted in (folded := text.casefold()):
