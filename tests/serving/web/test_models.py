@@ -47,7 +47,10 @@ def test_the_page_tells_of_the_champion_and_its_health_and_asks_no_mlflow(traine
 
     monkeypatch.setattr(MlflowClient, "__getattribute__", lambda *_: pytest.fail("MLflow was asked."))
     said = visit.words()
-    assert "Runtimes are predicted with 100 % accuracy, against 0 % for what the user asked for." in said
+    assert (
+        "Runtimes are predicted with 100 % accuracy, against 0 % for what the user asked for. 1 target"
+        in said
+    )
     assert "No trained model was clearly better than this simple rule." in said
     # An answer of 100 s, for jobs of 100 to 500 s.
     assert "Runtime 300 45.7 % 100.0 %" in said
