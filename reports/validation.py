@@ -1,6 +1,7 @@
 """One ingest's validation: a page of the service, and the file that `jobcast validation --out` writes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from markupsafe import Markup
@@ -46,8 +47,8 @@ def validation_values(ingest: StoredIngest, bad_rows: Sequence[BadRow], sees_fil
 
 def visible_report(ingest: StoredIngest, sees_files: bool) -> IngestReport:
     """Its warnings stay, since they hold only the names of columns, and numbers."""
-    hidden: dict[str, Any] = {} if sees_files else {"file": "", "notes": []}
-    return IngestReport(**ingest.report | {"ingest": ingest.id} | hidden)
+    report = replace(IngestReport(**ingest.report), ingest=ingest.id)
+    return report if sees_files else replace(report, file="", notes=[])
 
 
 def by_reason(bad_rows: Sequence[BadRow], sees_files: bool) -> list[dict[str, Any]]:
