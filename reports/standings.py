@@ -109,4 +109,4 @@ def _confusion(title: str, target: Target, actual: Floats, estimate: Floats) -> 
         for place, number in enumerate(CLASSES)
     ]
     labels, jobs = [f"really class {number}" for number in CLASSES], charts.COUNT.but(title="jobs")
-    return charts.bars(title, labels, series, jobs, stacked=True, heading=with_unit(target))
+    return charts.bars(f"{title}: {with_unit(target)}", labels, series, jobs, stacked=True, heading="Jobs")
