@@ -15,7 +15,7 @@ from support.docs import ROOT
 # Other programs' names, which the docs mention and jobcast's own code has no use for.
 FOREIGN = {
     *("--gantt", "--job", "--ntasks-per-node", "--parsable", "--time-min"),
-    *("job_cleanup_interval", "jobid_name"),
+    *("job_cleanup_interval", "jobid_name", "user_map_cmd", "user_map_match"),
     *("beegfs_storage_disk_read_bytes_total", "beegfs_storage_disk_write_bytes_total"),
     *("node_nfsd_disk_bytes_read_total", "node_nfsd_disk_bytes_written_total"),
     *("extra_constraints", "min_walltime", "soft_walltime", "time_min_as_soft_limit"),
