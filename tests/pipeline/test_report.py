@@ -3,6 +3,8 @@ import re
 
 import pytest
 
+from jobcast.jobs import job_table
+from jobcast.models.families import FAMILIES
 from jobcast.pipeline.ingest.files import ingest_files
 from jobcast.pipeline.report import write_report
 from jobcast.pipeline.training.train import train_site
@@ -75,8 +77,6 @@ def test_a_term_comes_after_the_verdict_and_is_explained_where_it_first_appears(
 
 
 def test_every_family_has_its_words():
-    from jobcast.models.families import FAMILIES
-
     assert list(FAMILY_WORDS) == list(FAMILIES)
 
 
@@ -122,3 +122,13 @@ def test_on_helios_it_leads_with_gpus(shared, new_home, tmp_path):
     assert re.match(r"helios [\d,]+ jobs held [\d,]+ GPU-hours", screen)
     assert not re.search("core|CPU|node", screen)
     assert "does not record waits" in screen
+
+
+@pytest.mark.parametrize("job", [{"state": "pending"}, {"start": NOW + 5, "end": NOW + 65}])
+def test_a_log_with_almost_nothing_says_what_is_not_known(job, new_home, tmp_path):
+    store(home := new_home(), "s", job_table([{"job_id": "1", "submit": NOW} | job]))
+    write_report(home, "s", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "Waste Not known" in first_screen(page)
+    assert "There is no forecast yet" in page
+    assert not re.search(r"\b(None|nan|unknown)\b", first_screen(page))
