@@ -19,7 +19,9 @@ def own_energy(jobs: pd.DataFrame, exclusive: Mask, nodes: Floats, source: Sourc
         return np.full(len(jobs), np.nan)
     seconds = (jobs["end"] - jobs["start"]).to_numpy(dtype=np.float64)
     most = _MOST_NODE_WATTS * np.fmax(nodes, 1) * (seconds + _METERED_SECONDS)
-    measured = (joules > 0) & (joules <= most)
+    # While a job is suspended, its nodes run other jobs.
+    was_suspended = jobs["suspended_seconds"].to_numpy(dtype=np.float64) > _METERED_SECONDS
+    measured = (joules > 0) & (joules <= most) & ~was_suspended
     sizes = source.settings.node_cpus
     node_cpus = jobs["queue"].map(sizes).astype("float64").fillna(sizes.get("*", np.nan)).to_numpy()
     if (measured & ~exclusive & np.isnan(node_cpus)).any():
@@ -27,4 +29,5 @@ def own_energy(jobs: pd.DataFrame, exclusive: Mask, nodes: Floats, source: Sourc
             "The energy of some jobs was not stored, because they may have shared their nodes. "
             "To keep it for jobs that held whole nodes, set ingest.node_cpus and ingest the file again."
         )
-    return np.where(measured & (exclusive | (cpus >= nodes * node_cpus)), joules, np.nan)
+    alone = (exclusive | (cpus >= nodes * node_cpus)) & (node_cpus != 0)
+    return np.where(measured & alone, joules, np.nan)

@@ -119,14 +119,18 @@ class Cluster(Section):
         return sum(partition.cpus for partition in self.partitions.values())
 
     def node_cpus(self) -> dict[str, int]:
-        """By queue, how many CPUs on each node show that a job had whole nodes. Where all jobs do, one."""
+        """By queue, how many CPUs on each node show that a job had whole nodes: 1 if all do, 0 if none can."""
         whole = {
             queue: 1
             for name, partition in self.partitions.items()
             for queue in (name, *partition.queues)
             if partition.whole_node_cpus
         }
-        return {name: size.node_cpus for name, size in self.sizes.items() if size.node_cpus} | whole
+        # It would also stand for the partitions that share their nodes.
+        if not all(partition.whole_node_cpus for partition in self.partitions.values()):
+            whole.pop("*", None)
+        largest = {name: size.node_cpus for name, size in self.sizes.items() if size.node_cpus}
+        return largest | whole | {name: 0 for name, size in self.sizes.items() if size.is_oversubscribed}
 
     def without_user(self, user: str) -> Self:
         """The same, with nothing that names this user."""

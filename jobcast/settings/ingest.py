@@ -5,7 +5,7 @@ import shlex
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from jobcast.settings.base import Section
 
@@ -24,7 +24,8 @@ class ReadSettings(Section):
     # LSF_UNIT_FOR_LIMITS of lsf.conf. Without it, an amount of memory with no unit is unknown.
     lsf_memory_unit: Literal["KB", "MB", "GB", "TB", "PB", "EB"] | None = None
     # The CPUs of one node, by queue or for "*". A job that held all of them had its nodes' energy to itself.
-    node_cpus: dict[str, PositiveInt] = Field(default_factory=dict)
+    # 0 says that no job of the queue did.
+    node_cpus: dict[str, NonNegativeInt] = Field(default_factory=dict)
     max_file_bytes: PositiveInt = 256 * 2**30
     max_expansion: PositiveInt = 500
 

@@ -19,5 +19,7 @@ class PartitionSize(Section):
     default_seconds: PositiveFloat | None = None
     is_default: bool = False
     is_up: bool = True
+    # Whether it may give the same CPUs to several jobs, whatever they ask for.
+    is_oversubscribed: bool = False
     # Whether every user may submit to it.
     is_open: bool | None = None

@@ -211,6 +211,8 @@ def _size(nodes: set[_Node], shown: Shown) -> PartitionSize:
         default_seconds=_default_limit(shown),
         is_default=shown.get("Default") == "YES",
         is_up=shown.get("State", "UP") == "UP",
+        # FORCE:1 shares only with the jobs that a preemption has suspended.
+        is_oversubscribed=bool(re.fullmatch(r"FORCE(?!:1$).*", shown.get("OverSubscribe", ""))),
         is_open=all(shown.get(name, value) == value for name, value in _OPEN.items()) if shown else None,
     )
 

@@ -73,13 +73,19 @@ class SlurmJobs:
             self._source.findings,
         )
         if steps is not None and owners is not None and len(steps):
-            usage = Steps(steps, owners, nodes, held[1], self.clock).usage(rows["gpus"].to_numpy(), findings)
+            of_jobs = Steps(steps, owners, nodes, held[1], self.clock)
+            usage = of_jobs.usage(rows["gpus"].to_numpy(), findings)
             rows[usage.columns] = usage.assign(cpu_seconds=rows["cpu_seconds"].fillna(usage["cpu_seconds"]))
             if "gpu_peak_share" in usage:
                 rows.loc[matches(cells.raw("alloctres", "reqtres"), _MIG_TYPE), "gpu_peak_share"] = np.nan
+            if rows["energy_joules"].notna().any():
+                seconds = (rows["end"] - rows["start"]).to_numpy()
+                rows.loc[of_jobs.miscount(rows["energy_joules"].to_numpy(), seconds), "energy_joules"] = (
+                    np.nan
+                )
         add_summaries(rows, cells, held[0], findings)
         if rows["energy_joules"].notna().any():
-            rows["energy_joules"] = own_energy(rows, _is_exclusive(cells), nodes, self._source)
+            rows["energy_joules"] = own_energy(rows, _is_exclusive(cells), held[0], self._source)
         if steps is not None and owners is not None and len(steps) and folded is not None:
             bad = pd.notna(steps.faults)
             origin = _origin(steps, owners)[folded & ~bad]

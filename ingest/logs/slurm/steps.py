@@ -21,9 +21,11 @@ STEP_COLUMNS = frozenset(
     {"jobid", "jobidraw", "totalcpu", "usercpu", "systemcpu", "tresusageintot", "tresusageouttot", "averss"}
     | {"maxdiskread", "avediskread", "maxdiskwrite", "avediskwrite", "ntasks", "nodelist", "alloctres"}
     | {"alloccpus", "ncpus", "reqcpus", "allocnodes", "nnodes", "reqnodes", *_TIMES, *_TASK_PEAKS}
-    | {"tresusageinave"}
+    | {"tresusageinave", "consumedenergyraw"}
 )
 
+# A job's start and end may take this long outside its steps.
+_UNMETERED_SECONDS = 30
 # A step this short often ends before Slurm has measured it.
 _UNMEASURED_SECONDS = 5
 
@@ -74,6 +76,26 @@ class Steps:
         usage = usage.assign(**self._gpu_peaks(above_zero(job_gpus), once))
         usage[self._any(pd.notna(self._cells.faults))] = np.nan
         return usage
+
+    def miscount(self, joules: Floats, seconds: Floats) -> Mask:
+        """The jobs whose `joules` are a sum of steps that did not cover each of their nodes once for `seconds`.
+
+        Only an extern step meters the whole job. Without one, Slurm adds up the others, even if they share a node.
+        """
+        wanted = ((joules > 0) & ~self._any(self._is_extern))[self._owners]
+        cells, owners, count = self._cells.select(wanted), self._owners[wanted], len(joules)
+        own = first_known(amounts.joules(cells), amounts.tres(cells, "tresusageintot", "energy"))
+        start, end = step_times(cells, self._clock)
+        node_seconds = self._nodes[wanted] * first_known(end - start, amounts.elapsed_seconds(cells))
+        steps = pd.DataFrame({"job": owners, "name": self._names[wanted]})
+        metered, found = (own > 0) & ~steps.duplicated().to_numpy(), np.full(count, False)
+        for summed in metered, metered & self._numbered[wanted]:
+            total, covered = (
+                np.bincount(owners[summed], each[summed], count) for each in (own, node_seconds)
+            )
+            is_off = np.abs(covered / self._job_nodes - seconds) > np.fmax(0.1 * seconds, _UNMETERED_SECONDS)
+            found = np.where(np.isclose(total, joules, rtol=0.01), is_off, found)
+        return found
 
     def _gpu_peaks(self, job_gpus: Floats, once: Mask) -> dict[str, Floats]:
         wanted = once & (job_gpus > 0)[self._owners]

@@ -27,10 +27,45 @@ ALONE = {"Exclusive": "NODE"}
         (ALONE | {"ConsumedEnergyRaw": "", "ConsumedEnergy": "48.25K"}, {}, 48_250),
         (ALONE | {"ConsumedEnergyRaw": "", "AllocTRES": "cpu=64,energy=47000,node=2"}, {}, 47_000),
         (ALONE | {"State": "RUNNING"}, {}, None),
+        (ALONE, {"cpu": 0}, None),
+        (ALONE | {"End": T0 + 1010, "Suspended": "00:10:00"}, {}, None),
+        ({"NNodes": "", "ReqNodes": 2}, {"cpu": 32}, None),
     ],
 )
 def test_slurms_energy_counts_only_on_nodes_that_the_job_had_to_itself(row, node_cpus, joules):
     has(read(sacct(JOB | row), node_cpus=node_cpus).job, energy_joules=joules)
+
+
+def step(name, joules, nodes=2, start=10):
+    row = {"JobID": f"7.{name}", "User": "", "Start": T0 + start, "End": T0 + 1010}
+    return row | {"NNodes": nodes, "ConsumedEnergyRaw": joules}
+
+
+BATCH = step("batch", 24_000, 1)
+
+
+@pytest.mark.parametrize(
+    ("steps", "joules", "is_known"),
+    [
+        ([BATCH, step(0, 47_000, start=20)], 47_000, True),
+        ([BATCH, step(0, 47_000), step(0, 47_000)], 47_000, True),
+        ([BATCH, step(0, 24_000, 1), step(1, 24_000, 1)], 48_000, True),
+        ([BATCH, step("extern", 48_000), step(0, 48_000), step(1, 48_000)], 48_000, True),
+        ([BATCH, step(0, 48_000), step(1, 48_000)], 96_000, False),
+        ([BATCH, step(0, 48_000)], 72_000, False),
+        ([BATCH, step(0, 24_000, start=510)], 24_000, False),
+        ([BATCH], 24_000, False),
+    ],
+)
+def test_a_sum_of_steps_is_the_jobs_energy_only_if_they_metered_each_node_once(steps, joules, is_known):
+    job = JOB | ALONE | {"End": T0 + 1010, "ConsumedEnergyRaw": joules}
+    has(read(sacct(job, *steps)).job, energy_joules=joules if is_known else None)
+
+
+def test_a_partition_of_whole_nodes_for_all_other_queues_does_not_cover_a_shared_one():
+    whole = {"whole": {"cpus": 512, "whole_node_cpus": 128, "queues": ["*"]}}
+    assert Cluster(partitions=whole).node_cpus() == {"whole": 1, "*": 1}
+    assert Cluster(partitions=whole | {"shared": {"cpus": 64}}).node_cpus() == {"whole": 1}
 
 
 def test_a_site_is_told_how_to_keep_energy_and_a_described_cluster_is_enough(home):

@@ -23,6 +23,11 @@ def described(folder, config, common="", **own):
     return describe_cluster(slurm, [], config)
 
 
+def test_no_job_has_its_nodes_to_itself_where_sharing_is_forced(tmp_path):
+    own = {"a": "OverSubscribe=FORCE:4", "b": "OverSubscribe=FORCE:1", "c": "OverSubscribe=YES:4"}
+    assert described(tmp_path, {}, **own).node_cpus() == {"a": 0, "b": 8, "c": 4, "all": 8}
+
+
 @pytest.mark.parametrize("shown", ["OverSubscribe=EXCLUSIVE", "OverSubscribe=NO Exclusive=NODE"])
 def test_partitions_that_share_nodes_are_one_pool(tmp_path, shown):
     found = described(tmp_path, {}, shown).partitions.values()
