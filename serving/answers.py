@@ -19,6 +19,7 @@ from jobcast.models.registry.versions import Stamp
 from jobcast.prediction import REPORTED_LEVELS, Prediction
 from jobcast.serving.advice import MemoryForm, advice_columns, memory_form, soft_limit_column
 from jobcast.serving.capacity import site_cluster
+from jobcast.serving.metered import may_be_metered
 from jobcast.serving.partitions import site_partitions
 from jobcast.serving.schemas import Job, PredictRequest
 from jobcast.serving.seen import stale_since
@@ -127,7 +128,9 @@ class Answerer:
         answers: Answers = [{"job_id": job.job_id} for job in jobs]
         for name, served in self._models.items():
             for asked, owners in (
-                _waiting(queries, jobs, answers) if name == WAIT.name else _having(name, queries, answers)
+                _waiting(queries, jobs, answers)
+                if name == WAIT.name
+                else _having(name, queries, answers, self._history)
             ):
                 yield
                 _add(owners, name, self._columns(TARGETS[name], asked, forms), served.source)
@@ -206,13 +209,19 @@ def _add(answers: Answers, target: str, columns: Mapping[str, list[Any]], source
             own[target]["bytes_per_second"] = given["estimate"] / max(own["runtime"]["estimate"], 1)
 
 
-def _having(target: str, queries: Queries, answers: Answers) -> Iterator[tuple[Queries, Answers]]:
+def _having(
+    target: str, queries: Queries, answers: Answers, history: History
+) -> Iterator[tuple[Queries, Answers]]:
     """The jobs that have this target, and their answers. Only a job that asks for GPUs has those of GPUs."""
-    rows = np.flatnonzero(TARGETS[target].applies_to(queries.jobs.gpus))
+    is_power, jobs = target == "power", queries.jobs
+    rows = np.flatnonzero(
+        may_be_metered(jobs, history) if is_power else TARGETS[target].applies_to(jobs.gpus)
+    )
     if len(rows) == len(queries):
         yield queries, answers
     elif len(rows):
-        yield queries.cached("with GPUs", lambda: queries.take(rows)), [answers[row] for row in rows]
+        some = queries.cached("metered" if is_power else "with GPUs", lambda: queries.take(rows))
+        yield some, [answers[row] for row in rows]
 
 
 def _waiting(queries: Queries, jobs: Sequence[Job], answers: Answers) -> Iterator[tuple[Queries, Answers]]:

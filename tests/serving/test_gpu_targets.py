@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from jobcast.client import jobcast_client
@@ -69,6 +70,26 @@ def test_only_jobs_that_ask_for_gpus_get_their_targets(home):
     assert [job["power"]["estimate"] for job in (cy, ada, bob)] == [300, 3000, 400]
     assert not {"gpu", "gpu_mem_max"} & {*cy, *unsaid}
     assert "gpu" not in ask(home, [{"user": "cy"}])[0]
+
+
+def test_a_job_that_will_share_a_node_is_not_told_the_power_of_a_whole_one(home):
+    state, whole = Champions(home).state("s"), site_jobs().assign(queue="cpu", nodes=1.0)
+    shared = whole.assign(cpus=2.0, energy_joules=np.nan)
+    before_meters = whole.assign(energy_joules=np.nan, start=FIRST - 2.0, end=FIRST - 1.0, submit=FIRST - 2.0)
+    parts = [whole, shared, shared.assign(queue="gpu", cpus=8.0), *[before_meters] * 4]
+    history = History(job_table(pd.concat(parts).assign(job_id=lambda jobs: [*map(str, range(len(jobs)))])))
+    asked = [
+        ("cpu", 8, 1),
+        ("cpu", 16, 2),
+        (None, 8, 1),
+        ("cpu", 1, 1),
+        ("cpu", 7, 1),
+        ("cpu", 8, 4),
+        ("gpu", 8, 1),
+    ]
+    jobs = [{"user": "cy", "queue": queue, "cpus": cpus, "nodes": nodes} for queue, cpus, nodes in asked]
+    found = answer(home, PredictRequest(site="s", jobs=jobs), state.models, history, state.info)
+    assert ["power" in job for job in found] == [True] * 3 + [False] * 4
 
 
 @pytest.mark.parametrize("family", ["request", "last2", "rf", "precedent"])
