@@ -17,7 +17,7 @@ from jobcast.serving.efficiency.answerer import RECENT_JOBS
 from jobcast.serving.efficiency.grouping import UserJobs
 from jobcast.serving.efficiency.next_time import Case, next_time
 
-LOGS = ("kth.swf.gz", "lonestar6.csv.gz", "gaia.swf.gz", "hpc2n.swf.gz")
+LOGS = ("kth.swf.gz", "lonestar6.csv.gz", "gaia.swf.gz", "hpc2n.swf.gz", "graham.csv.gz", "ricc.swf.gz")
 
 
 def cases(table):
@@ -39,10 +39,8 @@ def cases(table):
                 since = ends[max(np.searchsorted(ends, moment) - RECENT_JOBS, 0)]
                 similar = jobs.similar(last) & (end < moment) & (end >= since)
                 similar[last] = True
-                case = Case(
-                    jobs.all.take(last), jobs.all.take(similar), jobs.submission(last[-1]), None, SLURM, {}
-                )
-                yield case, jobs.all.take(rows)
+                known = map(jobs.all.take, (last, np.flatnonzero(similar), jobs.latest(last, moment)))
+                yield Case(*known, jobs.submission(last[-1]), None, SLURM, {}), jobs.all.take(rows)
 
 
 def column(path):
@@ -52,13 +50,15 @@ def column(path):
         for each in next_time(case).suggestions:
             if each.resource == "time" and each.change == "lower":
                 counts["lowered"] += 1
-                counts["stopped"] += (later.ran_seconds[later.state != "timeout"] > each.amount).any()
+                stopped = (later.ran_seconds > each.amount) & (later.state != "timeout")
+                counts.update(stopped=int(stopped.any()), jobs=len(later), stopped_jobs=int(stopped.sum()))
                 counts["left"] += each.amount / case.job["requested_seconds"]
     return {
         "Sweeps that repeat a request": f"{counts['sweeps']:,}",
-        "Of those, given a lower limit": f"{100 * counts['lowered'] / counts['sweeps']:.0f} %",
+        "Of those, given a lower limit": f"{100 * counts['lowered'] / counts['sweeps']:.1f} %",
         "Mean cut of the limit": f"{100 - 100 * counts['left'] / counts['lowered']:.0f} %",
         "Of those given one, had a job that needed more": f"{100 * counts['stopped'] / counts['lowered']:.1f} %",
+        "Of their jobs, needed more": f"{100 * counts['stopped_jobs'] / counts['jobs']:.1f} %",
     }
 
 

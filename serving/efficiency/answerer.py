@@ -20,7 +20,7 @@ from jobcast.serving.champions import NotFoundError
 from jobcast.serving.directives import MARKERS, SLURM
 from jobcast.serving.efficiency import words
 from jobcast.serving.efficiency.grouping import UserJobs
-from jobcast.serving.efficiency.next_time import Case, next_time, shows_whole_runs
+from jobcast.serving.efficiency.next_time import Case, NextTime, next_time, shows_whole_runs
 from jobcast.serving.efficiency.use import Finished, highest
 from jobcast.serving.partitions import Partitions, queue_names, site_partitions
 from jobcast.serving.when import finding
@@ -142,7 +142,11 @@ class EfficiencyAnswerer:
             own, similar = jobs.all.take(rows), jobs.all.take(jobs.similar(rows))
             # One task's script is that of its whole array.
             whole = jobs.all.take(related & jobs.ended) if shows_whole_runs(own) else own
-            sweeps.append(self._sweep(own, Case(whole, similar, job, script, marker or SLURM, room, unseen)))
+            latest = jobs.all.take(jobs.latest(rows))
+            case = Case(whole, similar, latest, job, script, marker or SLURM, room, unseen)
+            advice = next_time(case)
+            sweeps.append(self._sweep(own, case, advice))
+            notes += advice.notes
             if any(each.change == "lower" for each in sweeps[-1].next_time):
                 notes.append("Lower requests fit the same work again. Keep yours if the next jobs do more.")
             if marker is None and any(each.directive for each in sweeps[-1].next_time):
@@ -158,8 +162,7 @@ class EfficiencyAnswerer:
             notes=list(dict.fromkeys(notes)),
         )
 
-    def _sweep(self, own: Finished, case: Case) -> Sweep:
-        advice = next_time(case)
+    def _sweep(self, own: Finished, case: Case, advice: NextTime) -> Sweep:
         totals, (job_id, title), is_named = (
             own.totals(),
             words.title(own),

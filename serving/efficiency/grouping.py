@@ -1,5 +1,6 @@
 """Groups one user's jobs into sweeps, and finds the similar jobs of each."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,10 @@ import pandas as pd
 
 from jobcast.features.history import History
 from jobcast.features.precedents.traits import STEM, USER_SIZE, labels_of
-from jobcast.features.sweeps import sweeps_of
 from jobcast.jobs import SUBMISSION_COLUMNS, Mask, Rows
 from jobcast.serving.efficiency.use import Finished
+
+LATEST_JOBS = 20
 
 
 class UserJobs:
@@ -18,9 +20,12 @@ class UserJobs:
     def __init__(self, *tables: pd.DataFrame) -> None:
         table = pd.concat(tables, ignore_index=True).drop_duplicates(["job_id", "submit"])
         self.history = history = History(table.assign(script=pd.Series(dtype="str")))
-        self.all, self.sweeps = Finished.of(history), sweeps_of(history.jobs)
+        self.all = Finished.of(history)
+        self.sweeps = self.all.sweep
         self.ended: Mask = np.isfinite(history.end)
         self._kinds = labels_of(history.jobs)[:, [STEM, USER_SIZE]]
+        ran = np.flatnonzero(self.ended & (self.all.ran_seconds > 0) & ~(self.all.interactive > 0))
+        self._batch_by_end = ran[np.argsort(history.end[ran], kind="stable")]
 
     def latest_sweeps(self, rows: Rows, count: int) -> list[Rows]:
         """These rows by sweep. The sweep that ended last comes first."""
@@ -39,6 +44,12 @@ class UserJobs:
         alike = (self._kinds == self._kinds[rows[-1]]).all(axis=1)
         similar: Mask = (alike | self.related(rows)) & self.ended
         return similar
+
+    def latest(self, rows: Rows, before: float = math.inf) -> Rows:
+        """The last batch jobs to end, of any name or size, and the last that asked for the same time as these."""
+        ended = self._batch_by_end[self.history.end[self._batch_by_end] < before]
+        asked = self.all.requested_seconds
+        return np.union1d(ended[-LATEST_JOBS:], ended[asked[ended] == asked[rows[-1]]][-LATEST_JOBS:])
 
     def submission(self, row: int) -> dict[str, Any]:
         """With None for unknown."""

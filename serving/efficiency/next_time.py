@@ -24,23 +24,27 @@ from jobcast.units import format_bytes, format_duration
 
 TIME, MEMORY = LIMITS[RUNTIME.name], LIMITS[NODE_MEMORY.name]
 TIMEOUT_FACTOR = 2
-# A few runs may have been tests, or have failed without saying so. Both of these are divided by the number of runs:
-# a further margin on the longest run, and the least share of the time limit that is kept.
+# The figures for a lower time limit are scored by benchmarks/next_time.py.
+TIME_MARGIN, TIGHT_LIMIT_SHARE = 1.5, 0.9
+# A few runs may have been tests, or have failed without saying so. So there is a further margin, which is divided by
+# the number of sweeps, and a least share of the limit that is kept, which is divided by the number of runs.
 FEW_RUNS_MARGIN, FEW_RUNS_KEPT_SHARE = 2.0, 0.5
 LEAST_SHARE_RAN_THROUGH = 0.8
-LEAST_RUNS_WITH_NO_REQUEST = 10
+LEAST_RUNS, LEAST_RUNS_WITH_NO_REQUEST = 5, 10
 
 
 @dataclass(frozen=True)
 class Case:
     """`similar` are the user's jobs of the same name and size, with the sweep's `own` among them.
 
+    `latest` are the user's latest jobs of any kind, as `UserJobs.latest` finds them.
     `job` has the submission columns of the sweep's latest job, with None for unknown. `room` is its partition's size.
     `unseen` says why the sweep may have other jobs, if it may.
     """
 
     own: Finished
     similar: Finished
+    latest: Finished
     job: Mapping[str, Any]
     script: ScriptRequest | None
     marker: str
@@ -50,10 +54,11 @@ class Case:
 
 @dataclass
 class NextTime:
-    """`remarks` say why something that might be expected is not suggested."""
+    """`remarks` say why something that might be expected is not suggested. So do `notes`, which many sweeps share."""
 
     suggestions: list[Suggestion] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def next_time(case: Case) -> NextTime:
@@ -69,7 +74,7 @@ def next_time(case: Case) -> NextTime:
         if (own.ran_seconds > 0).any():
             what = "It did not run to its end" if len(own) == 1 else "Too many did not run to their end"
             found.remarks.append(f"{what}, so the figures do not show what a whole run needs.")
-    elif lower := _with_fewer_cores(case) or _less(case):
+    elif lower := _with_fewer_cores(case, found) or _less(case, found):
         if case.unseen:
             found.remarks.append(case.unseen)
         else:
@@ -85,13 +90,16 @@ def _seconds_needed(similar: Finished, cores: int | None = None) -> float:
     """With the margin. On fewer `cores`, a job takes longer by at most the time that they need for all its work."""
     seconds = similar.ran_seconds + (similar.cpu_seconds / cores if cores else 0)
     timed_out = similar.state == "timeout"
-    margin = HEADROOM + FEW_RUNS_MARGIN / _runs(similar)
-    return highest(np.where(timed_out, TIMEOUT_FACTOR, margin) * seconds)
+    return highest(np.maximum(TIMEOUT_FACTOR * timed_out, _margin(similar)) * seconds)
 
 
-def _less(case: Case) -> list[Suggestion]:
-    found = _less_time(case, _seconds_needed(case.similar)), _less_memory(case)
-    return [suggestion for suggestion in found if suggestion]
+def _margin(similar: Finished) -> float:
+    return TIME_MARGIN + FEW_RUNS_MARGIN / max(len(np.unique(similar.sweep[similar.ran_through])), 1)
+
+
+def _less(case: Case, found: NextTime) -> list[Suggestion]:
+    lower = _less_time(case, _seconds_needed(case.similar), found), _less_memory(case)
+    return [suggestion for suggestion in lower if suggestion]
 
 
 def _more_time(case: Case, found: NextTime) -> None:
@@ -122,17 +130,27 @@ def _more_time(case: Case, found: NextTime) -> None:
     )
 
 
-def _less_time(case: Case, needed: float) -> Suggestion | None:
-    asked = np.fmin.reduce(case.own.requested_seconds)
-    if not asked > 0 and _runs(case.similar) < LEAST_RUNS_WITH_NO_REQUEST:
-        return None
-    kept = FEW_RUNS_KEPT_SHARE * asked / _runs(case.similar)
-    seconds = float(TIME.lowered(np.fmax(needed, kept - 1), asked))
+def _less_time(case: Case, needed: float, found: NextTime) -> Suggestion | None:
+    similar, latest, asked = case.similar, case.latest, np.fmin.reduce(case.own.requested_seconds)
     # A job that names no limit has its partition's or the one in force, and must not be given a longer one.
-    if not seconds < np.fmin(highest(case.own.limit), case.room.get("max_seconds", math.inf)):
+    most = np.fmin(highest(case.own.limit), case.room.get("max_seconds", math.inf))
+    if not TIME.lowered(np.array(needed), asked) < most:
         return None
-    reason = _evidence(case.similar, "longest", "ran for", format_duration(highest(case.similar.ran_seconds)))
-    if kept > TIME.above(np.array(needed)):
+    least = LEAST_RUNS if asked > 0 else LEAST_RUNS_WITH_NO_REQUEST
+    if _runs(similar) < least:
+        found.notes.append(f"A lower time limit needs {least} similar jobs that ran to their end.")
+        return None
+    # People reuse one limit for several kinds of work, and the next job may be of the longest kind.
+    other = highest(latest.ran_seconds[latest.requested_seconds == asked])
+    kept = FEW_RUNS_KEPT_SHARE * asked / _runs(similar)
+    seconds = float(TIME.lowered(np.fmax.reduce([needed, _margin(similar) * other, kept - 1]), asked))
+    if not seconds < most or highest(latest.time_share) >= TIGHT_LIMIT_SHARE:
+        found.notes.append("A time limit is not lowered if other recent jobs needed much of theirs.")
+        return None
+    reason = _evidence(similar, "longest", "ran for", format_duration(highest(similar.ran_seconds)))
+    if other > highest(similar.ran_seconds):
+        reason += f" Another recent job with the same limit ran for {format_duration(other)}."
+    if kept > TIME.above(np.fmax(needed, _margin(similar) * other)):
         reason += " The limit can go lower once more such jobs have completed."
     directive = time_directive(case.marker, seconds)
     return Suggestion(resource="time", change="lower", amount=seconds, directive=directive, reason=reason)
@@ -197,7 +215,7 @@ def _memory(case: Case, form: MemoryForm, bytes_a_unit: float, change: Any, reas
     return Suggestion(resource="memory", change=change, amount=amount, directive=directive, reason=reason)
 
 
-def _with_fewer_cores(case: Case) -> list[Suggestion]:
+def _with_fewer_cores(case: Case, found: NextTime) -> list[Suggestion]:
     """Only for one task, since fewer ranks may break a program. Its time and memory must then still be enough."""
     script, similar, asked = case.script, case.similar, case.job["cpus"]
     if script is None or not script.is_one_task or script.columns.get("cpus") != asked:
@@ -221,7 +239,7 @@ def _with_fewer_cores(case: Case) -> list[Suggestion]:
         reason=_evidence(similar, "busiest", "kept", f"{busy:.1f} of its {asked:,.0f} cores busy on average")
         + " If the program is told how many threads to use, change that too.",
     )
-    return [suggestion for suggestion in (_less_time(case, needed), fewer, *memory) if suggestion]
+    return [suggestion for suggestion in (_less_time(case, needed, found), fewer, *memory) if suggestion]
 
 
 def _memory_on(case: Case, cores: int) -> list[Suggestion] | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from jobcast.efficiency import JobUse, Totals
 from jobcast.features.history import History
+from jobcast.features.sweeps import sweeps_of
 from jobcast.idle import Activity
 from jobcast.jobs import Floats, Mask, Rows, Texts, limits_in_force
 from jobcast.models.advising import node_needs, ran_through
@@ -37,6 +38,7 @@ class Finished:
     gpu_mem_max_bytes: Floats
     energy_joules: Floats
     # These are worked out from the job table's columns.
+    sweep: Rows
     limit: Floats
     ran_seconds: Floats
     ran_through: Mask
@@ -52,6 +54,7 @@ class Finished:
         never_ran = (history.state == "cancelled") & (history.start == history.end)
         limits = limits_in_force(history.table)
         worked_out = {
+            "sweep": sweeps_of(history.jobs),
             "limit": np.where(limits > 0, limits, np.nan),
             "ran_seconds": np.where(never_ran, np.nan, activity.runtime),
             "ran_through": ran_through(history) & (activity.runtime > 0),

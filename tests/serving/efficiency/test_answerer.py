@@ -68,23 +68,41 @@ TIMED_OUT, RAN_OUT = {"state": "timeout", "ran": 4 * HOUR + 20}, {"state": "out_
 TWO_NODES = "#SBATCH -N 2 --ntasks-per-node=4"
 # By user: their jobs, and the lines for their last sweep.
 CASES = {
-    "sweep": (twenty(1, "sweep"), ["--time=0:45:00", "--mem=2688M"]),
-    "alone": ([job(2, "alone")], ["--time=2:00:00", "--mem=1408M"]),
+    "sweep": (twenty(1, "sweep"), ["--time=1:50:00", "--mem=2688M"]),
+    "alone": ([job(2, "alone")], ["--mem=1408M"]),
+    "four": (tasks(60, "four", *[{}] * 4), ["--mem=1408M"]),
+    "five": (tasks(61, "five", *[{}] * 5), ["--time=0:40:00", "--mem=1408M"]),
+    "daily": ([job(70 + day, "daily", day=day) for day in range(10)], ["--time=0:20:00", "--mem=1408M"]),
+    "shared-limit": (
+        [job(62, "shared-limit", 2_000, -1, name="other"), *tasks(63, "shared-limit", *[{}] * 5)],
+        ["--time=2:00:00", "--mem=1408M"],
+    ),
+    "tight": (
+        [job(64, "tight", 570, -1, name="other", requested_seconds=600), *tasks(65, "tight", *[{}] * 5)],
+        ["--mem=1408M"],
+    ),
+    "tight-shell": (
+        [
+            job(66, "tight-shell", day=-1, name="sh", interactive=1, **TIMED_OUT),
+            *tasks(67, "tight-shell", *[{}] * 5),
+        ],
+        ["--time=0:40:00", "--mem=1408M"],
+    ),
     "per-cpu": (
         twenty(3, "per-cpu", header="#SBATCH -N 1 -n 8 --mem-per-cpu=2G"),
-        ["--time=0:45:00", "--mem-per-cpu=384M"],
+        ["--time=1:50:00", "--mem-per-cpu=384M"],
     ),
     "two-nodes": (
         twenty(4, "two-nodes", nodes=2, header=f"{TWO_NODES} --mem-per-cpu=2G"),
-        ["--time=0:45:00", "--mem-per-cpu=768M"],
+        ["--time=1:50:00", "--mem-per-cpu=768M"],
     ),
     "pbs": (
         twenty(5, "pbs", header="#PBS -l nodes=1:ppn=8,mem=16gb"),
-        ["#PBS -l walltime=0:45:00", "#PBS -l mem=2688mb"],
+        ["#PBS -l walltime=1:50:00", "#PBS -l mem=2688mb"],
     ),
-    "lsf": (twenty(6, "lsf", header="#BSUB -n 8 -M 16GB"), ["#BSUB -W 0:45"]),
-    "no-script": (twenty(7, "no-script", nodes=2), ["--time=0:45:00", None]),
-    "unmeasured": (tasks(8, "unmeasured", {}, {"peak": None}), ["--time=1:00:00"]),
+    "lsf": (twenty(6, "lsf", header="#BSUB -n 8 -M 16GB"), ["#BSUB -W 1:50"]),
+    "no-script": (twenty(7, "no-script", nodes=2), ["--time=1:50:00", None]),
+    "unmeasured": (tasks(8, "unmeasured", *[{}] * 4, {"peak": None}), ["--time=0:40:00"]),
     "timeout": (tasks(9, "timeout", *[{}] * 19, TIMED_OUT), ["--time=8:00:00"]),
     "capped": ([job(10, "capped", queue="small", **TIMED_OUT)], ["--time=5:00:00"]),
     "at-cap": ([job(11, "at-cap", 5 * HOUR, queue="small", state="timeout", requested_seconds=5 * HOUR)], []),
@@ -100,17 +118,17 @@ CASES = {
     "longer-before": ([job(18, "longer-before", 3 * HOUR, -1, 15 * GIB), *twenty(19, "longer-before")], []),
     "other-name": (
         [job(20, "other-name", 3 * HOUR, -1, 15 * GIB, name="other"), *twenty(21, "other-name")],
-        ["--time=0:45:00", "--mem=2688M"],
+        ["--time=1:50:00", "--mem=2688M"],
     ),
     "serial": (
         twenty(22, "serial", busy=0.99, header=f"{ONE_TASK} --mem-per-cpu=2G"),
-        ["--time=1:25:00", "--cpus-per-task=1", "--mem-per-cpu=2688M"],
+        ["--cpus-per-task=1", "--mem-per-cpu=2688M"],
     ),
     "serial-default": (
         tasks(23, "serial-default", *[{}] * 20, busy=0.99, peak=None, header=ONE_TASK),
-        ["--time=0:30:00", "--cpus-per-task=1", "--mem=16384M"],
+        ["--time=1:10:00", "--cpus-per-task=1", "--mem=16384M"],
     ),
-    "ranks": (twenty(24, "ranks", busy=0.99, header="#SBATCH -N 1 -n 8"), ["--time=0:45:00", "--mem=2688M"]),
+    "ranks": (twenty(24, "ranks", busy=0.99, header="#SBATCH -N 1 -n 8"), ["--time=1:50:00", "--mem=2688M"]),
     "no-limit": ([job(27, "no-limit", requested_seconds=None)], ["--mem=1408M"]),
     "shell": ([job(25, "shell", interactive=1, **TIMED_OUT)], []),
     "never-ran": ([job(26, "never-ran", 0, peak=None, state="cancelled", cpu_seconds=None)], []),
@@ -147,6 +165,11 @@ def texts(sweep):
 def test_the_lines_to_use_next_time(answerer, user):
     found = [each.directive for each in answerer.of_user(user).sweeps[0].next_time]
     assert [line and line.removeprefix("#SBATCH ") for line in found] == CASES[user][1]
+
+
+@pytest.mark.parametrize(("user", "why"), [("four", "needs 5 similar jobs"), ("tight", "other recent jobs")])
+def test_a_time_limit_that_is_not_lowered_has_a_reason(answerer, user, why):
+    assert any(why in note for note in answerer.of_user(user, 1).notes)
 
 
 def test_one_job_has_all_that_seff_prints(answerer):
@@ -218,7 +241,7 @@ def test_no_line_would_have_stopped_a_job_of_the_sweep(outcomes):
     rows = [{"ran": ran, "peak": peak, "state": state} for ran, peak, state in outcomes]
     jobs = UserJobs(job_table(tasks(1, "u", *rows)))
     ran, peaks, states = zip(*outcomes, strict=True)
-    found = next_time(Case(jobs.all, jobs.all, jobs.submission(0), None, SLURM, {})).suggestions
+    found = next_time(Case(jobs.all, jobs.all, jobs.all, jobs.submission(0), None, SLURM, {})).suggestions
     amounts = {each.resource: each.amount for each in found}
     assert amounts.get("time", np.inf) >= 1.25 * max(ran)
     assert amounts.get("memory", np.inf) >= 1.25 * max(peaks)
@@ -230,10 +253,11 @@ def test_with_no_script_the_dialect_is_that_of_the_log(home):
     line = (
         "11/14/2023 23:13:20;E;7.pbs;user=ann start=1700000000 end=1700000600 ctime=1700000000 Exit_status=0"
     )
-    (path := home.path / "20231114").write_text(f"{line} Resource_List.walltime=04:00:00\n")
+    lines = (f"{line.replace(';7.', f';{number}.')} Resource_List.walltime=04:00:00\n" for number in range(5))
+    (path := home.path / "20231114").write_text("".join(lines))
     jobcast_here("ingest", path, "--site", "p", home=home)
     answer = EfficiencyAnswerer(home, "p", Viewer()).of_user("ann")
-    assert [each.directive for each in answer.sweeps[0].next_time] == ["#PBS -l walltime=2:00:00"]
+    assert [each.directive for each in answer.sweeps[0].next_time] == ["#PBS -l walltime=0:40:00"]
     assert not any("Slurm" in note for note in answer.notes)
 
 

@@ -101,7 +101,8 @@ def test_a_jobs_page_opens_with_its_answer(clients, kind, job_id, expected):
 def test_a_finished_job_has_its_figures_and_lines(clients):
     text = words(clients["predict"].get("/job?job_id=1").text)
     assert "0:20:00 of 0:26:40 core time (75 %)" in text
-    assert "#SBATCH --time=0:30:00" in text
+    assert "A lower time limit needs 5 similar jobs" in text
+    assert "#SBATCH --mem=2048M" in clients["predict"].get("/job?job_id=21").text
 
 
 def test_another_users_job_is_an_unknown_job(clients):

@@ -73,10 +73,7 @@ class TestEfficiency:
                 assert {field: found[key][field] for field in job} == pytest.approx(job, rel=0.01)
             lines = [each["directive"] for each in sweep["next_time"]]
             options = [line.partition("=")[0] for line in lines]
-            assert options == [
-                "#SBATCH --time",
-                "#SBATCH --mem-per-cpu" if name == "spread" else "#SBATCH --mem",
-            ]
+            assert options == ["#SBATCH --mem-per-cpu" if name == "spread" else "#SBATCH --mem"]
             *header, command = SCRIPTS[name].splitlines()
             again[name] = cluster.submit("\n".join([*header, *lines, command]))
         await_records(cluster)
