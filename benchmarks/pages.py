@@ -28,8 +28,11 @@ from jobcast.store.jobs import jobs_by_id, queued_jobs
 from jobcast.store.tokens import create_token
 
 PAGE_SECONDS, HOOK_SECONDS = 0.5, 0.2
-REPEATS, INGESTS, BROWSERS, BROWSING_SECONDS = 3, 3, 2, 2
+REPEATS, INGESTS, BROWSERS = 3, 3, 2
+# Long enough for the service to pick up an ingest.
+BROWSING_SECONDS = 2 * REFRESH_SECONDS
 FINISHED_ARRAY, WAITING_ARRAY, ARRAY_TASKS, BUSIEST_USER = "5000", "10000", 5_000, "user0"
+NO_PAGE = "No page, for comparison"
 PHASES = ("First request", "Later", "After an ingest")
 
 
@@ -141,7 +144,7 @@ def page_times(home, service, visits):
     for _ in range(INGESTS):
         store(home, changes(home))
         # At once, and until the service has picked the jobs up. Pages share caches, so the order changes.
-        until = time.monotonic() + 2 * REFRESH_SECONDS
+        until = time.monotonic() + BROWSING_SECONDS
         while time.monotonic() < until:
             sweep(PHASES[2], random.permutation(visits))
     return slowest
@@ -161,10 +164,11 @@ def prediction_times(home, service, visits):
             list(pool.map(one_browser, range(BROWSERS)))
 
     found, url = {}, f"http://127.0.0.1:{service.port}"
-    for page in dict.fromkeys(visit.page for visit in visits):
+    for page in dict.fromkeys([*(visit.page for visit in visits), NO_PAGE]):
         store(home, changes(home))
         own = [visit for visit in visits if visit.page == page]
-        found[page] = {"Slowest prediction": singles_during(url, SITE, partial(browse, own))["slowest"]}
+        work = partial(browse, own) if own else partial(time.sleep, BROWSING_SECONDS)
+        found[page] = {"Slowest prediction": singles_during(url, SITE, work)["slowest"]}
     return found
 
 
@@ -194,9 +198,14 @@ def main():
                 table[page] |= cells
                 misses += sum(seconds > limit for seconds in cells.values())
         print(f"The service's peak: {service.peak_megabytes():,.0f} MB")
-    print("| Page |", " | ".join(next(iter(table.values()))), "|")
+    columns = list(next(iter(table.values())))
+    print("| Page |", " | ".join(columns), "|\n|" + "---|" * (1 + len(columns)))
     for page, cells in table.items():
-        print(f"| {page} |", " | ".join(f"{1000 * seconds:,.0f} ms" for seconds in cells.values()), "|")
+        print(
+            f"| {page} |",
+            " | ".join(f"{1000 * cells[name]:,.0f} ms" if name in cells else "" for name in columns),
+            "|",
+        )
     sys.exit(f"{misses} figures are over their limit." if misses else 0)
 
 

@@ -3,8 +3,10 @@
 `jobcast serve` runs it in one process. `bentoml serve jobcast.serving.service:Jobcast` runs it too.
 """
 
+import math
 import os
 import threading
+import time
 from collections.abc import Callable
 
 import bentoml
@@ -22,6 +24,9 @@ from jobcast.serving.turns import prepare_interpreter
 from jobcast.serving.web.sign_in import refusal
 from jobcast.serving.when.compiling import compile_simulator
 from jobcast.store.database import prepare_for_threads
+
+# A large site's pages take seconds to prepare. The service is ready after this long, even if they are not.
+PAGES_SECONDS = 20.0
 
 prepare_for_threads()
 prepare_interpreter()
@@ -48,24 +53,31 @@ class OwnIndex:
 class Jobcast:
     def __init__(self) -> None:
         self._stopping = threading.Event()
+        self._pages_due = math.inf
         self._stop_compiling: Callable[[], None] = lambda: None
         self._attempt(_tokens.refresh)
         self._begin(_tokens.refresh, _recorder.flush)
         if _refresher:
             self._begin(_refresher.refresh_all)
-            self._begin(self._await_sites, _app.state.web.warm)
+            self._begin(self._prepare_pages)
             self._attempt(self._compile)
 
-    def _await_sites(self) -> None:
+    def _prepare_pages(self) -> None:
         """The pages are prepared as soon as the sites are loaded, and do not slow that down."""
         while _refresher and not _refresher.is_ready and not self._stopping.wait(0.2):
             pass
+        self._pages_due = min(self._pages_due, time.monotonic() + PAGES_SECONDS)
+        _app.state.web.warm()
+        self._pages_due = -math.inf
 
     def _compile(self) -> None:
         self._stop_compiling = compile_simulator()
 
     async def __is_ready__(self) -> bool:
-        return _refresher is None or _refresher.is_ready
+        if _refresher is None or not _refresher.is_ready:
+            return _refresher is None
+        is_small = all(state.history.is_whole for state in list(_champions.states.values()))
+        return is_small or time.monotonic() >= self._pages_due
 
     def _begin(self, *steps: Callable[[], None]) -> None:
         threading.Thread(target=self._repeat, args=steps, daemon=True).start()

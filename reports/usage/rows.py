@@ -1,6 +1,5 @@
 """Adds a tally up into a row for each group of owners or of periods."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
@@ -91,7 +90,7 @@ def grouped_rows(
     figures["energy_measured_share"] = figures[f"metered_{unit.key}"] / np.where(held > 0, held, np.nan)
     figures |= _waits(tally.waits, column, groups, count)
     columns = {
-        name: [None if math.isnan(value) else value for value in values.round(9).tolist()]
+        name: np.where(np.isnan(values), np.array(None), values.round(9)).tolist()
         for name, values in figures.items()
     }
     columns |= {

@@ -1,12 +1,14 @@
 """What every page begins with: its site, its viewer and its shell."""
 
 import asyncio
+import inspect
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute
 
 from jobcast.errors import JobcastError
 from jobcast.forecast import Forecast
@@ -33,6 +35,14 @@ _REFRESHES_A_RELOAD = 3
 _SOON_SECONDS = 3.0
 
 
+class _PageRoute(APIRoute):
+    """Every page pauses for predictions. Beside two busy pages, one would otherwise take three times as long."""
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        has_a_thread = not inspect.iscoroutinefunction(endpoint)
+        super().__init__(path, giving_way()(endpoint) if has_a_thread else endpoint, **options)
+
+
 class Web:
     """What the pages share."""
 
@@ -49,7 +59,8 @@ class Web:
             async with self._places:
                 yield
 
-        return APIRouter(include_in_schema=False, dependencies=[Depends(in_turn, scope="function")])
+        turn = Depends(in_turn, scope="function")
+        return APIRouter(include_in_schema=False, dependencies=[turn], route_class=_PageRoute)
 
     def page(self, http: Request) -> "Page":
         """About the site that the address names, or else the only one that the viewer opens."""
