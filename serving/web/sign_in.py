@@ -24,7 +24,7 @@ _PORTALS_OWN = "That is a portal's token, which only the portal itself can use. 
 
 def routes(web: Web) -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    delay = f"{web.home.settings.service.refresh_seconds:g} s"
+    delay = f"{web.home.settings.service.refresh_seconds:g}\N{NO-BREAK SPACE}s"
 
     @router.get("/sign-in")
     def form(http: Request) -> Response:

@@ -315,12 +315,14 @@ def test_tokens(url, home):
         403,
         200,
     ]
-    for path in "/v1/forecast?site=a", "/forecast?site=a", "/v1/forecast?site=b&site=a":
+    for path in "/v1/forecast?site=a", "/v1/forecast?site=b&site=a":
         assert [status(path, token) for token in (None, other, shared)] == [401, 403, 403]
+    assert [status("/forecast?site=a", token) for token in (None, other)] == [401, 403]
+    assert status("/forecast?site=a", shared) == status("/forecast?site=a", reader) != 403
     assert [status(path) for path in ("/metrics", "/v1/metrics", "/", "/readyz")] == [401, 401, 401, 200]
     assert call(f"{url}/", headers={"X-Forwarded-For": "192.0.2.1"})[0] == 401
     browser = {"Authorization": "Basic " + base64.b64encode(f"me:{other}".encode()).decode()}
-    for path, own, foreign in ("/v1/metrics", 'site="b"', 'site="a"'), ("/", "<h2>b</h2>", "<h2>a</h2>"):
+    for path, own, foreign in ("/v1/metrics", 'site="b"', 'site="a"'), ("/", "?site=b", "?site=a"):
         page = call(url + path, headers=ELSEWHERE | browser)[1]
         assert own in page
         assert foreign not in page

@@ -39,7 +39,7 @@ MARKUP = """</script>"'><b class=planted>&amp;{{7*7}}</b>"""
 KINDS = ("password", "read", "shared", "user", "portal", "portal without a user")
 
 SETTINGS = f"""
-service = {{ require_tokens = true, refresh_seconds = 0.5 }}
+service = {{ require_tokens = true, refresh_seconds = 1 }}
 
 [defaults.training]
 targets = ["runtime", "write_bytes"]
@@ -130,6 +130,8 @@ def _jobs(now):
 
 
 def _known_jobs(now):
+    # Charts label jobs by their ids, which a log may also fill with any text.
+    yield _job(MARKUP, MY_NUMBER, now - 400, state="running", start=now - 300)
     for number, ids in (MY_NUMBER, MY_JOBS), (THEIR_NUMBER, THEIR_JOBS):
         yield _job(ids["waiting"], number, now - 600, state="pending", cpus=CAPACITY_CPUS // 2)
         # A scheduler's own words about one user's job may name another user.
