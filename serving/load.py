@@ -124,8 +124,10 @@ class _Queue:
         self._running, self._recent = (queued & started)[rows], recent[rows]
         self._waiting, self._blocked = pending & ~is_held, pending & is_held
         self._waits = np.where(pending, moment - eligible, waits[rows])
-        self._all_amounts = _amounts(history, unit)
-        self._amounts = {name: np.nan_to_num(amounts[rows]) for name, amounts in self._all_amounts.items()}
+        amounts = _amounts(history, unit)
+        self._unlogged = {name for name, each in amounts.items() if len(each) and np.isnan(each).all()}
+        self._all_amounts = {name: each for name, each in amounts.items() if (each > 0).any()}
+        self._amounts = {name: np.nan_to_num(each[rows]) for name, each in self._all_amounts.items()}
         self.places, self.lists = pd.factorize(_queues(history, rows))
         self.counts_nodes = "node" in self._amounts
         self.has_only_nodes = self.counts_nodes and "core" not in self._amounts
@@ -141,7 +143,7 @@ class _Queue:
             else:
                 peak = max(self._peak(resource), allocated) if estimates else 0
                 use[resource] = Use(allocated, asked, peak or None, is_estimated=peak > 0)
-        for resource in sizes.keys() - use.keys():
+        for resource in sizes.keys() - use.keys() - self._unlogged:
             use[resource] = Use(0, 0, *sizes[resource])
         counts = int(running.sum()), int(waiting.sum()), int((own & self._blocked).sum())
         so_far, recent = _summary(self._waits[waiting]), _summary(self._waits[own & self._recent])
@@ -164,7 +166,7 @@ def _amounts(history: History, unit: MainUnit) -> dict[str, Floats]:
     found = {"core": history.cores(), "gpu": history.jobs.gpus}
     if unit is NODE:
         found["node"] = history.jobs.nodes
-    return {name: amounts for name, amounts in found.items() if (amounts > 0).any()}
+    return found
 
 
 def _queues(history: History, rows: Rows | slice) -> Texts:

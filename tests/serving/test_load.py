@@ -68,6 +68,11 @@ def test_gpus_count_against_all_that_are_installed(home):
     assert by_name["cpu"].use["gpu"].utilisation is None
 
 
+def test_gpus_that_the_log_does_not_count_are_unknown_and_not_idle(home):
+    assert "gpu" not in load_of(home, [running("gpu")], POLLED)[0].total.use
+    assert load_of(home, [running("gpu", gpus=0)], POLLED)[0].total.use["gpu"] == Use(0, 0, 8, 4)
+
+
 def test_waits_run_from_eligibility_to_the_poll_and_leave_out_blocked_jobs(home):
     jobs = [
         waiting("gpu", 9 * HOUR, eligible=NOW - 2 * HOUR),
