@@ -115,6 +115,7 @@ def efficiency_lines(answer: Mapping[str, Any]) -> list[tuple[str, str]]:
         for each in sweep["next_time"]:
             lines += [("directive", f"    {each['directive']}")] if each["directive"] else []
             lines.append(("", " " * (8 if each["directive"] else 4) + each["reason"]))
+    lines += [("", "")] if answer["notes"] else []
     lines += [("note", note) for note in answer["notes"]]
     return [(kind, _plain(line)) for kind, line in lines]
 

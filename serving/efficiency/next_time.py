@@ -15,7 +15,7 @@ from jobcast.advice import LIMITS
 from jobcast.efficiency import Suggestion
 from jobcast.fitting import Size
 from jobcast.ingest.scripts.directives import ScriptRequest
-from jobcast.models.advising import HEADROOM, NODE_MEMORY, OUT_OF_MEMORY_FACTOR
+from jobcast.models.advising import HEADROOM, NODE_MEMORY, OUT_OF_MEMORY_FACTOR, UNSAMPLED_SECONDS
 from jobcast.serving.advice import MemoryForm, memory_form
 from jobcast.serving.directives import SLURM, option_directive, time_directive
 from jobcast.serving.efficiency.use import Finished, highest
@@ -136,9 +136,9 @@ def _less_time(case: Case, needed: float, found: NextTime) -> Suggestion | None:
     most = np.fmin(highest(case.own.limit), case.room.get("max_seconds", math.inf))
     if not TIME.lowered(np.array(needed), asked) < most:
         return None
-    least = LEAST_RUNS if asked > 0 else LEAST_RUNS_WITH_NO_REQUEST
-    if _runs(similar) < least:
-        found.notes.append(f"A lower time limit needs {least} similar jobs that ran to their end.")
+    if _runs(similar) < (LEAST_RUNS if asked > 0 else LEAST_RUNS_WITH_NO_REQUEST):
+        if asked > 0:
+            found.notes.append(f"A lower time limit needs {LEAST_RUNS} similar jobs that ran to their end.")
         return None
     # People reuse one limit for several kinds of work, and the next job may be of the longest kind.
     other = highest(latest.ran_seconds[latest.requested_seconds == asked])
@@ -181,6 +181,9 @@ def _more_memory(case: Case, found: NextTime) -> None:
 def _less_memory(case: Case, form: MemoryForm | None = None) -> Suggestion | None:
     form, similar = form or _form(case), case.similar
     if form is None or not np.isfinite(case.own.node_need[case.own.ran_through]).any():
+        return None
+    # A short job may have been sampled only as it started, when its shell was all that it held.
+    if not (similar.ran_seconds[similar.ran_through] > UNSAMPLED_SECONDS).any():
         return None
     # The scheduler may have spread a job over more nodes than it asks for, and may pack the next one into fewer.
     growth = np.maximum(similar.used_nodes / (case.job["nodes"] or 1), 1)

@@ -70,6 +70,7 @@ TWO_NODES = "#SBATCH -N 2 --ntasks-per-node=4"
 CASES = {
     "sweep": (twenty(1, "sweep"), ["--time=1:50:00", "--mem=2688M"]),
     "alone": ([job(2, "alone")], ["--mem=1408M"]),
+    "unsampled": (tasks(68, "unsampled", *[{}] * 5, ran=20, peak=3 * MIB), ["--time=0:25:00"]),
     "four": (tasks(60, "four", *[{}] * 4), ["--mem=1408M"]),
     "five": (tasks(61, "five", *[{}] * 5), ["--time=0:40:00", "--mem=1408M"]),
     "daily": ([job(70 + day, "daily", day=day) for day in range(10)], ["--time=0:20:00", "--mem=1408M"]),

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from jobcast.serving.efficiency import next_time
 from support.slurm.site import await_records
 
 # work.pl MEBIBYTES: holds that much for some seconds, and computes for a part of them.
@@ -55,7 +56,10 @@ def by_sacct(cluster, job_id):
 
 
 class TestEfficiency:
-    def test_it_agrees_with_sacct_and_its_lines_are_enough(self, cluster, new_site):
+    def test_it_agrees_with_sacct_and_its_lines_are_enough(self, cluster, new_site, monkeypatch):
+        # This cluster samples memory every second, and each script runs once.
+        monkeypatch.setattr(next_time, "UNSAMPLED_SECONDS", 2)
+        monkeypatch.setattr(next_time, "LEAST_RUNS", 1)
         cluster.write("work.pl", WORK)
         ids = {name: cluster.submit(script) for name, script in SCRIPTS.items()}
         await_records(cluster)
@@ -73,7 +77,10 @@ class TestEfficiency:
                 assert {field: found[key][field] for field in job} == pytest.approx(job, rel=0.01)
             lines = [each["directive"] for each in sweep["next_time"]]
             options = [line.partition("=")[0] for line in lines]
-            assert options == ["#SBATCH --mem-per-cpu" if name == "spread" else "#SBATCH --mem"]
+            assert options == [
+                "#SBATCH --time",
+                "#SBATCH --mem-per-cpu" if name == "spread" else "#SBATCH --mem",
+            ]
             *header, command = SCRIPTS[name].splitlines()
             again[name] = cluster.submit("\n".join([*header, *lines, command]))
         await_records(cluster)
