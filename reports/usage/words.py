@@ -108,6 +108,8 @@ def wait_sentence(usage: Usage) -> str:
     median, p90 = map(format_duration, (total.wait_median_seconds, total.wait_p90_seconds))
     if total.started_jobs == 1:
         return f"The one job that started waited {median}."
+    if total.wait_p90_seconds < 0.5:
+        return "At least 9 in 10 of the jobs started at once."
     half = f"within {median}" if total.wait_median_seconds >= 0.5 else "at once"
     return f"Half of the jobs started {half}, and 9 in 10 within {p90}."
 

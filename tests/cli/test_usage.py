@@ -67,6 +67,12 @@ def test_the_table_leads_with_the_main_unit_and_leaves_out_what_is_unknown(site)
     assert "kWh" not in headings
 
 
+def test_jobs_that_did_not_wait_are_not_said_to_start_within_0_s(home):
+    jobs = [job(number, "06-02T00:00", "06-02T06:00", cpus=1, submit=at("06-02T00:00")) for number in (1, 2)]
+    store(home, "s", job_table(jobs))
+    assert usage()["summary"].endswith("At least 9 in 10 of the jobs started at once.")
+
+
 def test_the_csv_keeps_names_as_text_and_the_unknown_empty(site, tmp_path):
     jobcast_here("usage", "--site", "s", "--out", tmp_path / "u.csv")
     with (tmp_path / "u.csv").open() as file:
