@@ -17,7 +17,7 @@ from jobcast.reports.shell import Link, Shell
 from jobcast.serving.access import Viewer, viewer_of
 from jobcast.serving.cache import is_lost
 from jobcast.serving.champions import Champions, SiteState, cause, log
-from jobcast.serving.turns import giving_way
+from jobcast.serving.turns import giving_way, making_a_page
 from jobcast.serving.visible import visible_forecast
 from jobcast.serving.web.errors import PageError
 from jobcast.serving.web.forecasts import Forecasts
@@ -40,7 +40,7 @@ class _PageRoute(APIRoute):
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         has_a_thread = not inspect.iscoroutinefunction(endpoint)
-        super().__init__(path, giving_way()(endpoint) if has_a_thread else endpoint, **options)
+        super().__init__(path, making_a_page()(endpoint) if has_a_thread else endpoint, **options)
 
 
 class Web:

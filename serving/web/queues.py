@@ -110,7 +110,8 @@ class Queues:
             return None
         if source.sketch and site not in self._built:
             self._built.setdefault(site, _Built(None, _Views(source.sketch()), source.seen, -math.inf, 0))
-        if building := self._begin(site, source, BUSY_SHARE):
+        # A long queue takes seconds, so no page waits for it.
+        if (building := self._begin(site, source, BUSY_SHARE)) and not source.sketch:
             if waits:
                 wait([building], PATIENCE_SECONDS if site in self._built else FIRST_PATIENCE_SECONDS)
             elif site not in self._built:
@@ -178,7 +179,7 @@ class Queues:
     def _build(self, site: str, source: _Source, done: Future[None]) -> None:
         try:
             began = time.thread_time()
-            with giving_way():
+            with giving_way(to_pages=bool(source.sketch)):
                 queue = source.make()
                 views = _Views(queue)
                 _ = queue.tally, queue.by_partition, views.nameless

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import pytest
 from starlette.requests import ClientDisconnect
 
-from jobcast.serving.turns import LARGE_AT_ONCE, Turns, after_predictions, giving_way
+from jobcast.serving.turns import LARGE_AT_ONCE, Turns, after_predictions, giving_way, making_a_page
 
 
 async def never():
@@ -95,3 +95,18 @@ def test_a_plan_takes_no_step_while_a_prediction_has_the_event_loop(monkeypatch)
     asyncio.run(Turns().run(prediction(), never, at_once=True))
     planning.join()
     assert order == ["prediction", "plan"]
+
+
+@pytest.mark.parametrize("to_pages", [False, True])
+def test_background_work_can_pause_while_a_page_is_made(monkeypatch, to_pages):
+    monkeypatch.setattr("jobcast.serving.turns.PAGE_PAUSE_SECONDS", 60)
+    over = threading.Event()
+
+    def work():
+        with giving_way(to_pages):
+            over.set()
+
+    with making_a_page():
+        threading.Thread(target=work, daemon=True).start()
+        assert over.wait(0.1 if to_pages else 60) != to_pages
+    assert over.wait(60)
