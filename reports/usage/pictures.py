@@ -119,7 +119,9 @@ def _ranking(
         sentence += (
             f" These {len(rows)} of {len(usage.rows):,} {usage.by}s have {together} of all that was {verb}."
         )
-    return Ranking(f"{names[0]} " + sentence.replace(" %", "\N{NO-BREAK SPACE}%"), chart)
+    # A name may be a bare number.
+    leader = f"{words.capital(usage.by)} {own.name}" if own.name else f"Jobs with no {usage.by}"
+    return Ranking(f"{leader} " + sentence.replace(" %", "\N{NO-BREAK SPACE}%"), chart)
 
 
 def class_charts(evalix: Evalix) -> list[Markup]:

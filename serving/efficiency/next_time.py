@@ -73,6 +73,8 @@ def next_time(case: Case) -> NextTime:
     elif not shows_whole_runs(own):
         if (own.ran_seconds > 0).any():
             what = "It did not run to its end" if len(own) == 1 else "Too many did not run to their end"
+            if own.count("requeued") and len(set(own.job_id)) == 1:
+                what = "It was requeued"
             found.remarks.append(f"{what}, so the figures do not show what a whole run needs.")
     elif lower := _with_fewer_cores(case, found) or _less(case, found):
         if case.unseen:

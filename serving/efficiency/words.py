@@ -126,7 +126,7 @@ def _against(label: str, used: Floats, held: Floats, shares: Floats, written: Ca
         text = f"{written(least)} to {text}"
     if not math.isfinite(share):
         return Line(label=label, text=f"{text}, with no known request{_of(used)}")
-    at_most = "up to " if len(used) > 1 else ""
+    at_most = "up to " if len(used) > 1 and format_use(share)[0].isdigit() else ""
     text += f" of {written(held[worst])} ({at_most}{format_use(share)}){_of(used)}"
     return Line(label=label, text=text, share=share)
 

@@ -87,7 +87,8 @@ def test_the_page_opens_with_the_last_30_days_and_says_who_wastes_what(client_of
         "allocated. 90 GPU-hours and 3.3 core-hours stood idle inside jobs (75 % and 3 % of those measured), "
         "and 30 GPU-hours (20 %) went to jobs that failed or timed out."
     )
-    assert "ann left idle most: 90 GPU-hours" in page.text
+    assert "User ann left idle most: 90 GPU-hours" in page.text
+    assert "0 to time-outs" not in page.text
     assert f"{html.escape(MARKUP)} lost most: 30 GPU-hours" in page.text
     assert "CPU intensive" in page.text
     assert MARKUP not in page.text

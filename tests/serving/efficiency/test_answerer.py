@@ -113,6 +113,7 @@ CASES = {
         [job(14, "oom-per-cpu", queue="small", header=f"{ONE_TASK} --mem-per-cpu=2G", **RAN_OUT)],
         ["--mem-per-cpu=3072M"],
     ),
+    "requeued": ([job(69, "requeued", state="requeued", submit=FIRST - 60), job(69, "requeued")], []),
     "failed": ([job(15, "failed", 9, state="failed")], []),
     "mostly-failed": (tasks(16, "mostly-failed", {}, {}, {"state": "failed"}), []),
     "unfinished": (tasks(17, "unfinished", *[{}] * 19, UNFINISHED), []),
@@ -171,6 +172,14 @@ def test_the_lines_to_use_next_time(answerer, user):
 @pytest.mark.parametrize(("user", "why"), [("four", "needs 5 similar jobs"), ("tight", "other recent jobs")])
 def test_a_time_limit_that_is_not_lowered_has_a_reason(answerer, user, why):
     assert any(why in note for note in answerer.of_user(user, 1).notes)
+
+
+def test_a_requeued_job_may_have_gone_on_from_a_checkpoint(answerer):
+    assert answerer.of_job("69").sweeps[0].findings[0].startswith("It was requeued, so")
+
+
+def test_a_sweeps_tiny_share_reads_well(answerer):
+    assert texts(answerer.of_job("68").sweeps[0])["Time"] == "0:00:20 of 4:00:00 (under 1 %)"
 
 
 def test_one_job_has_all_that_seff_prints(answerer):
