@@ -39,3 +39,14 @@ def test_every_imported_library_is_a_dependency_with_a_lower_bound():
         name for name in libraries if not bounded & set(map(canonicalize_name, providers.get(name, [name])))
     ]
     assert unbounded == []
+
+
+def test_every_package_is_listed_for_the_wheel():
+    """An editable install finds a package that the list lacks, so no other quick test would fail."""
+    setuptools = PYPROJECT["tool"]["setuptools"]
+    found = {
+        ".".join([package, *path.parent.relative_to(ROOT / folder).parts])
+        for package, folder in setuptools["package-dir"].items()
+        for path in (ROOT / folder).rglob("*.py")
+    }
+    assert found == set(setuptools["packages"])
