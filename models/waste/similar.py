@@ -78,12 +78,14 @@ def was_moved(kind: Kind, jobs: Submissions, history: History, rows: Rows) -> Ma
         for name in "queue", "script":
             own, theirs = getattr(jobs, name), getattr(history.jobs, name)[rows]
             moved |= (own != theirs) & (own != "") & (theirs != "")
-    return moved & got_whole_nodes(history, rows)
+    moved &= got_whole_nodes(history, rows)
+    return moved
 
 
 def got_whole_nodes(history: History, rows: Rows) -> Mask:
     """Twice the request may only be the two threads of each core."""
-    return history.cores()[rows] > 2 * history.jobs.cpus[rows]
+    whole: Mask = history.cores()[rows] > 2 * history.jobs.cpus[rows]
+    return whole
 
 
 def took_the_default(history: History, row: int, kind: Kind) -> bool:
