@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jobcast.jobs import Floats, job_table, runtime_seconds
+from jobcast.jobs import Floats, runtime_seconds
 from jobcast.pipeline.demo.users import NODE_CPUS
-from jobcast.settings.forecast import Partition
 from jobcast.targets import GIB
 
 GPU_MEMORY_BYTES = 80 * GIB
@@ -64,54 +63,18 @@ def _gpus_used(rank: int, gpus: Floats, rng: np.random.Generator) -> Floats:
     return np.ones(len(gpus)) if rank == 3 else gpus
 
 
-def with_memory_failures(jobs: pd.DataFrame, partition: Partition, until: float, seed: int) -> pd.DataFrame:
-    """One more job for each 100, of a user whose genomes have outgrown their request. They delay no other job."""
-    rng, cpus, asked = np.random.default_rng([seed, 2]), 4, 16 * GIB
-    others, count = jobs[jobs["queue"] == "cpu"], len(jobs) // 100
-    added = []
-    for number, submit in enumerate(np.linspace(jobs["submit"].min(), until, count + 2)[1:-1].round()):
-        needed = asked * (0.75 + 0.6 * (number + 1) / count) * rng.lognormal(0, 0.08)
-        runtime, peak = round(rng.lognormal(np.log(1500), 0.2)), round(min(needed, 0.99 * asked))
-        start = _first_gap(others, partition, submit, runtime, cpus, asked)
-        name = f"genome{number + 1}"
-        options = [f"job-name={name}", "account=project6", "partition=cpu", "nodes=1", f"ntasks={cpus}"]
-        header = "".join(f"#SBATCH --{each}\n" for each in (*options, "time=2:00:00", "mem=16G"))
-        added.append(
-            {
-                **dict.fromkeys(("job_id", "raw_id"), str(int(jobs["job_id"].iloc[-1]) + number + 1)),
-                **dict.fromkeys(("queue", "allocated_queue"), "cpu"),
-                **dict.fromkeys(("cpus", "allocated_cpus"), cpus),
-                **dict.fromkeys(("requested_seconds", "limit_seconds"), 7200),
-                **dict.fromkeys(("mem_max_bytes", "mem_max_node_bytes"), peak),
-                "user": "user30",
-                "account": "project6",
-                "name": name,
-                "workdir": "/scratch/user30/assembly",
-                "script": f"#!/bin/bash\n{header}\nmodule load spades\nspades.py -s {name}.fq -o {name}\n",
-                "nodes": 1,
-                "requested_memory_bytes": asked,
-                "submit": submit,
-                "start": start,
-                "end": start + runtime,
-                "state": "out_of_memory" if needed > asked else "completed",
-                "cpu_seconds": round(0.8 * cpus * runtime),
-                "mem_avg_bytes": round(0.6 * peak),
-            }
-        )
-    return job_table(pd.concat([jobs, job_table(added)]))
+def with_memory_failures(jobs: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """One user's needs outgrow their requests: the one whose jobs on one CPU node are nearest to 2 % of all.
 
-
-def _first_gap(
-    jobs: pd.DataFrame, partition: Partition, submit: float, seconds: float, cpus: int, memory_bytes: float
-) -> float:
-    """The first moment from `submit` at which the partition has that much free for that long."""
-    later = jobs[jobs["end"] > submit]
-    starts, ends = later["start"].to_numpy(), later["end"].to_numpy()
-    held = later[["cpus", "requested_memory_bytes"]].to_numpy()
-    room = np.array([partition.cpus - cpus, (partition.memory_bytes or np.inf) - memory_bytes])
-
-    def is_free(begin: float) -> bool:
-        moments = [begin, *starts[(starts > begin) & (starts < begin + seconds)]]
-        return all((held[(starts <= at) & (ends > at)].sum(axis=0) <= room).all() for at in moments)
-
-    return float(next(begin for begin in (submit, *np.sort(ends)) if is_free(begin)))
+    Only their memory and how they ended change, so the log stays the schedule that its cluster made.
+    """
+    rng = np.random.default_rng([seed, 2])
+    small = jobs[(jobs["queue"] == "cpu") & (jobs["nodes"] == 1) & (jobs["state"] == "completed")]
+    user = (small.groupby("user").size() - len(jobs) / 50).abs().idxmin()
+    asked = small.loc[small["user"] == user, "requested_memory_bytes"]
+    needed = asked * np.linspace(0.75, 1.35, len(asked)) * rng.lognormal(0, 0.08, len(asked))
+    peak, jobs = needed.clip(upper=0.99 * asked).round(), jobs.copy()
+    for name, share in ("mem_max_bytes", 1), ("mem_max_node_bytes", 1), ("mem_avg_bytes", 0.6):
+        jobs.loc[asked.index, name] = (share * peak).round()
+    jobs.loc[asked.index[needed > asked], "state"] = "out_of_memory"
+    return jobs

@@ -35,11 +35,9 @@ def write_demo(home: Home, jobs: int) -> list[Path]:
 
 
 def demo_centre(jobs: int) -> Centre:
-    """Some of its jobs run out of memory. As many of the oldest make way for them."""
+    """Some of its jobs run out of memory."""
     centre = generate_centre(SEED, jobs)
-    table = with_memory_failures(centre.jobs, centre.cluster.partitions["cpu"], PRESENT, SEED)
-    gone = centre.traffic["entry"].isin(table["raw_id"].iloc[:-jobs])
-    return replace(centre, jobs=table.tail(jobs).reset_index(drop=True), traffic=centre.traffic[~gone])
+    return replace(centre, jobs=with_memory_failures(centre.jobs, SEED))
 
 
 def write_centre(home: Home, centre: Centre, until: float = PRESENT) -> list[Path]:

@@ -89,15 +89,13 @@ def test_the_files_give_back_the_centre_as_it_stood(home, monkeypatch):
     assert site.described == centre.cluster
 
 
-def test_the_demo_has_waste_to_find_and_keeps_its_other_jobs_as_they_were(centre):
+def test_the_demo_has_waste_to_find_in_a_schedule_that_its_cluster_made(centre):
     jobs = demo_centre(len(centre.jobs)).jobs
-    assert len(jobs) == len(centre.jobs)
-    added = jobs["user"] == "user30"
-    assert_frame_equal(jobs[~added], centre.jobs.tail((~added).sum()).reset_index(drop=True))
-    assert 0.3 < (jobs["state"][added] == "out_of_memory").mean() < 0.9
-    on_cpus = jobs[jobs["queue"] == "cpu"]
-    steps = pd.concat([on_cpus.groupby("start")["cpus"].sum(), -on_cpus.groupby("end")["cpus"].sum()])
-    assert steps.groupby(level=0).sum().cumsum().max() <= centre.cluster.partitions["cpu"].cpus
+    changed = ["state", "mem_max_bytes", "mem_max_node_bytes", "mem_avg_bytes"]
+    assert_frame_equal(jobs.drop(columns=changed), centre.jobs.drop(columns=changed))
+    grown = jobs["mem_max_bytes"].fillna(0) != centre.jobs["mem_max_bytes"].fillna(0)
+    assert jobs["user"][grown].nunique() == 1
+    assert 0.3 < (jobs["state"][grown] == "out_of_memory").mean() < 0.9
     by_user = jobs.groupby("user")["gpu_busy_share"].median()
     assert by_user.min() < 0.1 < 0.6 < by_user.median()
     watts = jobs["energy_joules"] / (jobs["end"] - jobs["start"]) / jobs["nodes"]
