@@ -11,7 +11,15 @@ from jobcast.forecasting.outliers import cut_down, without_excess_tasks
 from jobcast.forecasting.snapshot import Situation, failed_ids, queue_of, take_snapshot
 from jobcast.forecasting.starts import QueueStarts, Waits
 from jobcast.forecasting.summary import ranges_of, without_start
-from jobcast.jobs import Floats, Rows, Submissions, column_array, eligible_times, with_values_in_force
+from jobcast.jobs import (
+    Floats,
+    Rows,
+    Submissions,
+    column_array,
+    eligible_times,
+    is_running,
+    with_values_in_force,
+)
 from jobcast.models.contract import given_elapsed
 from jobcast.prediction import Prediction
 from jobcast.serving.answers import Served, wait_queries
@@ -26,6 +34,9 @@ PREDICTED_A_POLL, PREDICTED_A_REQUEST = 2_000, 100
 # Where the scheduler does not state a fair share, this many finished jobs tell what each owner has used.
 FAIR_SHARE_JOBS = 20_000
 
+# Each predicted wait reads the whole queue. So the predicted jobs, times the queue's length, stay under this.
+_MOST_WORK = 10_000_000
+_WAIT_LIKENESS, _EDGES_SHARE = ("queue", "user", "cpus", "requested_seconds"), 0.8
 _BATCH_JOBS = 128
 _RUNTIME_LEVELS = np.arange(0.025, 1, 0.05)
 _LIKENESSES = (
@@ -44,34 +55,43 @@ class Outlook:
         queue = self.now.queue
         self.jobs = Submissions.of_table(with_values_in_force(queue))
         self.rows = {key: row for row, key in enumerate(zip(self.jobs.job_id, self.jobs.submit, strict=True))}
-        predicted = runtimes(state, queue, moment, PREDICTED_A_POLL)
+        self._starts: Floats | None = None
+        self._runtimes = predicted = runtimes(state, queue, moment, PREDICTED_A_POLL)
         self.snapshot = take_snapshot(self.now, queue[:0], predicted.quantile(0.5), np.zeros(len(queue)))
         self._futures = futures = simulated(self.snapshot, predicted, sweeps_of(self.jobs), settings)
         self.rule = QueueStarts(self.now, futures.snapshot, futures.runtimes, futures.starts)
         timed = np.isfinite(ranges_of(futures.starts)[:, 0])
         self.stuck = without_start(self.snapshot, self.jobs.job_id, timed)
 
-    def times(self, state: SiteState, rows: Rows, most: int = PREDICTED_A_REQUEST) -> tuple[Floats, Floats]:
-        """The p10, p50 and p90 of the starts of these waiting jobs, and of their ends. `most` are predicted."""
-        starts, deciding = self._futures.starts, self.rule.deciding(rows)
-        if len(deciding) and WAIT.name in state.models:
-            waits = self._waits(state, deciding, most)
-            starts = self.rule.joined(deciding, waits, np.random.default_rng(self._seed), rows)
-        starts = np.maximum(starts[:, rows], self._futures.earliest[:, rows])
-        own = runtimes(state, self.now.queue.take(rows), self.now.moment, most)
+    def times(self, state: SiteState, rows: Rows) -> tuple[Floats, Floats]:
+        """The p10, p50 and p90 of the starts of these waiting jobs, and of their ends.
+
+        All jobs are worked out together, whichever are asked about, since none starts before the work ahead is done.
+        """
+        if self._starts is None:
+            self._starts = np.maximum(self._every_start(state), self._futures.earliest)
+        starts, own = self._starts[:, rows], self._runtimes.take(rows)
         # Every start with every runtime, since a long queue has too few futures for a range of the two together.
         ends = starts[:, None] + np.maximum(own.quantile(_RUNTIME_LEVELS[:, None]), 1)
         return ranges_of(starts), ranges_of(ends.reshape(-1, len(rows)))
 
+    def _every_start(self, state: SiteState) -> Floats:
+        waiting = np.flatnonzero(~is_running(self.now.queue))
+        deciding = self.rule.deciding(waiting)
+        if not (len(deciding) and WAIT.name in state.models):
+            return self._futures.starts
+        most = min(max(_MOST_WORK // len(waiting), PREDICTED_A_REQUEST), PREDICTED_A_POLL)
+        waits = self._waits(state, deciding, most)
+        return self.rule.joined(deciding, waits, np.random.default_rng(self._seed), waiting)
+
     def _waits(self, state: SiteState, rows: Rows, most: int) -> Waits:
-        """Of many jobs, such as an array's tasks, some are predicted. Those in line between them lie between."""
+        """Of many jobs, some are predicted. Those that are like them, and in line between them, lie between."""
         champion, jobs = state.models[WAIT.name], self.now.queue.take(rows)
         queries = wait_queries(self.jobs.take(rows), self.now.moment, eligible_times(jobs))
         since = queries.jobs.submit
         if len(rows) <= most:
             return Waits(champion.model.name, since, _predict(champion, queries, state.history))
-        order = np.argsort(_kinds(jobs, _LIKENESSES[1]), kind="stable")
-        places = np.linspace(0, len(rows) - 1, most).round().astype(np.int64)
+        order, places = _samples(jobs, most)
         some = _predict(champion, queries.take(order[places]), state.history)
         assert some.quantiles is not None
         starts = since[order[places]] + np.vstack([some.estimate, some.quantiles.T])
@@ -94,6 +114,22 @@ def runtimes(state: SiteState, jobs: pd.DataFrame, moment: float, most: int) -> 
         unstarted = Queries(submissions, as_of, np.zeros(len(jobs))).take(chosen)
         prediction = given_elapsed(_predict(champion, unstarted, state.history).take(places), queries)
     return within_lowered_limits(QueuePredictions(prediction, np.zeros(len(jobs))), jobs, moment).runtime
+
+
+def _samples(jobs: pd.DataFrame, most: int) -> tuple[Rows, Rows]:
+    """An order in which like jobs are neighbours, and at most `most` places in it.
+
+    The first and the last of each kind are among them, so that a rare job does not get the wait of a large array.
+    """
+    kinds = np.array([jobs.groupby(name, dropna=False).ngroup() for name in _WAIT_LIKENESS])
+    order = np.lexsort(kinds[::-1])
+    places = np.array([0, len(jobs) - 1])
+    for differs in np.logical_or.accumulate(np.diff(kinds[:, order]) != 0):
+        finer = np.union1d(places, np.flatnonzero(differs)[:, None] + [0, 1])
+        if len(finer) <= most * _EDGES_SHARE:
+            places = finer
+    others = np.linspace(0, len(jobs) - 1, most - len(places) + 2).round().astype(np.int64)
+    return order, np.union1d(places, others)
 
 
 def _kinds(jobs: pd.DataFrame, columns: tuple[str, ...]) -> Rows:

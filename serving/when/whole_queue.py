@@ -11,7 +11,7 @@ from jobcast.jobs import column_array, is_running
 from jobcast.main_unit import UNIT_COLUMNS, MainUnit
 from jobcast.reports.queue import Queue, QueuedJob, in_order
 from jobcast.serving.champions import SiteState
-from jobcast.serving.when.outlook import PREDICTED_A_POLL, PREDICTED_A_REQUEST, Outlook
+from jobcast.serving.when.outlook import PREDICTED_A_POLL, Outlook
 from jobcast.serving.when.poll import Clock, doubts, known_cluster
 from jobcast.serving.when.reasons import Explainer
 from jobcast.serving.when.statuses import NOT_SIMULATED, running_ends
@@ -19,8 +19,6 @@ from jobcast.serving.when.statuses import NOT_SIMULATED, running_ends
 _COLUMNS = ("job_id", "submit", "user", "name", "queue", "allocated_queue", "array_id", "raw_id")
 _LONGEST_TEXT = 200
 _NO_TIMES: list[Any] = [None] * 6
-# Each predicted wait reads the whole queue. So the predicted jobs, times the queue's length, stay under this.
-_MOST_WORK = 10_000_000
 
 # A job's status, its reason, and the ranges of its start and end. They are kept by its id and submission.
 _Answer = tuple[str, str | None, list[float]]
@@ -83,8 +81,7 @@ def _of_running_jobs(state: SiteState, jobs: pd.DataFrame, moment: float) -> _An
 
 def _of_waiting_jobs(state: SiteState, outlook: Outlook, explainer: Explainer) -> _Answers:
     rows = np.flatnonzero(~is_running(outlook.now.queue))
-    most = min(max(_MOST_WORK // len(rows), PREDICTED_A_REQUEST), PREDICTED_A_POLL)
-    times = np.hstack(outlook.times(state, rows, most))
+    times = np.hstack(outlook.times(state, rows))
     keys = zip(outlook.jobs.job_id[rows].tolist(), outlook.jobs.submit[rows].tolist(), strict=True)
     timed = np.isfinite(times.sum(axis=1)).tolist()
     return {

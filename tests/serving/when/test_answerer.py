@@ -16,6 +16,7 @@ from jobcast.features.history import History
 from jobcast.forecast import Range
 from jobcast.home import Home
 from jobcast.jobs import TIME_COLUMNS, job_table
+from jobcast.main_unit import CORE
 from jobcast.models.baselines import LastWait
 from jobcast.models.registry.versions import Stamp
 from jobcast.serving import champions
@@ -25,6 +26,8 @@ from jobcast.serving.recorder import Recorder
 from jobcast.serving.routes import build_app
 from jobcast.serving.when import answerer, outlook, simulating
 from jobcast.serving.when.answerer import WhenAnswerer
+from jobcast.serving.when.poll import Clock
+from jobcast.serving.when.whole_queue import whole_queue
 from jobcast.targets import WAIT
 from jobcast.units import iso, parse_moment
 from support.command import jobcast_here
@@ -227,6 +230,31 @@ def test_the_wait_champion_gives_the_start_also_for_tasks_between_those_predicte
     for job in own.answer("s", "214").jobs + own.answer("s", "201").jobs:
         assert 9 * DAY <= job.start.p50 - job.submit < 11 * DAY
     assert own.answer("s", "214").models["wait"] == "last_wait"
+
+
+@pytest.mark.parametrize("most", [2_000, 16])
+def test_a_job_waits_for_the_work_ahead_alone_as_in_the_list(service, began, monkeypatch, most):
+    """The champion promises every job of the long line a start at once, and the rare job one in nine days."""
+    model = LastWait(WAIT)
+    monkeypatch.setattr(model, "name", "queue_state")
+    monkeypatch.setattr(
+        model, "_points", lambda queries, _: np.where(queries.jobs.queue == "big", 9.0 * DAY, 1)
+    )
+    line = [waiting(str(300 + n), 8, queue="cpu", user=f"u{n}", submit=NOW - 200 + n) for n in range(60)]
+    line.insert(31, waiting("7", queue="big", user="rare", submit=NOW - 169.5))
+    state = replace(
+        service.state("s"),
+        history=History(shifted([*PAST[:3], running("100", 8, queue="cpu"), *line], began)),
+        models=service.state("s").models | {"wait": Served(model, Stamp(1, 1))},
+    )
+    monkeypatch.setitem(service.states, "s", state)
+    monkeypatch.setattr(outlook, "PREDICTED_A_POLL", most)
+    queue = whole_queue(service.home, "s", state, Clock.of(state.history, 0), CORE, None)
+    listed, own = {job.job_id: job.start for job in queue.jobs}, WhenAnswerer(service)
+    told = {job_id: own.answer("s", job_id).jobs[0].start.p50 for job_id in ("300", "359", "7")}
+    assert told == pytest.approx({job_id: listed[job_id] for job_id in told}, abs=120, rel=0)
+    assert told["359"] > began + DAY
+    assert told["7"] == pytest.approx(began + 9 * DAY, abs=HOUR, rel=0)
 
 
 def test_a_long_queue_keeps_to_limits_dependencies_and_reservations_behind_its_head(service, monkeypatch):
