@@ -55,9 +55,17 @@ def routes(web: Web) -> APIRouter:
             _summary(web, viewer, replace(shell, site=name, timezone=web.timezone(name))) for name in names
         ]
         shell = replace(shell, refresh_seconds=web.reload_seconds)
-        return html_response(
-            http.scope, render("overview.html", shell, viewer=viewer, sites=sites, pages=SITE_PAGES)
+        # The search box starts with the site where a job is most likely to be.
+        busiest = max(
+            sites, key=lambda site: (site.is_live, len(site.queue.jobs) if site.queue else 0), default=None
         )
+        values = {
+            "viewer": viewer,
+            "sites": sites,
+            "pages": SITE_PAGES,
+            "busiest_site": busiest and busiest.name,
+        }
+        return html_response(http.scope, render("overview.html", shell, **values))
 
     return router
 

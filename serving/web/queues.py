@@ -32,8 +32,10 @@ from jobcast.serving.when.whole_queue import bare_queue, whole_queue
 from jobcast.store.database import DatabaseError, open_database
 from jobcast.store.listings import listed_until
 
-# A page waits this long for a newer queue, and then shows the one before. For the first of all it waits longer.
-PATIENCE_SECONDS, FIRST_PATIENCE_SECONDS = 0.1, 10.0
+# A page waits this long for a newer queue, and then shows the one before.
+PATIENCE_SECONDS = 0.1
+# It waits this long for a queue's first times, and then lists the jobs without. A stored forecast it must wait for.
+FIRST_PATIENCE_SECONDS, READING_SECONDS = 0.2, 10.0
 # The most of one core that this work takes for a site: while pages are asked for, and while none is.
 BUSY_SHARE, IDLE_SHARE = 0.2, 0.02
 # This much of each time is not counted, so that a short queue is never held back.
@@ -76,12 +78,13 @@ class _Views:
 
 @dataclass(frozen=True)
 class _Source:
-    """`identity` tells this queue from another. If `make` is slow, `sketch` gives what to show until it is done."""
+    """`identity` tells this queue from another. If `make` simulates, `sketch` is shown until it is done."""
 
     identity: object
     seen: float
     make: Callable[[], Queue]
     sketch: Callable[[], Queue] | None = None
+    is_long: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,13 +114,11 @@ class Queues:
         if source.sketch and site not in self._built:
             self._built.setdefault(site, _Built(None, _Views(source.sketch()), source.seen, -math.inf, 0))
         # A long queue takes seconds, so no page waits for it.
-        if (building := self._begin(site, source, BUSY_SHARE)) and not source.sketch:
-            if waits:
-                wait([building], PATIENCE_SECONDS if site in self._built else FIRST_PATIENCE_SECONDS)
-            elif site not in self._built:
-                wait([building], PATIENCE_SECONDS)
+        if (building := self._begin(site, source, BUSY_SHARE)) and not source.is_long:
             if site not in self._built:
-                building.result(timeout=0)
+                building.result(READING_SECONDS if waits else PATIENCE_SECONDS)
+            elif waits:
+                wait([building], PATIENCE_SECONDS if site in self._made else FIRST_PATIENCE_SECONDS)
         built = self._built[site]
         # A poll that changed nothing still shows that the queue is fresh.
         is_behind = built.identity != source.identity
@@ -153,7 +154,8 @@ class Queues:
             (now.is_live, queue_identity(state)),
             now.polled_at,
             lambda: whole_queue(self._home, site, state, now, unit(), self._timezone(site)),
-            (lambda: bare_queue(state, now, unit())) if queued > LONG_QUEUE_JOBS else None,
+            lambda: bare_queue(state, now, unit()),
+            queued > LONG_QUEUE_JOBS,
         )
 
     def _of_forecast(self, site: str) -> Queue:
@@ -179,7 +181,7 @@ class Queues:
     def _build(self, site: str, source: _Source, done: Future[None]) -> None:
         try:
             began = time.thread_time()
-            with giving_way(to_pages=bool(source.sketch)):
+            with giving_way(to_pages=source.is_long):
                 queue = source.make()
                 views = _Views(queue)
                 _ = queue.tally, queue.by_partition, views.nameless

@@ -24,8 +24,8 @@ from jobcast.pipeline.training.train import train_site
 from jobcast.serving.access import USER_HEADER
 from jobcast.store.database import open_database
 from jobcast.store.tokens import create_token
-from support.service import serving
-from support.sites import by_user, steady_jobs, store
+from support.service import call, serving
+from support.sites import by_user, eventually, steady_jobs, store
 
 SITE, OTHER_SITE = "live", "elsewhere"
 MY_NUMBER, THEIR_NUMBER = 3, 7
@@ -110,6 +110,7 @@ def served(home):
     with serving(home) as url:
         site = LiveSite(home, url, tokens)
         site.forecast()
+        eventually(lambda: "should start" in call(f"{url}/queue?site={SITE}", token=tokens["read"])[1])
         yield site
 
 

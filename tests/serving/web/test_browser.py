@@ -134,9 +134,6 @@ def test_a_jobs_start_is_two_actions_from_the_home_page(visit, live_site, kind):
             if kind in ("user", "portal"):
                 page.get_by_role("link", name=MY_JOBS["waiting"]).first.click()
             else:
-                if (sites := page.get_by_role("search").get_by_label("Site")).count():
-                    assert kind == "password", "only the operator has a site to choose first"
-                    sites.select_option(SITE)
                 search(page, MY_JOBS["waiting"])
             expect(page).to_have_url(re.compile(MY_JOBS["waiting"]))
             expect(page.locator("#answer")).to_contain_text(START)

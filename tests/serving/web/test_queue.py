@@ -138,6 +138,7 @@ def test_the_overview_has_each_site_that_the_token_opens(service):
     page = client_of(service).get("/")
     assert words(page).startswith("1 job is running and 3 waiting on live.")
     assert re.findall(r"<h2>(.*?)</h2>", page.text) == ["bare", "live", "past"]
+    assert re.findall(r"<option selected>(.*?)</option>", page.text) == ["live"]
     assert "100 % of 8 CPUs in use" in words(page, r'id="site-live">(.*?)</section>').replace("%", "% ")
     assert "80 % likely" in words(page, r'id="site-past">(.*?)</section>')
     assert re.findall(r"<h2>(.*?)</h2>", client_of(service, "predict").get("/").text) == ["live"]
@@ -200,13 +201,16 @@ def test_a_forecast_is_read_once_and_again_when_it_changes(home):
     assert forecasts.latest("past").stale
 
 
-def test_a_long_queue_is_listed_at_once_and_gets_its_times_later(home, monkeypatch):
+@pytest.mark.parametrize("long_queue_jobs", [2, 1_500])
+def test_a_queue_is_listed_at_once_and_gets_its_times_later(home, monkeypatch, long_queue_jobs):
     may_go_on, whole_queue = threading.Event(), queues.whole_queue
-    monkeypatch.setattr(queues, "LONG_QUEUE_JOBS", 2)
+    monkeypatch.setattr(queues, "LONG_QUEUE_JOBS", long_queue_jobs)
+    monkeypatch.setattr(queues, "FIRST_PATIENCE_SECONDS", 0.01)
     monkeypatch.setattr(queues, "whole_queue", lambda *given: may_go_on.wait(60) and whole_queue(*given))
     service = service_of(home)
     client = client_of(service)
     assert "Its start is being worked out" in words(client.get("/queue?site=live&find=401"))
+    assert words(client.get("/queue?site=live")).endswith("The start times are being worked out.")
     may_go_on.set()
     until = time.monotonic() + 120
     while service.app.state.web.queues.latest("live").is_behind and time.monotonic() < until:
