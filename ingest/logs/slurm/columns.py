@@ -101,7 +101,7 @@ class SlurmJobs:
         nodes = pd.Series(first_known(held_nodes(steps), count(steps, "reqnodes"))).groupby(owners).max()
         whole = ~matches(steps.raw("alloctres"), _MIG_TYPE)
         by_step = pd.Series(tres(steps, "alloctres", "gres/gpu")).where(whole)
-        gpus = by_step.groupby(owners).max().to_numpy(dtype=np.float64)
+        gpus = np.asarray(by_step.groupby(owners).max(), dtype=np.float64)
         usage = Steps(steps, owners, np.asarray(nodes), unknown, self.clock).usage(
             gpus, self._source.findings
         )
