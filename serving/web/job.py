@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from jobcast.efficiency import Efficiency
 from jobcast.errors import JobcastError
 from jobcast.jobs import is_queued
-from jobcast.reports.queue import Tally, queue_chart
+from jobcast.reports.queue import Queue, QueuedJob, Tally, queue_chart
 from jobcast.serving.access import Viewer
 from jobcast.serving.efficiency.answerer import Bounds, EfficiencyAnswerer
 from jobcast.serving.turns import giving_way
@@ -17,6 +17,7 @@ from jobcast.serving.web.pages import Web
 from jobcast.serving.web.queue import logged_jobs
 from jobcast.serving.when import finding, statuses
 from jobcast.store.database import DatabaseError
+from jobcast.when import JobStatus
 
 LISTED_TASKS = 1_000
 KEPT_ANSWERS = 16
@@ -44,12 +45,13 @@ def routes(web: Web) -> APIRouter:
             # The log decides what is still queued, since the listed queue may be that of an earlier moment.
             queued = is_queued(logged)
             ids = set(logged["job_id"][queued].tolist())
-            listed = shown["held"].jobs_for(page.viewer) if shown["held"] and ids else []
+            listed = shown["held"].jobs_for(page.viewer) if shown["held"] else []
             jobs, past, efficiency = [job for job in listed if job.job_id in ids], logged[~queued], None
             with suppress(JobcastError, DatabaseError):
                 if len(past) and "store" not in state.faults:
                     efficiency = efficiency_of(page.site, state.revision, page.viewer, job_id)
         owner, array = (logged[name].fillna("").iloc[-1] for name in ("user", "array_id"))
+        ended = statuses.of_past_jobs(past)[0] if len(logged) == len(past) == 1 else None
         if len(jobs) < len(ids):
             page.expect_news()
         return page.respond(
@@ -63,7 +65,8 @@ def routes(web: Web) -> APIRouter:
             tally=Tally.of(jobs),
             unlisted=max(len(ids) - len(jobs), 0),
             is_running=bool(logged["start"][queued].notna().any()),
-            past=statuses.of_past_jobs(past)[0] if len(logged) == len(past) == 1 else None,
+            past=ended,
+            earlier=_as_listed(ended, listed, shown["held"].queue) if ended and listed else None,
             ended=max(len(past), efficiency.totals.jobs if efficiency else 0),
             chart=queue_chart(jobs, shown["now"], page.timezone) if len(jobs) > 1 else "",
             efficiency=efficiency,
@@ -71,3 +74,10 @@ def routes(web: Web) -> APIRouter:
         )
 
     return router
+
+
+def _as_listed(ended: JobStatus, listed: list[QueuedJob], queue: Queue) -> QueuedJob | None:
+    """A forecast of an earlier moment may list a job that has ended since. A later job may have the same id."""
+    if not queue.forecast or ended.submit > queue.moment:
+        return None
+    return next((job for job in listed if job.job_id == ended.job_id), None)

@@ -7,8 +7,10 @@ import pytest
 from jobcast.jobs import job_table
 from jobcast.serving.web.plan import LONGEST_SCRIPT
 from jobcast.store.database import open_database
+from jobcast.store.forecasts import save_forecast
 from jobcast.store.tokens import create_token
 from support.guarded import Guarded
+from support.queues import HOUR, NOW, example_forecast
 from support.sites import store
 
 MARKUP = "<b class=planted>"
@@ -103,6 +105,16 @@ def test_a_finished_job_has_its_figures_and_lines(clients):
     assert "0:20:00 of 0:26:40 core time (75 %)" in text
     assert "A lower time limit needs 5 similar jobs" in text
     assert "#SBATCH --mem=2048M" in clients["predict"].get("/job?job_id=21").text
+
+
+def test_a_job_that_a_past_forecast_lists_has_what_was_expected_and_what_happened(home):
+    ran = {"submit": NOW - 60, "start": NOW + 2 * HOUR, "end": NOW + 3 * HOUR, "state": "completed"}
+    store(home, "s", job_table([{"job_id": "7", "user": "ada"} | ran]))
+    save_forecast(open_database(home), example_forecast("s"))
+    client = Guarded(home).client(home.password())
+    assert "was expected to start on 12 Mar 2025 13:00" in answer(client.get("/queue?find=7"))
+    text = words(client.get("/job?job_id=7").text)
+    assert "then expected to start on 12 Mar 2025 13:00. It started on 12 Mar 2025 14:00." in text
 
 
 def test_another_users_job_is_an_unknown_job(clients):
