@@ -26,6 +26,16 @@ class Range(NamedTuple):
         )
         return f"{low if low == high else f'{low} to {high}'}\N{NO-BREAK SPACE}%"
 
+    @property
+    def in_words(self) -> str:
+        """Of a length of time."""
+        low, high = (round(100 * end) for end in self)
+        if low < 0 < high:
+            return f"between {-low:,} % shorter and {high:,} % longer"
+        least, most = sorted((abs(low), abs(high)))
+        amount = f"{most:,}" if least == most else f"{least:,} to {most:,}" if least else f"up to {most:,}"
+        return f"{amount} % {'shorter' if low < 0 else 'longer'}" if most else "about the same"
+
 
 @dataclass(frozen=True)
 class Loser:

@@ -22,7 +22,7 @@ def answer_of(forecast, now=NOW):
     ("hours", "words"),
     [
         (0, "The next burst of IO should come at Wed 13:00, in 1 h. It is 80 % likely. This site's"),
-        (1.5, "A burst of IO is 80 % likely between Wed 13:00 and Wed 14:00"),
+        (1.5, "A burst of IO is 80 % likely now, from Wed 13:00 to Wed 14:00"),
         (3, "at Wed 20:00, in 5 h."),
         (3, "up to 6 h ahead (120 checked). This is further ahead than"),
         (10, "No further burst of IO is likely before Thu 12:00."),

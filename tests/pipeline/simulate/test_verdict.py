@@ -87,3 +87,17 @@ def test_only_a_window_is_read_and_running_jobs_hold_their_cpus(home, monkeypatc
     found = soft_limit_verdict(home, "s", "last2")
     assert 950 < found.jobs < 1_010
     assert found.is_near
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "words"),
+    [
+        (-0.23, -0.13, "13 to 23 % shorter"),
+        (0.05, 0.05, "5 % longer"),
+        (-0.04, 0.001, "up to 4 % shorter"),
+        (-0.1, 0.3, "between 10 % shorter and 30 % longer"),
+        (-0.001, 0.002, "about the same"),
+    ],
+)
+def test_a_change_in_waits_is_told_without_signs(low, high, words):
+    assert Range(low, high).in_words == words
