@@ -10,7 +10,7 @@ from jobcast.serving.when.codes import sentence
 
 # Any other note, or reason for being stale, may quote a job, a file, an address or an error.
 _PLAIN_REMARK = re.compile(
-    r"The queue is as it was at the last ingest|The CPU count is the highest|There is too little IO data"
+    r"The queue is as it was at the last ingest|The \w+ count is the highest|There is too little IO data"
     r"|No IO model is trained|The file system's traffic was last measured|No forecast has been made for"
 )
 _FAILED = "A later forecast failed. The site's operator can see why."

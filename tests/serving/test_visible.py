@@ -1,3 +1,5 @@
+import pytest
+
 from jobcast.forecasting.reasons import passed_on
 from jobcast.serving.access import Viewer
 from jobcast.serving.visible import visible_forecast
@@ -46,6 +48,12 @@ def test_a_job_with_no_user_is_nobodys():
     assert seen.jobs[0].name is None
     assert seen.io.bursts[0].causes == []
     assert visible_forecast(whole, ADA).jobs == []
+
+
+@pytest.mark.parametrize("noun", ["CPU", "GPU", "node"])
+def test_everyone_is_told_that_the_clusters_size_is_a_guess(noun):
+    whole = example_forecast(notes=[f"The {noun} count is the highest use seen in the log."])
+    assert visible_forecast(whole, ADA).notes == whole.notes
 
 
 def test_a_reader_gets_it_whole():
