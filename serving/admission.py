@@ -37,7 +37,10 @@ def admit(http: HTTPConnection, tokens: Tokens, require_tokens: bool) -> None:
             {"WWW-Authenticate": 'Basic realm="jobcast: any name, and a token as password"'},
         )
     for site in parse_qs(scope["query_string"].decode("latin-1")).get("site", ()):
-        viewer.check_site(site)
+        # A page chooses among the viewer's own sites, and forgives the name's case. The API takes it as written.
+        is_page = audience is Audience.ANY_TOKEN and not scope["path"].startswith("/v1/")
+        if not (is_page and site.strip().casefold() == (viewer.site or "").casefold()):
+            viewer.check_site(site)
     if not viewer.may_open(scope["path"]):
         other = ", or a user's own" if audience is Audience.ONE_USER else ""
         raise RefusedError(f"This needs a token with the scope 'read'{other}.")

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Callable
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jobcast.serving.access import HEALTH_PATHS, Audience, audience_of
+from jobcast.serving.access import HEALTH_PATHS, USER_HEADER, Audience, audience_of
 from jobcast.serving.admission import admit
 from jobcast.serving.tokens import Tokens
 
@@ -57,7 +57,8 @@ class Guard:
             async def receive_again() -> Message:
                 return unread.pop() if unread else await receive()
 
-            return await self._app(scope, receive_again, send)
+            is_for_a_browser = scope.get("is_signed_in") or USER_HEADER in http.headers
+            return await self._app(scope, receive_again, _unstored(send) if is_for_a_browser else send)
         finally:
             self._held_bytes -= size or len(body)
 
@@ -80,6 +81,17 @@ class Guard:
         except TimeoutError:
             pass
         raise HTTPException(408, f"The body did not arrive within the limit of {BODY_SECONDS:.0f} seconds.")
+
+
+def _unstored(send: Send) -> Send:
+    """Such a browser sends no `Authorization`, so nothing else keeps a cache from giving its answer to others."""
+
+    async def marked(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            MutableHeaders(scope=message).setdefault("Cache-Control", "no-store")
+        await send(message)
+
+    return marked
 
 
 def _check_announced(headers: Headers, limit: int) -> None:

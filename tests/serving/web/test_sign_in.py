@@ -6,6 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from jobcast.jobs import job_table
+from jobcast.serving.access import USER_HEADER
 from jobcast.serving.sessions import SESSION_SECONDS
 from jobcast.serving.web.sign_in import own_address
 from jobcast.store.database import open_database
@@ -52,6 +53,21 @@ def test_a_refusal_is_a_page_for_a_person(service):
     page = signed_in(service, new_token(service)).get("/queue?site=other")
     assert page.status_code == 403
     assert 'id="answer">This token is for another site.' in page.text
+
+
+def test_a_page_forgives_the_case_of_a_tokens_own_site_and_the_api_does_not(service):
+    store(service.home, "S", job_table([finished("77", DAY, user="ada")]))
+    browser = signed_in(service, new_token(service))
+    assert browser.get("/job?site=S&job_id=1").status_code == 200
+    assert browser.get("/job?site=S&job_id=77").status_code == 404
+    assert browser.get("/v1/when?site=S&job_id=77").status_code == 403
+
+
+def test_no_cache_may_keep_what_a_cookie_or_a_portal_opened(service):
+    portal = service.client(new_token(service, "portal"), {USER_HEADER: "ada"})
+    for browser in signed_in(service, new_token(service)), portal:
+        assert browser.get(MY_JOB).headers["cache-control"] == "no-store"
+        assert browser.get("/static/site.css").headers["cache-control"] == "no-cache"
 
 
 def test_signing_in_goes_back_to_the_page_and_the_cookie_does_not_hold_the_token(service):
