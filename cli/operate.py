@@ -174,10 +174,15 @@ def create(
     """Create a token and print it. You see it only once, because only its hash is stored."""
     from jobcast.home import Home
     from jobcast.store.database import open_database
+    from jobcast.store.of_user import ended_around
     from jobcast.store.tokens import create_token, scope_for
 
     home = Home()
-    token = create_token(open_database(home), site, scope, label, user)
+    engine = open_database(home)
+    token = create_token(engine, site, scope, label, user)
+    if user and ended_around(engine, site, user, 1, ["job_id"]).empty:
+        doubt = f"The log of {site} has no finished job of {user!r}. Unless the user is new, check the name."
+        say(doubt, "yellow", stderr=True)
     if as_json:
         return print_json({"site": site, "scope": scope_for(scope, user), "user": user, "token": token})
     say(token)

@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from starlette.requests import HTTPConnection
 
 from jobcast.jobs import job_table
-from jobcast.serving.access import USER_HEADER
+from jobcast.serving.access import USER_HEADER, Viewer, viewer_of
+from jobcast.serving.admission import admit
 from jobcast.serving.tokens import Tokens
 from jobcast.store.database import open_database
 from jobcast.store.forecasts import save_forecast
@@ -115,6 +117,18 @@ def test_a_portal_that_names_nobody_gets_what_the_shared_token_gets(service, tok
         assert client.post("/v1/predict", json=asked | {"explain": True}).status_code == 403
 
 
+def test_past_the_guard_a_portal_is_a_users_token_or_the_shared_one(service, tokens):
+    def viewer(token, *headers):
+        sent = [("authorization", f"Bearer {tokens[token]}"), *headers]
+        encoded = [(name.lower().encode(), value.encode()) for name, value in sent]
+        http = HTTPConnection({"type": "http", "path": "/", "query_string": b"", "headers": encoded})
+        admit(http, service.tokens, require_tokens=True)
+        return viewer_of(http)
+
+    assert viewer("portal", (USER_HEADER, "ada")) == viewer("ada") == Viewer("test", "ada", False)
+    assert viewer("portal") == viewer("predict") == Viewer("test", None, False)
+
+
 def test_a_portal_names_one_user_in_utf8(service, tokens):
     def ask(*names):
         headers = [(USER_HEADER.encode(), name) for name in names]
@@ -140,7 +154,7 @@ def test_saved_tokens_keep_their_user_and_those_of_the_release_still_open(servic
 
 
 def test_the_command_binds_a_token_to_a_user(home):
-    store(home, "s", job_table([finished("1", DAY)]))
+    store(home, "s", job_table([finished("1", DAY, user="ada")]))
 
     def create(*options, ok=True):
         return jobcast_here("tokens", "create", "--site=s", *options, home=home, ok=ok)
@@ -149,6 +163,8 @@ def test_the_command_binds_a_token_to_a_user(home):
     assert Guarded(home).tokens.grant(f"Bearer {made['token']}") == Grant("s", "user", "ada")
     assert (made["scope"], made["user"]) == ("user", "ada")
     assert "ada" in jobcast_here("tokens", "list", "--site=s", home=home).stdout
+    assert "no finished job" not in create("--user=ada").stderr
+    assert "no finished job of 'Ada'" in create("--user=Ada").stderr
     assert "--user NAME" in create("--scope=user", ok=False).stderr
     assert "Leave out --user" in create("--scope=portal", "--user=ada", ok=False).stderr
     # An empty variable in an administrator's script must not make a token for all users.
