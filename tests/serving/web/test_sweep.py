@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from html import unescape
+from itertools import product
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
@@ -54,12 +55,14 @@ def routes_of(app):
     return {(method, route.path) for route in iter_route_contexts(app.routes) for method in route.methods}
 
 
+def is_constant(path):
+    return path.startswith("/static/") or path == "/openapi.json"
+
+
 def requests_to(method, path):
     if method != "POST":
-        is_constant = path.startswith("/static/") or path == "/openapi.json"
-        return [
-            Asked(method, path, {"site": SITE} | query) for query in QUERIES[: 1 if is_constant else None]
-        ]
+        queries = QUERIES[: 1 if is_constant(path) else None]
+        return [Asked(method, path, {"site": SITE} | query) for query in queries]
     jobs = [{}, {"user": ME}, {"user": THEM}, {"job_id": THEIR_JOBS["finished"]}]
     if not path.startswith("/v1/"):
         return [Asked(method, path, {"site": SITE}, {"data": {"script": SCRIPT} | job}) for job in jobs]
@@ -70,6 +73,13 @@ def requests_to(method, path):
         for job in jobs
         for more in options
     ]
+
+
+def one_of_each_kind(requests):
+    """For each route, a request with no choice, and those that name another user or site."""
+    plain = {"site": SITE}
+    queries = plain, plain | {"user": THEM}, {"site": OTHER_SITE}
+    return [asked for asked in requests if asked.body or asked.query in queries]
 
 
 def answer_to(client, asked):
@@ -142,9 +152,11 @@ def test_the_sweep_reaches_every_route_and_sees_names_where_they_are_allowed(rou
 @pytest.mark.parametrize("kind", ["user", "portal", "shared", "portal without a user", None])
 def test_no_route_shows_another_users_name_job_name_account_or_path(live_site, operators, kind):
     own = {MY_NUMBER} if kind in ("user", "portal") else set()
-    faults, with_own_text = [], set()
+    faults, with_own_text, requests = [], set(), [asked for asked, _ in operators]
+    # Past the guard, a portal is the same `Viewer` as a user's token or the shared one: see test_access.py.
+    is_whole = kind in ("user", "shared", None)
     with client_of(live_site, kind) as client:
-        for asked, _ in operators:
+        for asked in requests if is_whole else one_of_each_kind(requests):
             answer = answer_to(client, asked)
             text = shown(asked, answer)
             if others := owners_in(text) - own:
@@ -160,19 +172,30 @@ def test_no_route_shows_another_users_name_job_name_account_or_path(live_site, o
                 with_own_text.add(asked.path)
     assert not faults, "\n".join(faults)
     if own:
-        assert with_own_text >= {"/v1/predict", "/v1/forecast", "/v1/efficiency", "/queue", "/jobs", "/job"}
+        assert with_own_text >= {"/v1/predict", "/v1/forecast", "/v1/efficiency", "/queue", "/jobs"}
+        assert "/job" in with_own_text or not is_whole
 
 
-@pytest.mark.parametrize("kind", ["user", "portal"])
-def test_another_users_job_gets_the_answer_of_an_unknown_one(live_site, routes, kind):
-    """Its times and sizes bear no mark, so the status is compared."""
+@pytest.mark.parametrize("kind", ["user", "shared"])
+def test_no_answer_confirms_a_guess(live_site, routes, kind):
+    """Times and counts bear no mark. So a right guess must get the same whole answer as a wrong one."""
+    guesses = [(("user",), THEM), (("find", "job_id"), THEM), (("find", "job_id"), "mkname07x")]
+    if kind == "user":
+        guesses += [(("find", "job_id"), job_id) for job_id in THEIR_JOBS.values()]
+    paths = sorted(path for method, path in routes if method == "GET" and not is_constant(path))
     with client_of(live_site, kind) as client:
-        for path in sorted(path for method, path in routes if method == "GET" and "/static/" not in path):
-            statuses = {
-                answer_to(client, Asked("GET", path, {"site": SITE, "job_id": job_id})).status_code
-                for job_id in ("9900099", *THEIR_JOBS.values())
-            }
-            assert len(statuses) == 1, path
+
+        def said(path, names, guess):
+            answer = answer_to(client, Asked("GET", path, {"site": SITE} | dict.fromkeys(names, guess)))
+            return answer.status_code, answer.text.replace(guess, "GUESS")
+
+        for path, (names, right) in product(paths, guesses):
+            # The clock moves on between two answers, but not every time.
+            for _ in range(20):
+                answers = [said(path, names, guess) for guess in (right, right.replace("07", "97"))]
+                if answers[0] == answers[1]:
+                    break
+            assert answers[0] == answers[1], (path, names, right)
 
 
 @pytest.mark.parametrize("kind", ["read", "shared", "user", "portal", "portal without a user"])
