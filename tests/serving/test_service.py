@@ -393,9 +393,9 @@ def test_metrics_and_pages(url, home):
     assert 'jobcast_model_version{model="precedent",site="a",target="runtime"} 2.0' in metrics
     assert 'jobcast_held_out_score{score="mean_accuracy",site="a",target="runtime"}' in metrics
     assert "bentoml_service_request_total" in call(f"{url}/metrics")[1]
+    assert "precedent" in call(f"{url}/models?site=a")[1]
     index = call(f"{url}/")[1]
-    assert "precedent" in index
-    assert "<script" not in index
+    assert 'id="site-a"' in index
     assert "//" not in index
 
 

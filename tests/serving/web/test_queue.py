@@ -211,6 +211,8 @@ def test_a_queue_is_listed_at_once_and_gets_its_times_later(home, monkeypatch, l
     client = client_of(service)
     assert "Its start is being worked out" in words(client.get("/queue?site=live&find=401"))
     assert words(client.get("/queue?site=live")).endswith("The start times are being worked out.")
+    said = words(client.get("/jobs?site=live&user=user12"))
+    assert said.endswith("Job 60_1 is waiting. Its start is being worked out.")
     may_go_on.set()
     until = time.monotonic() + 120
     while service.app.state.web.queues.latest("live").is_behind and time.monotonic() < until:
