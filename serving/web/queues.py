@@ -155,7 +155,7 @@ class Queues:
             now.polled_at,
             lambda: whole_queue(self._home, site, state, now, unit(), self._timezone(site)),
             lambda: bare_queue(state, now, unit()),
-            queued > LONG_QUEUE_JOBS,
+            bool(queued > LONG_QUEUE_JOBS),
         )
 
     def _of_forecast(self, site: str) -> Queue:
