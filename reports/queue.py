@@ -154,13 +154,14 @@ def exact_matches(jobs: Sequence[QueuedJob], find: str, job_id: str) -> Found:
 
 
 def name_matches(jobs: Sequence[QueuedJob], find: str) -> Found:
-    """By a job's whole name, or else by part of its name, user or id. An id is never taken for part of a longer one."""
+    """By a job's whole name, or else by part of its name, user or id. A number is never part of a longer one."""
     wanted = find.casefold()
     if found := [job for job in jobs if job.name and job.name.casefold() == wanted]:
         return Found("name", found)
     if not looks_like_id(find):
+        part = re.compile(re.escape(wanted) + (r"(?!\d)" if wanted[-1:].isdigit() else ""))
         found = [
-            job for job in jobs if wanted in f"{job.job_id}\n{job.user or ''}\n{job.name or ''}".casefold()
+            job for job in jobs if part.search(f"{job.job_id}\n{job.user or ''}\n{job.name or ''}".casefold())
         ]
     return Found("part" if found else "", found)
 

@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 
 from jobcast.jobs import TIME_COLUMNS, job_table
 from jobcast.reports import assets
-from jobcast.reports.queue import QueuedJob
+from jobcast.reports.queue import QueuedJob, name_matches
 from jobcast.serving.paths import KnownPaths
 from jobcast.serving.web import queues
 from jobcast.store.database import open_database
@@ -98,7 +98,8 @@ def test_the_queue_opens_with_its_answer_and_says_what_when_says(service):
         ("user2", [], "user2 has no job in this queue."),
         ("40", [], "ran for 1 h and completed. See how it ran."),
         ("6", [], "Job 6 is not in the queue or the log of live. The queue was last seen"),
-        ("<b>", [], "No queued job has “<b>”"),
+        ("ser1", ["401", "50"], "No id, user or name is exactly that."),
+        ("<b>", [], "No queued job has the id, user or name “<b>”"),
     ],
 )
 def test_a_search_prefers_what_is_exact_and_explains_what_it_does_not_find(service, find, ids, said):
@@ -107,6 +108,12 @@ def test_a_search_prefers_what_is_exact_and_explains_what_it_does_not_find(servi
     assert sorted(listed(page)) == ids
     assert said in words(page)
     assert "Every waiting" not in page.text
+
+
+def test_a_user_who_does_not_exist_is_not_taken_for_others_with_a_longer_number():
+    jobs = [QueuedJob(str(n), "waiting", f"user{n:02}", "run", None, 1) for n in (1, 12, 18)]
+    assert name_matches(jobs, "user1") == ("", [])
+    assert name_matches(jobs, "user") == ("part", jobs)
 
 
 def test_a_list_says_what_it_is_filtered_by(service):
