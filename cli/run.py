@@ -8,6 +8,7 @@ import typer
 
 from jobcast.cli import ingest
 from jobcast.cli.common import JsonOption, SiteOption, print_json, progress_bars, say
+from jobcast.cli.ingest_reports import sum_up_reports
 from jobcast.cli.train import print_training
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ def _print_run(home: "Home", site: str, paths: list[str], result: "RunResult", g
     say()
     if generated:
         say("This site is generated: its figures say nothing about any real cluster.", "yellow")
-    ingest.sum_up_reports(result.ingests, site, paths)
+    sum_up_reports(result.ingests, site, paths)
     say(f"\n{site} has {result.training.jobs:,} jobs. Scores on the latest of them:", "bold")
     print_training(result.training, reasons=False)
     say("\nForecast", "bold")

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from jobcast.cli.ingest import sum_up_reports
+from jobcast.cli.ingest_reports import sum_up_reports
 from jobcast.cli.train import print_training
 from jobcast.flows import run
 from jobcast.pipeline.ingest import trial
