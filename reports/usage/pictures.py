@@ -110,7 +110,7 @@ def _ranking(
         heading=usage.by,
     )
     own, whole = rows[0], hours(usage.total)
-    sentence = f"{verb} most: {words.amount(hours(own))} {unit.hours}"
+    sentence = f"{verb} most: {words.in_hours(hours(own), unit)}"
     if part := {"idle": own.idle_share(unit), "lost": own.lost_share(unit)}.get(kind):
         sentence += f", or {words.share(part)} of their own{' measured hours' if kind == 'idle' else ''}"
     sentence += "."

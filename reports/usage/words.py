@@ -20,6 +20,11 @@ def amount(number: float) -> str:
     return f"{number:,.1f}".removesuffix(".0") if number < 10 else f"{number:,.0f}"
 
 
+def in_hours(number: float, unit: MainUnit) -> str:
+    shown = amount(number)
+    return f"{shown} {unit.hours.removesuffix('s') if shown == '1' else unit.hours}"
+
+
 def share(part: float) -> str:
     if 0 < part < 0.005:
         return "under 1 %"
@@ -64,7 +69,7 @@ def use_sentence(usage: Usage) -> str:
     jobs, hours = f"{total.jobs:,} job{'' if total.jobs == 1 else 's'}", total.hours(unit)
     if hours is None:
         return f"{jobs} ran. The log does not say how many {unit.plural} they held."
-    text = f"{jobs} held {amount(hours)} {unit.hours}"
+    text = f"{jobs} held {in_hours(hours, unit)}"
     if (utilisation := usage.utilisation) is not None:
         capacity = f"{usage.capacity[unit.name]:,.0f} {unit.plural}"
         text += f", and kept {share(utilisation)} of "
@@ -84,11 +89,11 @@ def waste_sentence(usage: Usage) -> str:
     """Empty if the log says nothing of waste."""
     total, unit, parts = usage.total, usage.unit, []
     if measured := idle_units(usage):
-        idle = " and ".join(f"{amount(total.hours(each, 'idle') or 0)} {each.hours}" for each in measured)
+        idle = " and ".join(in_hours(total.hours(each, "idle") or 0, each) for each in measured)
         shares = " and ".join(share(total.idle_share(each) or 0) for each in measured)
         parts.append(f"{idle} stood idle inside jobs ({shares} of those measured)")
     if (lost := total.lost_share(unit)) is not None:
-        hours = f"{amount(total.hours(unit, 'lost') or 0)} {unit.hours} ({share(lost)})"
+        hours = f"{in_hours(total.hours(unit, 'lost') or 0, unit)} ({share(lost)})"
         parts.append(f"{hours if lost else f'no {unit.hours}'} went to jobs that failed or timed out")
     text = ", and ".join(parts)
     return f"{capital(text)}." if text else ""
