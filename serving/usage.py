@@ -56,21 +56,18 @@ def groups_for(viewer: Viewer) -> tuple[str, ...]:
     return GROUPS if viewer.sees_all_users or viewer.user is not None else ("queue",)
 
 
-def visible_usage(
-    home: Home,
-    site: str,
-    viewer: Viewer,
-    by: str,
-    since: str,
-    until: str,
-    user: str,
-    with_evalix: bool = False,
-) -> Usage:
-    """A user sees only their own jobs. A token that shows no names gets the site's, by queue or by time."""
+def allowed_question(viewer: Viewer, site: str, by: str, user: str) -> tuple[str, str | None]:
+    """The grouping, and whose jobs count. A user gets only their own. The shared token gets no names."""
     viewer.check_site(site)
     by = by or groups_for(viewer)[0]
     names_someone = user or viewer.user is not None or (by in GROUPS and by not in groups_for(viewer))
-    owner = viewer.chosen_user(user) if names_someone else None
+    return by, viewer.chosen_user(user) if names_someone else None
+
+
+def usage_between(
+    home: Home, site: str, since: str, until: str, by: str, owner: str | None, with_evalix: bool = False
+) -> Usage:
+    """`by` and `owner` come from `allowed_question`."""
     try:
         bounds = parse_range(since, until, site_timezone(home, site_info(open_database(home), site)))
         return site_usage(home, site, by, *bounds, owner, with_evalix=with_evalix)
@@ -112,7 +109,7 @@ def usage_routes(home: Home) -> APIRouter:
         viewer.check_site(site)
         check_site_exists(home, site)
         with giving_way():
-            found = visible_usage(home, site, viewer, by, since, to, user)
+            found = usage_between(home, site, since, to, *allowed_question(viewer, site, by, user))
             if format == "csv":
                 return csv_response(found)
             return Response(json.dumps(usage_json(found), allow_nan=False), media_type="application/json")

@@ -248,6 +248,7 @@ def undo_ingest(engine: Engine, site: str, ingest_id: int | None = None) -> Stor
         rest = select(ingests.c.id).where(ingests.c.site_id == records.site_id, ingests.c.generated)
         _set(records, generated=rest.exists())
         records.changed = True
+        records.written.ask_for_reload()
     return undone
 
 

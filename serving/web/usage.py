@@ -16,8 +16,8 @@ from jobcast.reports.usage.summary import (
     site_ledger,
     site_timezone,
 )
-from jobcast.serving.access import Viewer
-from jobcast.serving.usage import csv_response, groups_for, visible_usage
+from jobcast.serving.usage import allowed_question, csv_response, groups_for, usage_between
+from jobcast.serving.web.kept import KeptAnswers
 from jobcast.serving.web.pages import Page, PageError, Web
 from jobcast.store.database import open_database
 from jobcast.store.sites import site_info
@@ -26,11 +26,12 @@ _USUAL, _WHOLE = "30-days", "all"
 
 
 def routes(web: Web) -> APIRouter:
-    router, home = web.router(), web.home
+    router, home, kept = web.router(), web.home, KeptAnswers(web.home)
 
     def prepare(site: str) -> None:
-        _, since, until = _ranges(home, site)[_USUAL]
-        visible_usage(home, site, Viewer(), "", since, until, "", with_evalix=True)
+        kept.renew(site)
+        _, since, until = kept.get(site, _ranges)[_USUAL]
+        kept.get(site, usage_between, since, until, GROUPS[0], None, True)
         site_ledger(home, site_info(open_database(home), site)).fill()
 
     web.keep_warm(prepare)
@@ -38,7 +39,7 @@ def routes(web: Web) -> APIRouter:
     @router.get("/usage")
     def usage(http: Request) -> Response:
         page = web.page(http)
-        query, ranges = page.query, _ranges(home, page.site)
+        query, ranges = page.query, kept.get(page.site, _ranges)
         chosen = None if {"from", "to"} & query.keys() else query.get("range", _USUAL)
         if chosen is None:
             since, until = query.get("from", ""), query.get("to", "")
@@ -48,9 +49,10 @@ def routes(web: Web) -> APIRouter:
         by, user, is_download = query.get("by", ""), query.get("user", ""), query.get("format") == "csv"
         if by and by not in GROUPS and not is_download:
             raise PageError(422, "This request is not right", f"This page groups by {' or '.join(GROUPS)}.")
-        found = visible_usage(home, page.site, page.viewer, by, since, until, user, not is_download)
+        question = since, until, *allowed_question(page.viewer, page.site, by, user)
         if is_download:
-            return csv_response(found)
+            return csv_response(usage_between(home, page.site, *question))
+        found = kept.get(page.site, usage_between, *question, True)
         links = [
             Link(label, page.shell.url("usage", range=name, by=by, user=user), name == chosen)
             for name, (label, _, _) in ranges.items()

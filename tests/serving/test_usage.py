@@ -7,8 +7,10 @@ import pytest
 
 from jobcast.jobs import job_table
 from jobcast.serving.usage import UsageResponse
+from jobcast.serving.web import kept
 from jobcast.store.database import open_database
 from jobcast.store.erasing import erase_user
+from jobcast.store.ingests import undo_ingest
 from jobcast.store.tokens import create_token
 from support.guarded import Guarded
 from support.sites import FIRST, store
@@ -113,3 +115,45 @@ def test_an_erased_user_leaves_the_page_at_once(client_of, home):
     assert "annals" in client.get("/usage?site=s&by=account").text
     erase_user(open_database(home), "s", "ann")
     assert "annals" not in client.get("/usage?site=s&by=account").text
+
+
+class TestWhileTheServiceKeepsThePageWarm:
+    @pytest.fixture(autouse=True)
+    def warm(self, client_of, home):
+        service = Guarded(home)
+        self.client = service.client(create_token(open_database(home), "s", "read"))
+        service.tokens.refresh()
+        self.web = service.app.state.web
+        self.web.champions.state("s")
+        self.web.warm()
+        assert "annals" in self.page()
+
+    def page(self):
+        return self.client.get("/usage?site=s&by=account").text
+
+    def add_energy(self, home):
+        """It changes a job and adds none, so that its undo takes no job away."""
+        job = {"job_id": "3900", "user": "ann", "submit": FIRST + 39 * DAY, "energy_joules": 777 * 3.6e6}
+        times = {"start": job["submit"] + 60, "end": job["submit"] + 3_660, "state": "completed"}
+        store(home, "s", job_table([job | times]))
+
+    def test_an_ingest_shows_after_the_next_round_and_in_a_download_at_once(self, home):
+        self.add_energy(home)
+        assert "777 kWh" not in self.page()
+        assert ",777," in self.client.get("/usage?site=s&by=account&format=csv").text
+        self.web.warm()
+        assert "777 kWh" in self.page()
+
+    def test_a_background_that_is_stuck_does_not_freeze_the_page(self, home, monkeypatch):
+        self.add_energy(home)
+        monkeypatch.setattr(kept, "MOST_LAG_SECONDS", 0)
+        assert "777 kWh" in self.page()
+
+    def test_an_undo_and_an_erased_user_show_at_once(self, home):
+        self.add_energy(home)
+        self.web.warm()
+        assert "777 kWh" in self.page()
+        undo_ingest(open_database(home), "s")
+        assert "777 kWh" not in self.page()
+        erase_user(open_database(home), "s", "ann")
+        assert "annals" not in self.page()
