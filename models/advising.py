@@ -93,8 +93,8 @@ def _similar_jobs_needs(queries: Queries, history: History) -> tuple[Floats, Flo
     the latest job of its name ran out of memory, if it did.
 
     Similar jobs are the user's latest of the same name, or else with the same memory request. Their needs grow
-    in proportion if this job has fewer nodes, or more CPUs on a node. Jobs that were cut short can
-    only raise the need: with no other measured, it is infinite.
+    in proportion if this job has fewer nodes, or more CPUs on a node. Jobs that were cut short, or were
+    too short to be sampled well, can only raise the need: with no other measured, it is infinite.
     """
     past, jobs = _past_needs(history), queries.jobs
     seen, too_little = np.full(len(jobs), np.inf), np.full(len(jobs), np.nan)
@@ -105,9 +105,9 @@ def _similar_jobs_needs(queries: Queries, history: History) -> tuple[Floats, Flo
             too_little[job] = past.too_little[rows[-1]]
         else:
             rows = past.of_request(own, jobs.requested_memory_bytes[job])
-        rows = np.union1d(rows[-SIMILAR_JOBS:], rows[past.ran_through[rows]][-SIMILAR_JOBS:])
+        rows = np.union1d(rows[-SIMILAR_JOBS:], rows[past.shows_peak[rows]][-SIMILAR_JOBS:])
         rows = rows[~np.isnan(past.needed[rows])]
-        if past.ran_through[rows].any():
+        if past.shows_peak[rows].any():
             growth = np.fmax(
                 past.nodes[rows] / nodes[job], jobs.cpus[job] / nodes[job] / past.node_cpus[rows]
             )
@@ -148,7 +148,9 @@ class _PastNeeds:
 
     def __init__(self, history: History) -> None:
         self.nodes, self.node_cpus, self.too_little, self.needed = node_needs(history).T
-        self.ran_through = ran_through(history)
+        # A short job may have been sampled only as it started, when its shell was all that it held.
+        is_long = history.amounts(RUNTIME) > UNSAMPLED_SECONDS
+        self.shows_peak = (ran_through(history) & is_long) | _ran_out(history)
         rows = history.by_end()
         rows = rows[(np.isfinite(history.amounts(RUNTIME)) | _ran_out(history))[rows]]
         self._rows = rows[stable_order(history.users()[0][rows])]

@@ -12,6 +12,7 @@ from support.queues import DAY, HOUR, NOW, between, finished
 JOB = {"user": "ada", "name": "solve", "nodes": 2, "cpus": 8, "requested_memory_bytes": 64 * GIB}
 FITS = {"mem_max_node_bytes": 4 * GIB}
 CRASHED = {"state": "failed", "mem_max_node_bytes": GIB}
+BRIEF = {"start": NOW - DAY - 25, "end": NOW - DAY, "mem_max_node_bytes": 3 * 2**20}
 RAN_OUT = {"state": "out_of_memory", "mem_max_node_bytes": GIB, "requested_memory_bytes": 16 * GIB}
 
 
@@ -31,6 +32,7 @@ def advice_after(earlier, little_evidence=False, quantile=GIB, **job):
         pytest.param([FITS] + [{"mem_max_node_bytes": GIB}] * 9, {}, 5.125, id="the highest of ten"),
         pytest.param([FITS] + [{"name": "plot", "mem_max_node_bytes": 1}] * 30, {}, 5.125, id="among others"),
         pytest.param([FITS] + [CRASHED] * 10, {}, 5.125, id="before ten crashes"),
+        pytest.param([FITS] + [BRIEF] * 10, {}, 5.125, id="before ten jobs of seconds"),
         pytest.param([FITS, CRASHED | {"mem_max_node_bytes": 8 * GIB}], {}, 10.125, id="a crash held more"),
         pytest.param([FITS], {"name": "new"}, 5.125, id="the same request under a new name"),
         pytest.param([FITS], {"nodes": 1}, 10.125, id="fewer nodes"),
@@ -63,6 +65,7 @@ def test_memory_advice_holds_what_similar_jobs_needed(earlier, job, gibibytes):
         pytest.param([FITS], {"name": "new", "requested_memory_bytes": 900 * GIB}, id="nothing similar"),
         pytest.param([FITS], {"name": "new", "requested_memory_bytes": None}, id="a new job, all memory"),
         pytest.param([CRASHED, CRASHED | {"state": "cancelled"}], {}, id="none ran to its end"),
+        pytest.param([BRIEF] * 10, {}, id="only jobs of seconds"),
         pytest.param([FITS, {"mem_max_bytes": GIB}, FITS], {}, id="only the whole job's memory"),
         pytest.param([FITS | {"name": "plot"}, {}], {}, id="only other jobs were measured"),
         pytest.param(

@@ -31,7 +31,11 @@ def running(cluster, *options):
 
 class TestJobs:
     @pytest.mark.parametrize(("name", "option", "cpus"), [("unequal", "mem", 1), ("steps", "mem-per-cpu", 4)])
-    def test_memory_advice_covers_the_fullest_nodes_real_peak(self, site, cluster, name, option, cpus):
+    def test_memory_advice_covers_the_fullest_nodes_real_peak(
+        self, site, cluster, name, option, cpus, monkeypatch
+    ):
+        # This cluster samples memory every second.
+        monkeypatch.setattr("jobcast.models.advising.UNSAMPLED_SECONDS", 2)
         peaks = fullest_node_bytes(cluster, name)
         assert len(peaks) == 3
         assert min(peaks.values()) > 500 * MIB
