@@ -66,7 +66,7 @@ def _print(site: str, records: Sequence["Record"]) -> None:
         if not record.jobs:
             say(f"No job can be judged for {record.label}: the log does not record it, or has too few jobs.")
         elif record not in seen:
-            say(f"{record.label.capitalize()}: none of {record.jobs:,} jobs, so there is nothing to warn of.")
+            say(f"The log shows no job with this waste, and may not record it: {record.label}.")
     say(f"To switch a warning off, leave it out of warnings.kinds under [sites.{site}] in jobcast.toml.")
 
 

@@ -154,5 +154,6 @@ def test_the_commands_show_a_warning_and_its_record(home):
     printed = " ".join(jobcast_here("warnings", "--site", "s", home=home).stdout.split())
     assert "time-out 8 of 8 jobcast's warning 8 100 % 100 %" in printed
     assert "No job can be judged for idle GPUs" in printed
+    assert "may not record it: out of memory." in printed
     strict = jobcast_here("warnings", "--site", "s", "--least-chance", "0.99", "--json", home=home)
     assert json.loads(strict.stdout)["warnings"][0]["warning"]["warned"] == 0
