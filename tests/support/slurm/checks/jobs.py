@@ -34,8 +34,6 @@ class TestJobs:
     def test_memory_advice_covers_the_fullest_nodes_real_peak(
         self, site, cluster, name, option, cpus, monkeypatch
     ):
-        # This cluster samples memory every second.
-        monkeypatch.setattr("jobcast.models.advising.UNSAMPLED_SECONDS", 2)
         peaks = fullest_node_bytes(cluster, name)
         assert len(peaks) == 3
         assert min(peaks.values()) > 500 * MIB
@@ -43,7 +41,12 @@ class TestJobs:
             # Slurm and the jobs count shared libraries at different moments.
             assert 0.98 * peak <= site.job(job_id)["mem_max_node_bytes"] <= 1.5 * peak
         cluster.write("job.sh", SCRIPTS[name])
-        answer = site.json("predict", cluster.folder / "job.sh", "--site", "live", "--user", "root")
+        predict = "predict", cluster.folder / "job.sh", "--site", "live", "--user", "root"
+        assert "advice" not in site.json(*predict)["mem_max_node"]
+        # These jobs ran for seconds, which is enough only because this cluster samples memory every second.
+        monkeypatch.setattr("jobcast.models.advising.UNSAMPLED_SECONDS", 2)
+        monkeypatch.setattr("jobcast.pipeline.predict.running_service", lambda _: None)
+        answer = site.json(*predict)
         advised = re.fullmatch(rf"--{option}=(\d+)([MG])", answer["mem_max_node"]["advice"]["option"])
         node_bytes = cpus * int(advised[1]) * {"M": MIB, "G": 1024 * MIB}[advised[2]]
         assert max(peaks.values()) <= node_bytes <= 2048 * MIB
