@@ -15,12 +15,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from jobcast.home import Home
 from jobcast.serving.champions import Champions, log
 from jobcast.serving.guard import Guard
+from jobcast.serving.interpreter import freeze_libraries, prepare_interpreter
 from jobcast.serving.paths import UNKNOWN
 from jobcast.serving.recorder import Recorder
 from jobcast.serving.refresher import Refresher
 from jobcast.serving.routes import build_app
 from jobcast.serving.tokens import Tokens
-from jobcast.serving.turns import prepare_interpreter
 from jobcast.serving.web.sign_in import refusal
 from jobcast.serving.when.compiling import compile_simulator
 from jobcast.store.database import prepare_for_threads
@@ -67,6 +67,7 @@ class Jobcast:
         while _refresher and not _refresher.is_ready and not self._stopping.wait(0.2):
             pass
         self._pages_due = min(self._pages_due, time.monotonic() + PAGES_SECONDS)
+        freeze_libraries()
         _app.state.web.warm()
         self._pages_due = -math.inf
 

@@ -5,7 +5,6 @@ and large ones let them go first.
 """
 
 import asyncio
-import gc
 import sys
 import threading
 import time
@@ -132,15 +131,6 @@ def after_predictions(steps: Steps[T]) -> Steps[T]:
     except StopIteration as end:
         result: T = end.value
         return result
-
-
-def prepare_interpreter() -> None:
-    """Call it after the imports, and before any site is loaded."""
-    # A prediction lets go of the GIL hundreds of times, and each time a busy thread keeps it for this long.
-    sys.setswitchinterval(0.0002)
-    # A full collection stops every thread. This keeps the libraries' own objects out of it.
-    gc.collect()
-    gc.freeze()
 
 
 def _first_turn(steps: Steps[T]) -> list[T]:
