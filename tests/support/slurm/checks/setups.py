@@ -93,5 +93,6 @@ class TestSetups:
 
 
 def predictions_served():
+    """At sbatch, the prediction is part of a plan."""
     metrics = call(f"http://127.0.0.1:{PORT}/metrics")[1]
-    return sum(map(float, re.findall(r"(?m)^\w+_request_total\{.*predict.*\} (\S+)$", metrics)))
+    return sum(map(float, re.findall(r"(?m)^\w+_request_total\{.*/v1/(?:predict|plan).*\} (\S+)$", metrics)))
