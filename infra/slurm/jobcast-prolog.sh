@@ -160,6 +160,23 @@ finish() {
     slurm scontrol update "JobId=$id" "$@" >/dev/null
 }
 
+# If Slurm looks at a requeued job whose prolog still runs, its hold becomes an administrator's, which the user cannot
+# release. So a process that outlives the prolog looks again.
+hold_for_user() {
+    slurm scontrol uhold "$id" >/dev/null
+    setsid sh -c '"$0" --after-hold "$1" &' "$0" "$id" </dev/null >/dev/null 2>&1
+}
+
+after_hold() {
+    prepare
+    for seconds in 1 2 4; do
+        sleep "$seconds"
+        case $(slurm squeue --noheader --local --all "--jobs=$1" '--Format=PriorityLong:0|,Reason:0') in
+        '0|Cleaning' | '0|JobHeldAdmin') slurm scontrol uhold "$1" ;;
+        esac
+    done
+}
+
 # The job has not begun, so even one that forbids a requeue loses no work.
 send_back() {
     say "job $id goes back to the queue: $1"
@@ -168,7 +185,7 @@ send_back() {
     slurm scontrol requeue "$id" >/dev/null || exit 1
     [ "$requeue" = 1 ] || slurm scontrol update "JobId=$id" Requeue=0 >/dev/null
     # This comes last, since an update can turn it into a hold that the user cannot release.
-    [ "$most" = "$request" ] || slurm scontrol uhold "$id" >/dev/null
+    [ "$most" = "$request" ] || hold_for_user
     exit $SENT_BACK
 }
 
@@ -234,6 +251,7 @@ sweep() {
 case ${1:-${SLURM_JOB_ID:+prolog}} in
 --running) sweep CONFIGURING,RUNNING,SUSPENDED ;;
 --all) sweep PENDING,CONFIGURING,RUNNING,SUSPENDED ;;
+--after-hold) after_hold "$2" ;;
 prolog)
     prolog
     case $? in 0) ;; "$SENT_BACK") exit 0 ;; *) exit 1 ;; esac

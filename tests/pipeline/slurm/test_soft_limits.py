@@ -255,6 +255,23 @@ def test_a_user_gets_no_more_time_than_was_asked_for_or_than_the_rules_allow(sit
 
 
 @on_both
+def test_a_hold_that_slurm_turns_into_an_administrators_goes_back_to_the_user(site):
+    """Slurm does that only now and then, so here the prolog's own hold is made an administrator's."""
+    (job,) = site.lowered(1)
+    site.as_user("scontrol", "update", f"JobId={job}", "Partition=short")
+    marker = site.cluster.folder / f"held{job}"
+    scontrol = f"""PATH=${{PATH#*:}}
+        if [ "$1" = uhold ] && mkdir {marker}; then exec scontrol hold "$2"; fi
+        exec scontrol "$@"
+    """
+    with site.commands_replaced(scontrol=scontrol):
+        site.release(job)
+        site.await_requeue(job)
+        site.cluster.await_reason(job, "JobHeldUser")
+    assert marker.exists()
+
+
+@on_both
 def test_a_reservation_made_after_the_lowering_is_met_by_the_prolog_or_the_poll(site):
     started, waiting = site.lowered(2)
     maintenance = "reservation=repair start=now+3hours duration=60 nodes=c[1-3] users=root flags=maint"
