@@ -187,7 +187,8 @@ def test_no_answer_confirms_a_guess(live_site, routes, kind):
 
         def said(path, names, guess):
             answer = answer_to(client, Asked("GET", path, {"site": SITE} | dict.fromkeys(names, guess)))
-            return answer.status_code, answer.text.replace(guess, "GUESS")
+            # A chart's time axis, in milliseconds, moves with the clock between any two answers.
+            return answer.status_code, re.sub(r"\b\d{13}\.0\b", "TIME", answer.text.replace(guess, "GUESS"))
 
         for path, (names, right) in product(paths, guesses):
             # The clock moves on between two answers, but not every time.
