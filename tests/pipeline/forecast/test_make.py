@@ -9,6 +9,7 @@ from jobcast.errors import InputError, JobcastError
 from jobcast.forecast import NO_IO
 from jobcast.jobs import TIME_COLUMNS, USAGE_COLUMNS, as_it_stood, job_table
 from jobcast.models.baselines import NoWait
+from jobcast.models.registry.versions import CHAMPION, Registry
 from jobcast.pipeline.asking import Asker
 from jobcast.pipeline.forecast import questions
 from jobcast.pipeline.forecast.make import forecast_moment, forecast_site, latest_forecast
@@ -26,7 +27,7 @@ from support.command import jobcast
 from support.inputs import ingest, job_stats, traffic
 from support.queues import DAY, HOUR, NOW, example_forecast, finished, running, site_of, waiting
 from support.service import serving
-from support.sites import configured, store
+from support.sites import configured, eventually, store
 from support.webhook import listening_webhook
 
 SETTINGS = """
@@ -59,6 +60,18 @@ def served(new_home):
 def webhook():
     with listening_webhook() as hook:
         yield hook
+
+
+def train_until_served(home, url, site, **options):
+    """The service may have loaded the site halfway through, and gets the other champions at its next refresh."""
+    train_site(home, site, **options)
+    champions = {target: stamp.number for target, stamp in Registry(home, site).stamps(CHAMPION).items()}
+
+    def served():
+        (answer,) = Client(url).predict(site, [{}])
+        return {target: answer.get(target, {}).get("version") for target in champions}
+
+    eventually(lambda: served() == champions)
 
 
 def test_nothing_later_than_the_moment_informs_a_forecast(served, site_jobs):
@@ -136,7 +149,7 @@ def test_only_the_running_jobs_and_the_head_of_a_long_queue_get_outcomes(served,
     home, url = served
     moment = site_jobs["submit"].iloc[-40] + 1
     store(home, "long", as_it_stood(site_jobs, moment))
-    train_site(home, "long")
+    train_until_served(home, url, "long")
     now, options = Site.load(home, "long").at(moment), {"as_of": moment, "quantiles": LEVELS.tolist()}
     asking = Questions(Asker(Client(url), "long", home.settings.service, options))
     whole = asking.predictions(now, ["runtime", "write_bytes"]).io[1]
@@ -160,7 +173,7 @@ def test_a_forecast_starts_a_job_when_the_wait_champion_says(served):
     home, url = served
     jobs, shift = kept_waiting(), time.time() // 1 - NOW
     store(home, "kept", jobs.assign(**{name: jobs[name] + shift for name in TIME_COLUMNS}))
-    train_site(home, "kept", targets=["runtime", "wait"], models=["last2"])
+    train_until_served(home, url, "kept", targets=["runtime", "wait"], models=["last2"])
     forecast = forecast_site(home, "kept", url)
     job = {"job_id": "kept", "submit": NOW - DAY + shift, "eligible": NOW - HOUR + shift}
     (answer,) = Client(url).predict("kept", [job], as_of=forecast.moment)
@@ -194,7 +207,7 @@ def test_a_forecast_ends_jobs_by_the_limits_in_force(served):
     jobs += [running(name, limit_seconds=limit) | started for name, limit in limits.items()]
     jobs = job_table([*jobs, waiting("raised", limit_seconds=10 * HOUR)])
     store(home, "changed", jobs.assign(**{name: jobs[name] + now - NOW for name in TIME_COLUMNS}))
-    train_site(home, "changed")
+    train_until_served(home, url, "changed")
     forecast = forecast_site(home, "changed", url)
     hours = {job.job_id: (job.end.p50 - job.start.p50) / HOUR for job in forecast.jobs}
     assert hours["same"] == pytest.approx(1, abs=0.02)
@@ -243,7 +256,7 @@ def test_a_live_site_announces_each_burst_once_and_goes_stale_without_the_servic
     moment = site_jobs["submit"].iloc[-40] + 1
     shift, past = time.time() // 1 - moment, as_it_stood(site_jobs, moment)
     store(home, "live", past.assign(**{name: past[name] + shift for name in TIME_COLUMNS}))
-    train_site(home, "live")
+    train_until_served(home, url, "live")
     assert forecast_moment(home, "live") is None
 
     statuses.append(500)
