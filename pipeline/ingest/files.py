@@ -210,7 +210,7 @@ class Ingester:
     ) -> IngestReport:
         """A `partial` input is only what is new in a source, which may well be nothing, or one bad line."""
         report, sample, first_fault, empty = IngestReport(name, format), past.Sample(), None, True
-        validator, share, outside = Validator(report), _BadShare(arrays_as_one=partial), 0
+        validator, share, outside = Validator(report), BadShare(partial), 0
         with changing(self.engine, self.site, self.timezone) as site:
             ingest = Ingest(site, name, format, self._given)
             for batch in batches:
@@ -232,9 +232,9 @@ class Ingester:
                 first_fault = first_fault or next(bad.itertuples(), None)
                 empty = False
                 share.add(read, bad)
-                if share.read >= EARLY_ABORT_ROWS and share.bad > 0.9 * share.read:
+                if share.is_hopeless:
                     break
-            if 2 * share.bad > share.read and not (partial and share.read < past.FEWEST_JOBS):
+            if share.is_refused:
                 raise mostly_bad(report, first_fault)
             validator.confirm()
             if findings.passed_over:
@@ -268,22 +268,35 @@ class Ingester:
         return report
 
 
-class _BadShare:
-    """In what is new in a source, an array's bad tasks count as one row, or one submission would stop every poll."""
+class BadShare:
+    """Decides whether so many rows are bad that the whole input is refused.
 
-    def __init__(self, arrays_as_one: bool) -> None:
-        self._arrays_as_one = arrays_as_one
+    In a `partial` input, an array's bad tasks count as one row, or one submission would stop every poll.
+    """
+
+    def __init__(self, partial: bool) -> None:
+        self._partial = partial
         self._arrays: set[str] = set()
-        self.read = self.bad = 0
+        self._read = self._bad = 0
 
     def add(self, read: int, bad: pd.DataFrame) -> None:
         repeated = 0
-        if self._arrays_as_one:
+        if self._partial:
             tasks, before = bad["array_id"].dropna(), len(self._arrays)
             self._arrays.update(tasks.unique())
             repeated = len(tasks) - (len(self._arrays) - before)
-        self.read += read - repeated
-        self.bad += len(bad) - repeated
+        self._read += read - repeated
+        self._bad += len(bad) - repeated
+
+    @property
+    def is_hopeless(self) -> bool:
+        """The rest is not worth reading."""
+        return self._read >= EARLY_ABORT_ROWS and self._bad > 0.9 * self._read
+
+    @property
+    def is_refused(self) -> bool:
+        """The verdict once nothing more will be read."""
+        return 2 * self._bad > self._read and not (self._partial and self._read < past.FEWEST_JOBS)
 
 
 def _tidied(rows: pd.DataFrame, findings: Findings) -> pd.DataFrame:

@@ -9,14 +9,7 @@ from jobcast.home import Home
 from jobcast.ingest.batches import Batch
 from jobcast.ingest.paths import STANDARD_INPUT
 from jobcast.ingest.source import Findings
-from jobcast.pipeline.ingest.files import (
-    EARLY_ABORT_ROWS,
-    Ingester,
-    Item,
-    mostly_bad,
-    nothing_in,
-    quarantined,
-)
+from jobcast.pipeline.ingest.files import BadShare, Ingester, Item, mostly_bad, nothing_in, quarantined
 from jobcast.settings.ingest import ReadSettings
 from jobcast.store.ingests import Given
 from jobcast.store.records import SiteRecords
@@ -61,19 +54,20 @@ class _Trial(Ingester):
         partial: bool = False,
     ) -> IngestReport:
         report, first_fault = IngestReport(name, format), None
-        validator, is_whole, is_empty = Validator(report), True, True
+        validator, share, is_whole, is_empty = Validator(report), BadShare(partial), True, True
         for batch in batches:
             is_empty = False
             bad = quarantined(batch, validator.faults(batch.kind, batch.rows))
             first_fault = first_fault or next(bad.itertuples(), None)
-            report.read += len(batch.rows) + (0 if batch.folded is None else len(batch.folded))
+            read = len(batch.rows) + (0 if batch.folded is None else len(batch.folded))
+            share.add(read, bad)
+            report.read += read
             report.quarantined += len(bad)
-            if report.read > self._rows_left:
+            if share.is_hopeless or report.read > self._rows_left:
                 is_whole = False
                 break
         self._rows_left = max(self._rows_left - report.read, 0)
-        is_hopeless = report.read >= EARLY_ABORT_ROWS and report.quarantined > 0.9 * report.read
-        if is_hopeless or (is_whole and 2 * report.quarantined > report.read):
+        if share.is_hopeless or (is_whole and share.is_refused):
             raise mostly_bad(report, first_fault)
         if is_empty:
             raise nothing_in(name, format, findings)
