@@ -3,10 +3,8 @@
 `jobcast serve` runs it in one process. `bentoml serve jobcast.serving.service:Jobcast` runs it too.
 """
 
-import math
 import os
 import threading
-import time
 from collections.abc import Callable
 
 import bentoml
@@ -17,6 +15,7 @@ from jobcast.serving.champions import Champions, log
 from jobcast.serving.guard import Guard
 from jobcast.serving.interpreter import freeze_libraries, prepare_interpreter
 from jobcast.serving.paths import UNKNOWN
+from jobcast.serving.readiness import Readiness
 from jobcast.serving.recorder import Recorder
 from jobcast.serving.refresher import Refresher
 from jobcast.serving.routes import build_app
@@ -25,9 +24,6 @@ from jobcast.serving.web.sign_in import refusal
 from jobcast.serving.when.compiling import compile_simulator
 from jobcast.store.database import prepare_for_threads
 
-# A large site's pages take seconds to prepare. The service is ready after this long, even if they are not.
-PAGES_SECONDS = 20.0
-
 prepare_for_threads()
 prepare_interpreter()
 _home = Home()
@@ -35,7 +31,9 @@ _settings = _home.settings.service
 _champions, _tokens, _recorder = Champions(_home), Tokens(_home), Recorder(_home)
 _app = build_app(_champions, _recorder)
 # A service started for one command loads only the site that it is asked about.
-_refresher = None if "JOBCAST_PRIVATE" in os.environ else Refresher(_champions)
+_is_private = "JOBCAST_PRIVATE" in os.environ
+_refresher = Refresher(_champions)
+_readiness = Readiness(_champions, _refresher)
 
 
 class OwnIndex:
@@ -53,32 +51,26 @@ class OwnIndex:
 class Jobcast:
     def __init__(self) -> None:
         self._stopping = threading.Event()
-        self._pages_due = math.inf
         self._stop_compiling: Callable[[], None] = lambda: None
         self._attempt(_tokens.refresh)
         self._begin(_tokens.refresh, _recorder.flush)
-        if _refresher:
+        if not _is_private:
             self._begin(_refresher.refresh_all)
             self._begin(self._prepare_pages)
             self._attempt(self._compile)
 
     def _prepare_pages(self) -> None:
-        """The pages are prepared as soon as the sites are loaded, and do not slow that down."""
-        while _refresher and not _refresher.is_ready and not self._stopping.wait(0.2):
-            pass
-        self._pages_due = min(self._pages_due, time.monotonic() + PAGES_SECONDS)
-        freeze_libraries()
-        _app.state.web.warm()
-        self._pages_due = -math.inf
+        def prepare() -> None:
+            freeze_libraries()
+            _app.state.web.warm()
+
+        _readiness.prepare_pages(prepare)
 
     def _compile(self) -> None:
         self._stop_compiling = compile_simulator()
 
     async def __is_ready__(self) -> bool:
-        if _refresher is None or not _refresher.is_ready:
-            return _refresher is None
-        is_small = all(state.history.is_whole for state in list(_champions.states.values()))
-        return is_small or time.monotonic() >= self._pages_due
+        return _is_private or _readiness.is_ready
 
     def _begin(self, *steps: Callable[[], None]) -> None:
         threading.Thread(target=self._repeat, args=steps, daemon=True).start()
