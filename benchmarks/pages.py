@@ -168,7 +168,8 @@ def prediction_times(home, service, visits):
         store(home, changes(home))
         own = [visit for visit in visits if visit.page == page]
         work = partial(browse, own) if own else partial(time.sleep, BROWSING_SECONDS)
-        found[page] = {"Slowest prediction": singles_during(url, SITE, work)["slowest"]}
+        singles = singles_during(url, SITE, work)
+        found[page] = {"Median prediction": singles["median"], "Slowest prediction": singles["slowest"]}
     return found
 
 

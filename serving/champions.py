@@ -24,9 +24,9 @@ from jobcast.serving.cache import SiteCache, is_lost
 from jobcast.serving.partitions import largest_jobs
 from jobcast.serving.past import PastHistories, serves
 from jobcast.serving.pickup import Pickup, bounded_history, pick_up, sharing_scripts
+from jobcast.serving.priority import giving_way
 from jobcast.serving.schemas import PredictRequest
 from jobcast.serving.stamps import ChampionStamps
-from jobcast.serving.turns import giving_way
 from jobcast.store.database import Database, open_database
 from jobcast.store.history import changed_since, load_history
 from jobcast.store.history_cache import CacheError, Mark
@@ -93,7 +93,8 @@ class Champions:
         with self._refreshing[site]:
             old = self.states.get(site)
             try:
-                state = self._fresh(site, old)
+                with giving_way() if old else nullcontext():
+                    state = self._fresh(site, old)
             except NotFoundError:
                 self._forget(site)
                 raise
@@ -137,8 +138,7 @@ class Champions:
             models["runtime"] = _fallback(history)
         if is_new and pickup is None:
             self._cache(site).is_suspect = True
-            with giving_way() if old else nullcontext():
-                state = self._warmed(site, SiteState(info, history, dict(models)))
+            state = self._warmed(site, SiteState(info, history, dict(models)))
             history = state.history
             # A registry that hangs must not hold back saved champions, or keep an erased user's jobs in use.
             if old or models["runtime"].stamp:
@@ -189,10 +189,9 @@ class Champions:
         update = changed_since(engine, info.name, old.revision, most) if old and old.info else None
         if old and update and (pickup := pick_up(old.history, old.revision, update, most)):
             return replace(info, revision=update.revision), pickup.history, pickup
-        with giving_way() if old else nullcontext():
-            update = load_history(engine, info.name, most)
-            jobs = sharing_scripts(update.jobs, old.history) if old else update.jobs
-            return replace(info, revision=update.revision), bounded_history(jobs, most), None
+        update = load_history(engine, info.name, most)
+        jobs = sharing_scripts(update.jobs, old.history) if old else update.jobs
+        return replace(info, revision=update.revision), bounded_history(jobs, most), None
 
     def _warmed(self, site: str, state: SiteState) -> SiteState:
         """Builds and compiles all that a request or a pick-up needs. Updated histories inherit it."""

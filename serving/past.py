@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from jobcast.features.history import History
 from jobcast.home import Home
 from jobcast.serving.pickup import bounded_history, sharing_scripts
-from jobcast.serving.turns import giving_way
+from jobcast.serving.priority import giving_way
 from jobcast.store.database import open_database
 from jobcast.store.history import load_history
 

@@ -3,6 +3,7 @@
 `bentoml serve` would add a supervisor whose control port takes commands from any user of the machine.
 """
 
+import asyncio
 import logging
 import os
 import resource
@@ -18,6 +19,7 @@ from jobcast.home import Home
 from jobcast.serving.admission import is_loopback
 from jobcast.serving.connections import FairConnection
 from jobcast.serving.paths import KnownPaths
+from jobcast.serving.priority import UrgentLoop
 from jobcast.serving.scratch import choose_temporary_folder
 
 
@@ -60,4 +62,5 @@ def serve(home: Home, host: str, port: int, listening: Callable[[str], None]) ->
             timeout_graceful_shutdown=10,
         )
         listening(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        uvicorn.Server(config).run([listener])
+        with asyncio.Runner(loop_factory=UrgentLoop) as runner:
+            runner.run(uvicorn.Server(config).serve([listener]))

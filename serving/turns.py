@@ -5,16 +5,16 @@ and large ones let them go first.
 """
 
 import asyncio
-import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect
 
+from jobcast.serving.priority import URGENT
 from jobcast.steps import Steps
 
 T = TypeVar("T")
@@ -26,15 +26,9 @@ LARGE_TURN_SECONDS = 0.03
 FIRST_TURN_SECONDS = 0.025
 # Each holds its jobs and answers in memory. The others wait, in order of arrival.
 LARGE_AT_ONCE = 3
-# Work that gives way pauses for this long at most at a time, and not at all once it has lasted the second time.
-PAUSE_SECONDS, GIVING_WAY_SECONDS = 0.05, 30.0
-# Background work pauses for this long at most for one page.
-PAGE_PAUSE_SECONDS = 0.5
+# A plan pauses for this long at most before each step.
+PAUSE_SECONDS = 0.05
 
-_between_pages = threading.Event()
-_between_pages.set()
-_between_small_turns = threading.Event()
-_between_small_turns.set()
 _between_first_turns = threading.Event()
 _between_first_turns.set()
 
@@ -82,46 +76,6 @@ def one_at_a_time() -> Callable[[], AsyncIterator[None]]:
     return alone
 
 
-@contextmanager
-def giving_way(to_pages: bool = False) -> Iterator[None]:
-    """For long work that is not written in steps. It pauses at any call, while a small request has its turn.
-
-    Otherwise a prediction would wait for one of its calls each time that it lets go of the GIL. With `to_pages`, it
-    also pauses while a page is made, so no page may wait for its result.
-    """
-    until, before = time.monotonic() + GIVING_WAY_SECONDS, sys.getprofile()
-    is_free, is_pageless = _between_small_turns.is_set, _between_pages.is_set
-
-    def pause(*_: object) -> None:
-        if not is_free() and time.monotonic() < until and not _between_small_turns.wait(PAUSE_SECONDS):
-            _between_small_turns.set()  # The turn may be waiting for a lock that this thread holds.
-
-    def pause_for_pages_too(*_: object) -> None:
-        if not is_pageless() and time.monotonic() < until and not _between_pages.wait(PAGE_PAUSE_SECONDS):
-            _between_pages.set()
-        if not is_free():
-            pause()
-
-    if before is None:  # A profiler keeps its place.
-        sys.setprofile(pause_for_pages_too if to_pages else pause)
-    try:
-        yield
-    finally:
-        if before is None:
-            sys.setprofile(None)
-
-
-@contextmanager
-def making_a_page() -> Iterator[None]:
-    """A page goes after predictions, and before the background work that gives way to pages."""
-    _between_pages.clear()
-    try:
-        with giving_way():
-            yield
-    finally:
-        _between_pages.set()
-
-
 def after_predictions(steps: Steps[T]) -> Steps[T]:
     """The same steps, each of which first lets a prediction on the event loop finish. It must not run there itself."""
     try:
@@ -142,11 +96,8 @@ def _first_turn(steps: Steps[T]) -> list[T]:
 
 
 def _small_turn(steps: Steps[T], seconds: float = TURN_SECONDS) -> list[T]:
-    _between_small_turns.clear()
-    try:
+    with URGENT.taken():
         return _turn(steps, seconds)
-    finally:
-        _between_small_turns.set()
 
 
 def _turn(steps: Steps[T], seconds: float) -> list[T]:

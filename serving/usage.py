@@ -15,7 +15,8 @@ from jobcast.reports.usage.rows import UsageRow
 from jobcast.reports.usage.summary import GROUPINGS, GROUPS, Usage, site_timezone, site_usage
 from jobcast.serving.access import Viewer, viewer_of
 from jobcast.serving.forecast import Name, check_site_exists
-from jobcast.serving.turns import giving_way, one_at_a_time
+from jobcast.serving.priority import giving_way
+from jobcast.serving.turns import one_at_a_time
 from jobcast.store.database import open_database
 from jobcast.store.sites import site_info
 

@@ -9,7 +9,8 @@ from jobcast.home import Home
 from jobcast.serving.access import viewer_of
 from jobcast.serving.efficiency.answerer import MOST_SWEEPS, SWEEPS, EfficiencyAnswerer
 from jobcast.serving.forecast import Name
-from jobcast.serving.turns import giving_way, one_at_a_time
+from jobcast.serving.priority import giving_way
+from jobcast.serving.turns import one_at_a_time
 
 _Optional = Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")]
 

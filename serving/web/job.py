@@ -11,7 +11,6 @@ from jobcast.jobs import is_queued
 from jobcast.reports.queue import Queue, QueuedJob, Tally, queue_chart
 from jobcast.serving.access import Viewer
 from jobcast.serving.efficiency.answerer import Bounds, EfficiencyAnswerer
-from jobcast.serving.turns import giving_way
 from jobcast.serving.web.jobs import asked_text, queue_values
 from jobcast.serving.web.pages import Web
 from jobcast.serving.web.queue import logged_jobs
@@ -37,19 +36,18 @@ def routes(web: Web) -> APIRouter:
         if not (job_id := finding.plain_id(asked_text(page, "job_id"))):
             return page.respond("no_job.html", job_id="", held=None)
         shown, state = queue_values(web, page), page.state
-        with giving_way():
-            logged = logged_jobs(web, page, job_id)
-            if logged.empty:
-                is_down = "store" in state.faults
-                return page.respond("no_job.html", True, 404, job_id=job_id, is_down=is_down, **shown)
-            # The log decides what is still queued, since the listed queue may be that of an earlier moment.
-            queued = is_queued(logged)
-            ids = set(logged["job_id"][queued].tolist())
-            listed = shown["held"].jobs_for(page.viewer) if shown["held"] else []
-            jobs, past, efficiency = [job for job in listed if job.job_id in ids], logged[~queued], None
-            with suppress(JobcastError, DatabaseError):
-                if len(past) and "store" not in state.faults:
-                    efficiency = efficiency_of(page.site, state.revision, page.viewer, job_id)
+        logged = logged_jobs(web, page, job_id)
+        if logged.empty:
+            is_down = "store" in state.faults
+            return page.respond("no_job.html", True, 404, job_id=job_id, is_down=is_down, **shown)
+        # The log decides what is still queued, since the listed queue may be that of an earlier moment.
+        queued = is_queued(logged)
+        ids = set(logged["job_id"][queued].tolist())
+        listed = shown["held"].jobs_for(page.viewer) if shown["held"] else []
+        jobs, past, efficiency = [job for job in listed if job.job_id in ids], logged[~queued], None
+        with suppress(JobcastError, DatabaseError):
+            if len(past) and "store" not in state.faults:
+                efficiency = efficiency_of(page.site, state.revision, page.viewer, job_id)
         owner, array = (logged[name].fillna("").iloc[-1] for name in ("user", "array_id"))
         ended = statuses.of_past_jobs(past)[0] if len(logged) == len(past) == 1 else None
         if len(jobs) < len(ids):

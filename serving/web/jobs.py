@@ -14,7 +14,6 @@ from jobcast.reports.queue import STATUSES, QueuedJob, Tally, queue_chart
 from jobcast.serving.access import Viewer
 from jobcast.serving.efficiency.answerer import RECENT_JOBS, Bounds, EfficiencyAnswerer
 from jobcast.serving.efficiency.words import state_words
-from jobcast.serving.turns import giving_way
 from jobcast.serving.web.pages import Page, Web
 from jobcast.serving.web.queue import is_old
 from jobcast.store.database import DatabaseError
@@ -61,7 +60,7 @@ def routes(web: Web) -> APIRouter:
             return page.respond("whose_jobs.html", users=users)
         jobs = [job for job in held.jobs_for(viewer) if job.user == user] if held else []
         efficiency = None
-        with giving_way(), suppress(JobcastError, DatabaseError):
+        with suppress(JobcastError, DatabaseError):
             if "store" not in page.state.faults:
                 efficiency = recent(page.site, page.state.revision, viewer, user)
         return page.respond(

@@ -17,7 +17,7 @@ from jobcast.reports.shell import Link, Shell
 from jobcast.serving.access import Viewer, viewer_of
 from jobcast.serving.cache import is_lost
 from jobcast.serving.champions import Champions, SiteState, cause, log
-from jobcast.serving.turns import giving_way, making_a_page
+from jobcast.serving.priority import giving_way, making_a_page
 from jobcast.serving.visible import visible_forecast
 from jobcast.serving.web.errors import PageError
 from jobcast.serving.web.forecasts import Forecasts
@@ -104,7 +104,7 @@ class Web:
         for site, state in list(self.champions.states.items()):
             for prepare in () if "store" in state.faults else self._warmers:
                 try:
-                    with giving_way():
+                    with giving_way(to_pages=True):
                         prepare(site)
                     self._faults.pop((site, prepare), None)
                 except Exception as error:  # The page will try for itself, and say what is wrong.

@@ -9,7 +9,7 @@ from jobcast.models.registry.tracking import Run
 from jobcast.models.registry.versions import Registry, Stamp
 from jobcast.reports.models import Pedigree
 from jobcast.serving.champions import Champions, cause, log
-from jobcast.serving.turns import giving_way
+from jobcast.serving.priority import giving_way
 from jobcast.targets import TARGETS
 
 # A champion can be held or released with no change of version.

@@ -12,7 +12,7 @@ from jobcast.serving.advice_words import advice_lines, doubts
 from jobcast.serving.plan.planner import Planner, as_json
 from jobcast.serving.plan.schemas import PlanRequest
 from jobcast.serving.predictions import limit_to
-from jobcast.serving.turns import giving_way
+from jobcast.serving.turns import one_at_a_time
 from jobcast.serving.web.pages import Page, Web
 from jobcast.steps import finish
 from jobcast.targets import TARGETS
@@ -77,13 +77,13 @@ def routes(web: Web) -> APIRouter:
     def empty_form(http: Request) -> Response:
         return respond(web.page(http), _Form())
 
-    @router.post("/plan")
+    # Its simulation cannot pause, so two at once would leave predictions no core on a small machine.
+    @router.post("/plan", dependencies=[Depends(one_at_a_time(), scope="function")])
     def planned(http: Request, body: Annotated[bytes, Depends(_body)]) -> Response:
         page, form = web.page(http), _Form()
         try:
-            with giving_way():
-                form = _Form.of(body)
-                return respond(page, form, **_plan(web, page, form))
+            form = _Form.of(body)
+            return respond(page, form, **_plan(web, page, form))
         except _FormError as error:
             return respond(page, form, error.status, fault=str(error))
         except InputError as error:

@@ -22,7 +22,7 @@ from jobcast.reports.queue import Queue, QueuedJob
 from jobcast.serving.access import Viewer
 from jobcast.serving.champions import Champions, cause, log
 from jobcast.serving.load import site_load
-from jobcast.serving.turns import giving_way
+from jobcast.serving.priority import giving_way
 from jobcast.serving.visible import plain_reason
 from jobcast.serving.web.forecasts import Forecasts
 from jobcast.serving.when.compiling import is_compiled

@@ -5,7 +5,8 @@ from fastapi import APIRouter, Depends, Request, Response
 from jobcast.serving.access import viewer_of
 from jobcast.serving.champions import Champions
 from jobcast.serving.forecast import Name
-from jobcast.serving.turns import giving_way, one_at_a_time
+from jobcast.serving.priority import giving_way
+from jobcast.serving.turns import one_at_a_time
 from jobcast.serving.when.answerer import WhenAnswerer
 from jobcast.when import When
 
