@@ -1,6 +1,7 @@
 """Renders the templates. Everything is escaped, and a page loads nothing from outside the service."""
 
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,32 @@ from jobcast.reports.terms import FAMILY_WORDS, SCORE_WORDS
 from jobcast.units import format_bytes, format_chance, format_duration, format_share, iso
 
 
+_contexts: ContextVar[list[Context]] = ContextVar("contexts")
+
+
+class _NotedContext(Context):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if "shell" in self.parent:  # An import without context has none, and Jinja uses it again.
+            _contexts.get().append(self)
+
+
 def percent(share: float, digits: int = 1) -> str:
     return f"{100 * share:.{digits}f}\N{NO-BREAK SPACE}%"
 
 
 def render(template: str, shell: Shell | None = None, **values: Any) -> Markup:
     """Without a `shell`, it is an export in UTC."""
-    return Markup(_templates.get_template(template).render(values, shell=shell or Shell()))
+    contexts: list[Context] = []
+    outer = _contexts.set(contexts)
+    try:
+        return Markup(_templates.get_template(template).render(values, shell=shell or Shell()))
+    finally:
+        _contexts.reset(outer)
+        # A context and its macros refer to each other. Left so, they would keep a page's data, such as a whole
+        # queue, until a full garbage collection, which then stops the service for as long as it takes to free it.
+        for context in contexts:
+            context.vars.clear()
 
 
 def compile_templates() -> None:
@@ -66,6 +86,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_templates.context_class = _NotedContext
 _templates.globals |= {"assets": assets, "column": Column, "table": _table}
 _templates.globals |= {"family_words": FAMILY_WORDS, "score_words": SCORE_WORDS}
 _templates.filters |= {

@@ -1,3 +1,4 @@
+import gc
 import html
 import re
 import threading
@@ -225,3 +226,19 @@ def test_a_queue_is_listed_at_once_and_gets_its_times_later(home, monkeypatch, l
     while service.app.state.web.queues.latest("live").is_behind and time.monotonic() < until:
         time.sleep(0.05)
     assert "should start on" in words(client.get("/queue?site=live&find=401"))
+
+
+@pytest.mark.parametrize(
+    "address", ["/queue?", "/queue?find=user1&", "/jobs?user=user12&", "/job?job_id=60&"]
+)
+def test_a_page_leaves_no_queue_for_the_garbage_collector(service, address):
+    client = client_of(service)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert client.get(f"{address}site=live", headers=BROWSER).status_code == 200
+        gc.collect()
+        assert not [each for each in gc.garbage if isinstance(each, queues.HeldQueue)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
