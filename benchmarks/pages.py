@@ -97,6 +97,7 @@ def visits_of(home):
         ("Overview", "/", {}),
         ("Queue", "/queue", {}),
         ("Queue: sorted, or a later page", "/queue", {"jobs.sort": "-user", "jobs.page": 20}),
+        ("Queue: sorted, or a later page", "/queue", {"jobs.sort": "job_id"}),
         ("Queue: a search", "/queue", {"find": user}),
         ("Queue: a search", "/forecast", {"find": "solver1"}),
         ("IO", "/io", {}),

@@ -7,6 +7,8 @@ does the same in the browser.
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from string import digits
 from typing import Any
 
 from jobcast.reports.shell import Shell
@@ -116,7 +118,10 @@ def _filtered(rows: list[Any], columns: Sequence[Column], find: str) -> list[Any
 
 def _sorted(rows: list[Any], column: Column, is_descending: bool) -> list[Any]:
     """What is unknown comes last, either way."""
-    keys = [_natural(value) if isinstance(value, str) else value for value in map(column.value, rows)]
+    keys = list(map(column.value, rows))
+    if isinstance(next((key for key in keys if key is not None), None), str):
+        natural = _natural(list({*keys} - {None}))
+        keys = list(map(natural.get, keys))
     known = [place for place, key in enumerate(keys) if key is not None]
     known.sort(key=keys.__getitem__, reverse=is_descending)
     return [rows[place] for place in known] + [
@@ -124,11 +129,16 @@ def _sorted(rows: list[Any], column: Column, is_descending: bool) -> list[Any]:
     ]
 
 
-def _natural(text: str) -> str:
-    """Puts job 9 before job 10, task 7_9 before 7_10, and user2 before user10."""
-    stem = text.rstrip("0123456789")
-    first = len(stem) - len(stem.lstrip("0123456789"))
-    if not stem:
-        return text.zfill(20)
-    head = stem[:first].zfill(20) + stem[first:] if first else stem
-    return head.casefold() + text[len(stem) :].zfill(20)
+def _natural(texts: list[str]) -> dict[str, str]:
+    """A key for each, which puts job 9 before job 10, task 7_9 before 7_10, and user2 before user10.
+
+    It makes no call for each text, since every call of a page passes the check that pauses it for predictions.
+    """
+    folded = list(map(str.casefold, texts))
+    stems = list(map(str.rstrip, folded, repeat(digits)))
+    middles = list(map(str.lstrip, stems, repeat(digits)))
+    firsts, lasts = map(str.removesuffix, stems, middles), map(str.removeprefix, folded, stems)
+    return {
+        text: f"{first and f'{first:0>20}'}{middle}{last:0>20}"
+        for text, first, middle, last in zip(texts, firsts, middles, lasts, strict=True)
+    }
