@@ -2,7 +2,8 @@
 
 python -m benchmarks.pages FOLDER [--jobs 2000000] [--queued 20000] [--only times|predictions] [--page TEXT]
 
-The site is kept in the folder and used again. Do not share the folder with benchmarks.scale: the queue grows here.
+The site is kept in the folder and used again. Its queue grows with every run, so do not share the folder with
+benchmarks.scale.
 """
 
 import argparse
@@ -192,6 +193,7 @@ def main():
     if not arguments.keep_forecast:
         with_queue(home, arguments.queued)
     visits = [visit for visit in visits_of(home) if arguments.page.lower() in visit.page.lower()]
+    print(f"Queued at the start: {len(queued_jobs(open_database(home), SITE, ['job_id'])):,}")
     table, misses = defaultdict(dict), 0
     with serving(home) as service:
         parts = {"times": (page_times, PAGE_SECONDS), "predictions": (prediction_times, HOOK_SECONDS)}

@@ -122,7 +122,7 @@ class Tally:
 
     @classmethod
     def of(cls, jobs: Sequence[QueuedJob]) -> Self:
-        counts = Counter(job.status for job in jobs)
+        counts = Counter([job.status for job in jobs])
         timed = [job for job in jobs if job.status == "waiting" and job.start is not None]
         starts = [job.start or 0.0 for job in timed]
         median, first = (median_low(starts), timed[starts.index(min(starts))]) if timed else (None, None)

@@ -2,6 +2,8 @@
 
 Its state is in the address, as `NAME.sort`, `NAME.find` and `NAME.page`. An export has every row, and a script that
 does the same in the browser.
+
+Work on every row uses `map`: each call that Python code makes in a page passes the check that pauses it for predictions.
 """
 
 import math
@@ -44,9 +46,16 @@ class Column:
         return "number" if self.is_number else "wide" if self.wide else ""
 
     def value(self, row: Any) -> Any:
-        """None for what is unknown."""
-        value = row.get(self.key) if isinstance(row, dict) else getattr(row, self.key, None)
-        return None if isinstance(value, float) and not math.isfinite(value) else value
+        return self.values([row])[0]
+
+    def values(self, rows: Sequence[Any]) -> list[Any]:
+        """None for what is unknown. The rows are all of one kind."""
+        get: Any = dict.get if rows and isinstance(rows[0], dict) else getattr
+        values = list(map(get, rows, repeat(self.key), repeat(None)))
+        return [
+            None if is_float and not -math.inf < value < math.inf else value
+            for value, is_float in zip(values, map(isinstance, values, repeat(float)), strict=True)
+        ]
 
 
 class Table:
@@ -110,7 +119,7 @@ def _filtered(rows: list[Any], columns: Sequence[Column], find: str) -> list[Any
     """The rows with a text that is exactly this, or else those with one that holds it. So user1 is not user10."""
     wanted, exact, partly = find.casefold(), set[int](), set[int]()
     for column in (each for each in columns if not each.is_number):
-        for place, text in enumerate(map(column.value, rows)):
+        for place, text in enumerate(column.values(rows)):
             if isinstance(text, str) and wanted in (folded := text.casefold()):
                 (exact if folded == wanted else partly).add(place)
     return [rows[place] for place in sorted(exact or partly)]
@@ -118,7 +127,7 @@ def _filtered(rows: list[Any], columns: Sequence[Column], find: str) -> list[Any
 
 def _sorted(rows: list[Any], column: Column, is_descending: bool) -> list[Any]:
     """What is unknown comes last, either way."""
-    keys = list(map(column.value, rows))
+    keys = column.values(rows)
     if isinstance(next((key for key in keys if key is not None), None), str):
         natural = _natural(list({*keys} - {None}))
         keys = list(map(natural.get, keys))
@@ -130,10 +139,7 @@ def _sorted(rows: list[Any], column: Column, is_descending: bool) -> list[Any]:
 
 
 def _natural(texts: list[str]) -> dict[str, str]:
-    """A key for each, which puts job 9 before job 10, task 7_9 before 7_10, and user2 before user10.
-
-    It makes no call for each text, since every call of a page passes the check that pauses it for predictions.
-    """
+    """A key for each, which puts job 9 before job 10, task 7_9 before 7_10, and user2 before user10."""
     folded = list(map(str.casefold, texts))
     stems = list(map(str.rstrip, folded, repeat(digits)))
     middles = list(map(str.lstrip, stems, repeat(digits)))
