@@ -34,7 +34,7 @@ REPEATS, INGESTS, BROWSERS = 3, 3, 2
 BROWSING_SECONDS = 2 * REFRESH_SECONDS
 FINISHED_ARRAY, WAITING_ARRAY, ARRAY_TASKS, BUSIEST_USER = "5000", "10000", 5_000, "user0"
 NO_PAGE = "No page, for comparison"
-PHASES = ("First request", "Later", "After an ingest")
+PHASES = ("First request", "Later", "After an ingest", "Beside another browser")
 
 
 @dataclass(frozen=True)
@@ -140,15 +140,19 @@ def page_times(home, service, visits):
             if seconds > PAGE_SECONDS:
                 print(f"{phase}: {seconds:.2f} s for {visit.address}, {visit.viewer}", file=sys.stderr)
 
+    def browse(phase, seed):
+        """At once, and until the service has picked the jobs up. Pages share caches, so the order changes."""
+        until, random = time.monotonic() + BROWSING_SECONDS, np.random.default_rng(seed)
+        while time.monotonic() < until:
+            sweep(phase, random.permutation(visits))
+
     sweep(PHASES[0], visits)
     sweep(PHASES[1], visits * REPEATS)
-    random = np.random.default_rng(0)
-    for _ in range(INGESTS):
-        store(home, changes(home))
-        # At once, and until the service has picked the jobs up. Pages share caches, so the order changes.
-        until = time.monotonic() + BROWSING_SECONDS
-        while time.monotonic() < until:
-            sweep(PHASES[2], random.permutation(visits))
+    for phase, browsers in (PHASES[2], 1), (PHASES[3], BROWSERS):
+        for ingest in range(INGESTS):
+            store(home, changes(home))
+            with ThreadPoolExecutor(browsers) as pool:
+                list(pool.map(partial(browse, phase), range(ingest * browsers, (ingest + 1) * browsers)))
     return slowest
 
 

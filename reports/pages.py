@@ -16,7 +16,6 @@ from jobcast.reports.tables import PAGE_ROWS, Column, Table
 from jobcast.reports.terms import FAMILY_WORDS, SCORE_WORDS
 from jobcast.units import format_bytes, format_chance, format_duration, format_share, iso
 
-
 _contexts: ContextVar[list[Context]] = ContextVar("contexts")
 
 

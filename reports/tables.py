@@ -3,7 +3,7 @@
 Its state is in the address, as `NAME.sort`, `NAME.find` and `NAME.page`. An export has every row, and a script that
 does the same in the browser.
 
-Work on every row uses `map`: each call that Python code makes in a page passes the check that pauses it for predictions.
+Work on every row uses `map`, since in a page each call from Python passes the check that pauses it for predictions.
 """
 
 import math

@@ -93,8 +93,7 @@ class Champions:
         with self._refreshing[site]:
             old = self.states.get(site)
             try:
-                with giving_way() if old else nullcontext():
-                    state = self._fresh(site, old)
+                state = self._fresh(site, old)
             except NotFoundError:
                 self._forget(site)
                 raise
@@ -138,7 +137,8 @@ class Champions:
             models["runtime"] = _fallback(history)
         if is_new and pickup is None:
             self._cache(site).is_suspect = True
-            state = self._warmed(site, SiteState(info, history, dict(models)))
+            with giving_way() if old else nullcontext():
+                state = self._warmed(site, SiteState(info, history, dict(models)))
             history = state.history
             # A registry that hangs must not hold back saved champions, or keep an erased user's jobs in use.
             if old or models["runtime"].stamp:
@@ -189,9 +189,10 @@ class Champions:
         update = changed_since(engine, info.name, old.revision, most) if old and old.info else None
         if old and update and (pickup := pick_up(old.history, old.revision, update, most)):
             return replace(info, revision=update.revision), pickup.history, pickup
-        update = load_history(engine, info.name, most)
-        jobs = sharing_scripts(update.jobs, old.history) if old else update.jobs
-        return replace(info, revision=update.revision), bounded_history(jobs, most), None
+        with giving_way() if old else nullcontext():
+            update = load_history(engine, info.name, most)
+            jobs = sharing_scripts(update.jobs, old.history) if old else update.jobs
+            return replace(info, revision=update.revision), bounded_history(jobs, most), None
 
     def _warmed(self, site: str, state: SiteState) -> SiteState:
         """Builds and compiles all that a request or a pick-up needs. Updated histories inherit it."""

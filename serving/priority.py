@@ -12,26 +12,25 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-# Work that has paused for this long in all no longer does, so that it ends soon even if requests never stop.
-GIVING_WAY_SECONDS = 30.0
-# After the longest pause, others may go on for this share of it.
-_SHARE = 0.1
-# A thread that used no CPU for this long is waiting, perhaps for a lock that a paused thread holds.
-_BLOCKED_SECONDS = 0.01
+# A thread that used no CPU for this long is waiting, perhaps for a lock that a paused thread holds. Work whose
+# pause is cut short then goes on for this long.
+_SLICE_SECONDS = 0.01
 
 
 class RightOfWay:
-    """While any thread has taken it, `give` pauses the others, for `longest_pause` seconds at most."""
+    """While any thread has taken it, work that gives way pauses.
 
-    def __init__(self, longest_pause: float) -> None:
-        self.longest_pause = longest_pause
+    So that no work starves, it may pause for `longest_pause` at most, and earns `ratio` seconds for each that it runs.
+    """
+
+    def __init__(self, longest_pause: float, ratio: float) -> None:
+        self.longest_pause, self.ratio = longest_pause, ratio
         self._lock, self._free = threading.Lock(), threading.Event()
         self._free.set()
         self.is_free = self._free.is_set
-        # A CPU clock for each time that it is taken.
+        # A CPU clock for each time that it is taken, and the readings at which any of them was seen to stand still.
         self._clocks: list[int] = []
-        self._open_until = 0.0
-        self._blocked_at: list[float] | None = None
+        self._blocked: set[tuple[int, float]] = set()
 
     def take(self) -> None:
         with self._lock:
@@ -52,53 +51,62 @@ class RightOfWay:
         finally:
             self.release()
 
-    def give(self) -> None:
-        if (began := time.monotonic()) < self._open_until or _own_clock() in self._clocks:
-            return
-        while (spent := self._spent()) != self._blocked_at:
-            if self._free.wait(_BLOCKED_SECONDS) or (now := time.monotonic()) < self._open_until:
-                return
-            if now > began + self.longest_pause:
-                self._open_until = now + _SHARE * self.longest_pause
-                return
-            if self._spent() == spent:
-                self._blocked_at = spent
-        self._open_until = time.monotonic() + _SHARE * _BLOCKED_SECONDS
+    def wait(self, seconds: float) -> bool:
+        """False if the time is up, or if any thread that has taken it may be waiting for this one."""
+        until = time.monotonic() + seconds
+        while _own_clock() not in self._clocks and not (before := self._readings()) & self._blocked:
+            if self._free.wait(_SLICE_SECONDS):
+                return True
+            self._blocked = before & self._readings()
+            if time.monotonic() >= until:
+                break
+        return False
 
-    def _spent(self) -> list[float]:
+    def _readings(self) -> set[tuple[int, float]]:
         with suppress(OSError):  # A thread has ended since.
-            return [time.clock_gettime(clock) for clock in tuple(self._clocks)]
-        return []
+            return {(clock, time.clock_gettime(clock)) for clock in tuple(self._clocks)}
+        return set()
+
+
+class _Patience:
+    """How long one piece of work may still pause."""
+
+    def __init__(self, way: RightOfWay) -> None:
+        self._way, self._seconds = way, way.longest_pause
+        self._resumed = self._runs_until = time.monotonic()
+
+    def pause(self) -> None:
+        if (now := time.monotonic()) >= self._runs_until:
+            way = self._way
+            seconds = min(self._seconds + way.ratio * (now - self._resumed), way.longest_pause)
+            is_free = way.wait(seconds)
+            self._resumed = time.monotonic()
+            self._seconds = max(seconds - (self._resumed - now), 0)
+            self._runs_until = self._resumed + (0 if is_free else _SLICE_SECONDS)
 
 
 def _own_clock() -> int:
     return time.pthread_getcpuclockid(threading.get_ident())
 
 
-URGENT, PAGES = RightOfWay(longest_pause=0.1), RightOfWay(longest_pause=0.5)
+URGENT, PAGES = RightOfWay(longest_pause=0.3, ratio=2), RightOfWay(longest_pause=0.5, ratio=4)
 
 
 @contextmanager
 def giving_way(to_pages: bool = False) -> Iterator[None]:
     """For long work that is not written in steps. It pauses for what is urgent, and with `to_pages` for pages too."""
-    before, patience = sys.getprofile(), dict.fromkeys((URGENT, PAGES), GIVING_WAY_SECONDS)
+    before, for_urgent, for_pages = sys.getprofile(), _Patience(URGENT), _Patience(PAGES)
     is_calm, is_pageless = URGENT.is_free, PAGES.is_free
-
-    def give(way: RightOfWay) -> None:
-        if patience[way] > 0:
-            began = time.monotonic()
-            way.give()
-            patience[way] -= time.monotonic() - began
 
     def pause(*_: object) -> None:
         if not is_calm():
-            give(URGENT)
+            for_urgent.pause()
 
     def pause_for_pages_too(*_: object) -> None:
         if not is_pageless():
-            give(PAGES)
+            for_pages.pause()
         if not is_calm():
-            give(URGENT)
+            for_urgent.pause()
 
     if before is None:  # A profiler keeps its place.
         sys.setprofile(pause_for_pages_too if to_pages else pause)

@@ -18,6 +18,7 @@ from jobcast.serving.access import Viewer, viewer_of
 from jobcast.serving.cache import is_lost
 from jobcast.serving.champions import Champions, SiteState, cause, log
 from jobcast.serving.priority import giving_way, making_a_page
+from jobcast.serving.turns import one_at_a_time
 from jobcast.serving.visible import visible_forecast
 from jobcast.serving.web.errors import PageError
 from jobcast.serving.web.forecasts import Forecasts
@@ -54,13 +55,16 @@ class Web:
         self._warmers: list[Callable[[str], object]] = []
         self._faults: dict[tuple[str, object], str] = {}
 
-    def router(self) -> APIRouter:
+    def router(self, is_alone: bool = False) -> APIRouter:
+        """With `is_alone`, its pages are made one at a time. One that waits for that keeps no other page waiting."""
+
         async def in_turn() -> AsyncIterator[None]:
             async with self._places:
                 yield
 
-        turn = Depends(in_turn, scope="function")
-        return APIRouter(include_in_schema=False, dependencies=[turn], route_class=_PageRoute)
+        waits = [one_at_a_time(), in_turn] if is_alone else [in_turn]
+        turns = [Depends(wait, scope="function") for wait in waits]
+        return APIRouter(include_in_schema=False, dependencies=turns, route_class=_PageRoute)
 
     def page(self, http: Request) -> "Page":
         """About the site that the address names, or else the only one that the viewer opens."""

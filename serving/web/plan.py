@@ -12,7 +12,6 @@ from jobcast.serving.advice_words import advice_lines, doubts
 from jobcast.serving.plan.planner import Planner, as_json
 from jobcast.serving.plan.schemas import PlanRequest
 from jobcast.serving.predictions import limit_to
-from jobcast.serving.turns import one_at_a_time
 from jobcast.serving.web.pages import Page, Web
 from jobcast.steps import finish
 from jobcast.targets import TARGETS
@@ -62,7 +61,8 @@ async def _body(http: Request) -> bytes:
 
 
 def routes(web: Web) -> APIRouter:
-    router = web.router()
+    # A plan's simulation cannot pause, so two at once would leave predictions no core on a small machine.
+    router = web.router(is_alone=True)
 
     def respond(page: Page, form: _Form, status: int = 200, **values: Any) -> Response:
         shown = {
@@ -77,8 +77,7 @@ def routes(web: Web) -> APIRouter:
     def empty_form(http: Request) -> Response:
         return respond(web.page(http), _Form())
 
-    # Its simulation cannot pause, so two at once would leave predictions no core on a small machine.
-    @router.post("/plan", dependencies=[Depends(one_at_a_time(), scope="function")])
+    @router.post("/plan")
     def planned(http: Request, body: Annotated[bytes, Depends(_body)]) -> Response:
         page, form = web.page(http), _Form()
         try:

@@ -1,22 +1,23 @@
 import asyncio
+import itertools
 import threading
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
 from jobcast.serving import priority
-from jobcast.serving.priority import PAGES, URGENT, UrgentLoop, giving_way, making_a_page
+from jobcast.serving.priority import PAGES, URGENT, RightOfWay, UrgentLoop, giving_way, making_a_page
 from jobcast.serving.turns import Turns
 
 
 @pytest.fixture(autouse=True)
 def long_pauses(monkeypatch):
-    """A busy machine must not end a pause. Nor may an earlier test's pause still hold the way open."""
+    """A busy machine must not end a pause."""
     for way in URGENT, PAGES:
         monkeypatch.setattr(way, "longest_pause", 600)
-        monkeypatch.setattr(way, "_open_until", 0)
-    monkeypatch.setattr(priority, "_BLOCKED_SECONDS", 600)
+    monkeypatch.setattr(priority, "_SLICE_SECONDS", 600)
 
 
 def has_ended(over, seconds=0.1):
@@ -91,40 +92,56 @@ def test_background_work_can_pause_until_the_last_page_is_made(to_pages):
 
 
 @pytest.mark.parametrize("way", [URGENT, PAGES])
-def test_paused_work_goes_on_if_its_lock_is_waited_for(monkeypatch, way):
-    monkeypatch.setattr(priority, "_BLOCKED_SECONDS", 0.01)
-    lock, has_it = threading.Lock(), threading.Event()
+def test_paused_work_goes_on_if_its_lock_is_waited_for_even_while_another_thread_is_busy(monkeypatch, way):
+    monkeypatch.setattr(priority, "_SLICE_SECONDS", 0.01)
+    lock, has_it, over = threading.Lock(), threading.Event(), threading.Event()
+    # The other thread's clock never stands still, however busy the machine is.
+    readings, ticks = way._readings, itertools.count()
+    monkeypatch.setattr(way, "_readings", lambda: readings() | {(0, next(ticks))})
 
     def work():
         with lock:
             has_it.set()
             with giving_way(to_pages=True):
                 sum(abs(number) for number in range(10_000))
+        over.set()
 
     with way.taken():
         threading.Thread(target=work, daemon=True).start()
         has_it.wait()
         assert lock.acquire(timeout=60)
+    assert over.wait(60)
 
 
-def test_work_gets_a_share_of_the_time_if_urgent_work_never_ends(monkeypatch):
-    monkeypatch.setattr(priority, "_BLOCKED_SECONDS", 0.01)
-    monkeypatch.setattr(priority, "GIVING_WAY_SECONDS", 600)
+def test_under_endless_urgent_work_other_work_pauses_only_in_proportion_to_what_it_ran(monkeypatch):
+    clock, paused = SimpleNamespace(now=0.0), []
+    way = RightOfWay(longest_pause=0.3, ratio=2)
+
+    def wait(seconds):
+        paused.append(seconds)
+        clock.now += seconds
+        return False
+
+    monkeypatch.setattr(priority, "_SLICE_SECONDS", 0.01)
+    monkeypatch.setattr(priority, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(way, "wait", wait)
+    patience = priority._Patience(way)
+    for _ in range(10_000):
+        patience.pause()
+        clock.now += 0.001
+    assert max(paused) == 0.3 and sum(paused) == pytest.approx(0.3 + 2 * 10, abs=0.05)
+
+
+def test_a_pause_ends_when_its_time_is_up(monkeypatch):
+    monkeypatch.setattr(priority, "_SLICE_SECONDS", 0.01)
     monkeypatch.setattr(URGENT, "longest_pause", 0.05)
+    monkeypatch.setattr(URGENT, "_readings", set)
     with URGENT.taken():
-        assert has_ended(begun(), 60)
+        assert begun().wait(60)
 
 
-def test_work_that_pages_held_up_for_too_long_still_pauses_for_predictions(monkeypatch):
-    monkeypatch.setattr(priority, "GIVING_WAY_SECONDS", 0.001)
-    gave = []
-    monkeypatch.setattr(URGENT, "give", lambda: gave.append("to predictions"))
-    monkeypatch.setattr(PAGES, "give", lambda: (gave.append("to pages"), time.sleep(0.002)))
-    with PAGES.taken(), giving_way(to_pages=True), URGENT.taken():
-        abs(0)
-    assert gave.count("to pages") == 1 and "to predictions" in gave
-
-
-def test_a_thread_does_not_pause_for_itself():
-    with URGENT.taken(), giving_way():
-        assert not URGENT.is_free()
+def test_a_thread_does_not_pause_for_itself(monkeypatch):
+    way = RightOfWay(longest_pause=600, ratio=1)
+    monkeypatch.setattr(way._free, "wait", lambda _: pytest.fail("It paused."))
+    with way.taken():
+        assert not way.wait(600)
