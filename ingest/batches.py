@@ -71,6 +71,11 @@ class Batch:
     io: pd.DataFrame | None = None
     targets: pd.DataFrame | None = None
 
+    @property
+    def rows_read(self) -> int:
+        """Its own rows, and those folded into them."""
+        return len(self.rows) + (0 if self.folded is None else len(self.folded))
+
 
 def typed_rows(
     kind: Kind, given: pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]

@@ -217,7 +217,7 @@ class Ingester:
                 reasons = validator.faults(batch.kind, batch.rows)
                 passed = batch.rows[reasons.isna()] if reasons.notna().any() else batch.rows.copy(deep=False)
                 good, bad = _tidied(passed, findings), quarantined(batch, reasons)
-                read = len(batch.rows) + (0 if batch.folded is None else len(batch.folded))
+                read = batch.rows_read
                 stored = ingest.add(batch, good)
                 ingest.quarantine(bad)
                 sample.add(good)

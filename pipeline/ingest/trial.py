@@ -59,9 +59,8 @@ class _Trial(Ingester):
             is_empty = False
             bad = quarantined(batch, validator.faults(batch.kind, batch.rows))
             first_fault = first_fault or next(bad.itertuples(), None)
-            read = len(batch.rows) + (0 if batch.folded is None else len(batch.folded))
-            share.add(read, bad)
-            report.read += read
+            share.add(batch.rows_read, bad)
+            report.read += batch.rows_read
             report.quarantined += len(bad)
             if share.is_hopeless or report.read > self._rows_left:
                 is_whole = False
