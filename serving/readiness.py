@@ -1,7 +1,8 @@
 """When the service says that it is ready: once its sites are loaded and, if one is large, its pages are prepared."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from jobcast.serving.champions import Champions
 from jobcast.serving.refresher import Refresher
@@ -24,10 +25,11 @@ class Readiness:
             return True
         return self._pages_begun is not None and time.monotonic() >= self._pages_begun + PAGES_SECONDS
 
-    def prepare_pages(self, prepare: Callable[[], None]) -> None:
+    @contextmanager
+    def preparing_pages(self) -> Iterator[None]:
         """It first waits until the sites are loaded, so as not to slow that down."""
         while not self._refresher.is_ready:
             time.sleep(0.2)
         self._pages_begun = self._pages_begun or time.monotonic()
-        prepare()
+        yield
         self._has_pages = True

@@ -60,11 +60,9 @@ class Jobcast:
             self._attempt(self._compile)
 
     def _prepare_pages(self) -> None:
-        def prepare() -> None:
+        with _readiness.preparing_pages():
             freeze_libraries()
             _app.state.web.warm()
-
-        _readiness.prepare_pages(prepare)
 
     def _compile(self) -> None:
         self._stop_compiling = compile_simulator()

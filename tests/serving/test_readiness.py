@@ -19,5 +19,6 @@ def test_only_a_large_site_waits_for_its_pages_and_not_for_ever(
     service, seen = Readiness(champions, refresher), []
     assert not service.is_ready
     refresher.refresh_all()
-    service.prepare_pages(lambda: seen.append(service.is_ready))
+    with service.preparing_pages():
+        seen.append(service.is_ready)
     assert seen == [meanwhile] and service.is_ready
